@@ -1,0 +1,29 @@
+"""What can go wrong, sorted by what the caller should do about it."""
+
+
+class AutoJudgeError(Exception):
+    """The message is one line, written for the user."""
+
+
+class InputError(AutoJudgeError, ValueError):
+    """A file, option or argument is wrong. Nothing was spent on it."""
+
+
+class TraceFailed(AutoJudgeError):
+    """One trace got no verdict. In a run, that is a row, and the run goes on."""
+
+
+class ContextOverflow(TraceFailed):
+    """A prompt is longer than the model's context window."""
+
+    def __init__(self, message: str, window: int | None = None) -> None:
+        super().__init__(message)
+        self.window = window
+
+
+class RunStopped(AutoJudgeError):
+    """The machinery failed, so no other trace would fare better. What was paid for is kept."""
+
+
+class BudgetReached(RunStopped):
+    """The next request could pass the run's budget."""

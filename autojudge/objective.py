@@ -1,0 +1,40 @@
+"""What judges are asked: what to look for, and how to report it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from autojudge.errors import InputError
+from autojudge.files import read_text
+from autojudge.schema import OutputSchema, SchemaSource
+from autojudge.text import encodable
+
+READY = Path(__file__).parent / "objectives"
+
+
+@dataclass(frozen=True)
+class Objective:
+    taxonomy: str
+    schema: OutputSchema
+
+    @classmethod
+    def of(cls, taxonomy: str | Path, schema: SchemaSource) -> "Objective":
+        """A `Path` is read; a string is the text itself."""
+        text = (read_text(taxonomy) if isinstance(taxonomy, Path) else taxonomy).strip()
+        if not text:
+            raise InputError(f"{taxonomy}: the taxonomy is empty".removeprefix(": "))
+        return cls(encodable(text), OutputSchema.of(schema))
+
+    @classmethod
+    def load(cls, folder: Path) -> "Objective":
+        """From a folder's taxonomy.md and schema.json."""
+        return cls.of(folder / "taxonomy.md", folder / "schema.json")
+
+    @classmethod
+    def named(cls, name: str) -> "Objective":
+        if name not in ready_objectives():
+            raise InputError(f"no objective is called {name!r}; there are {', '.join(ready_objectives())}")
+        return cls.load(READY / name)
+
+
+def ready_objectives() -> list[str]:
+    return sorted(schema.parent.name for schema in READY.glob("*/schema.json"))

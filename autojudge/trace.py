@@ -1,0 +1,92 @@
+"""The one trace type. Labels are another type, which no judging code can reach."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+from autojudge.errors import InputError
+from autojudge.text import encodable, fence
+
+StepId = int | str
+
+
+@dataclass(frozen=True)
+class Step:
+    """`id` is the source's own, and is never shifted. `note` qualifies the speaker: "tool result"."""
+
+    id: StepId
+    speaker: str
+    text: str
+    note: str = ""
+
+    def __post_init__(self) -> None:
+        if isinstance(self.id, bool) or not isinstance(self.id, StepId):
+            raise InputError(f"a step id must be an integer or text, not {self.id!r}")
+        for name in ("speaker", "text", "note"):
+            if not isinstance(getattr(self, name), str):
+                raise InputError(f"the {name} of step {self.id} must be text")
+        for name, value in vars(self).items():
+            if isinstance(value, str):
+                object.__setattr__(self, name, encodable(value))
+
+    @property
+    def heading(self) -> str:
+        return f"step {self.id} | {self.speaker}" + (f" | {self.note}" if self.note else "")
+
+
+@dataclass(frozen=True)
+class Trace:
+    """A task, and the ordered steps that agents took on it."""
+
+    task: str
+    steps: Sequence[Step]
+    id: str = ""
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.task, str):
+            raise InputError("the task must be text")
+        object.__setattr__(self, "task", encodable(self.task))
+        object.__setattr__(self, "id", encodable(self.id))
+        object.__setattr__(self, "steps", tuple(self.steps))
+        if len(self._by_id) < len(self.steps):
+            [(repeated, _)] = Counter(str(step.id) for step in self.steps).most_common(1)
+            raise InputError(f"more than one step has the id {repeated}")
+
+    @cached_property
+    def _by_id(self) -> dict[str, Step]:
+        return {str(step.id): step for step in self.steps}
+
+    def step(self, step_id: object) -> Step | None:
+        return self._by_id.get(str(step_id))
+
+    @property
+    def step_ids(self) -> list[StepId]:
+        return [step.id for step in self.steps]
+
+    @property
+    def speakers(self) -> list[str]:
+        """In order of first appearance."""
+        return list(dict.fromkeys(step.speaker for step in self.steps))
+
+    @property
+    def characters(self) -> int:
+        return sum(len(step.text) for step in self.steps)
+
+    @property
+    def has_text(self) -> bool:
+        return any(step.text.strip() for step in self.steps)
+
+    def render(self) -> str:
+        """The trace as judges see it."""
+        return fence("TRACE", [("task", self.task), *((step.heading, step.text) for step in self.steps)])
+
+    def to_dict(self) -> dict[str, Any]:
+        """The plain trace format."""
+        return {"id": self.id, "task": self.task, "steps": [dict(vars(step)) for step in self.steps]}
+
+    @classmethod
+    def from_dict(cls, plain: Mapping[str, Any]) -> Self:
+        """The inverse of `to_dict`. Users' files go through `autojudge.importers`."""
+        return cls(plain["task"], [Step(**step) for step in plain["steps"]], plain["id"])
