@@ -1,0 +1,169 @@
+"""What readers share: finding data on disk, downloading it, and reading its usual containers."""
+
+import csv
+import io
+import os
+import re
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from autojudge.errors import InputError
+from autojudge.files import MAX_BYTES, read_bytes, reading
+from autojudge.text import one_line
+
+_HEADER_WITHIN = 50  # how many rows of titles and notes may stand above a CSV file's header
+
+
+def files_under(data: Path, *suffixes: str) -> list[Path]:
+    """The files with these suffixes (any, if none is given) that `data` is or holds, at any depth.
+
+    They come as absolute paths, so that the names of their folders can be seen, with 2 before 10.
+    Hidden files and what macOS adds to an archive are left out.
+    """
+    with reading(data):
+        data.stat()
+        # Not resolved: in a download cache, the files are links to blobs that are named by their hash.
+        start = Path(os.path.abspath(data))  # noqa: PTH100
+        files = list(_walk(start, set())) if start.is_dir() else [start]
+    return sorted((file for file in files if not suffixes or file.suffix.lower() in suffixes), key=_natural)
+
+
+def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
+    seen.add(folder.resolve())
+    for path in sorted(folder.iterdir()):
+        if path.name.startswith(".") or path.name == "__MACOSX":
+            continue
+        if not path.is_dir():
+            yield path
+        elif path.resolve() not in seen:
+            yield from _walk(path, seen)
+
+
+def _natural(path: Path) -> list[str | int]:
+    return [int(part) if at % 2 else part for at, part in enumerate(re.split(r"([0-9]+)", path.as_posix()))]
+
+
+def choose_subsets(
+    data: Path, found: Collection[str], asked: Sequence[str] | None, how_to_get: str
+) -> list[str]:
+    """The subsets to read: those asked for, which must all be there, or with None all that were found."""
+    if not found:
+        raise InputError(f"{data}: holds none of this benchmark's data. {how_to_get}")
+    if missing := [subset for subset in asked or () if subset not in found]:
+        raise InputError(f"{data}: holds no {missing[0]!r} data, only {', '.join(found)}. {how_to_get}")
+    return [subset for subset in found if not asked or subset in asked]
+
+
+def download(repository: str, revision: str, files: Sequence[str], how_to_get: str) -> Path:
+    """Fetch just these files of a Hugging Face data set, and return the folder that holds them.
+
+    With a commit hash as `revision`, a file that is already in the cache costs no request.
+    """
+    from huggingface_hub import constants, hf_hub_download, utils
+
+    constants.HF_HUB_DISABLE_TELEMETRY = True
+    verbosity = utils.logging.get_verbosity()
+    utils.logging.set_verbosity(utils.logging.ERROR)
+    token = os.environ.get("HF_TOKEN") or None
+    try:
+        paths = [
+            Path(hf_hub_download(repository, file, repo_type="dataset", revision=revision, token=token))
+            for file in files
+        ]
+    except Exception as error:  # The client lets through errors of HTTP, the disk and its transfer library.
+        refused = getattr(getattr(error, "response", None), "status_code", None) in (401, 403)
+        cause = "access was refused: accept its terms and set HF_TOKEN" if refused else one_line(error, 120)
+        raise InputError(f"cannot download {repository} from Hugging Face ({cause}). {how_to_get}") from None
+    finally:
+        utils.logging.set_verbosity(verbosity)
+    return paths[0].parents[files[0].count("/")]
+
+
+def parquet_rows(path: Path, batch_size: int = 8) -> Iterator[dict[str, Any]]:
+    """The rows of a Parquet file, of which only a few are in memory at once."""
+    import pyarrow
+    import pyarrow.parquet
+
+    with reading(path), path.open("rb") as file:
+        try:
+            table = pyarrow.parquet.ParquetFile(file, buffer_size=2**20, pre_buffer=False)
+            for batch in table.iter_batches(batch_size, use_threads=False):
+                yield from batch.to_pylist()
+        except pyarrow.ArrowException as error:
+            raise not_parquet(path, error) from None
+
+
+def not_parquet(path: Path, error: Exception) -> InputError:
+    return InputError(
+        f"{path}: not a readable Parquet file ({one_line(error, 100)}); "
+        "download it again, with `git lfs pull` if it came from a clone"
+    )
+
+
+class UniqueIds:
+    """Numbers the repeats of an id in the order of the data: "a", "a#2", "a#3"."""
+
+    def __init__(self) -> None:
+        self._uses: dict[str, int] = {}
+
+    def __call__(self, given: str) -> str:
+        unique = given
+        while unique in self._uses:
+            self._uses[given] += 1
+            unique = f"{given}#{self._uses[given]}"
+        self._uses[unique] = 1
+        return unique
+
+
+def column_key(name: str) -> str:
+    """A column's name without the differences that typing it makes: "Trace ID " is trace_id."""
+    return re.sub(r"[\s_-]+", "_", name.strip().casefold())
+
+
+def csv_rows(
+    path: Path, required: Collection[str], *, errors: str = "strict"
+) -> Iterator[tuple[int, dict[str, str]]]:
+    """Each row's line number and trimmed cells, by `column_key`, from a file as spreadsheets save it.
+
+    The header is the first row with the `required` columns, which also settles the delimiter.
+    With `errors="replace"`, a file in another encoding is read too, for cells that are plain ASCII.
+    """
+    with reading(path):
+        text = read_bytes(path).decode("utf-8-sig", errors)
+    csv.field_size_limit(MAX_BYTES)
+    wanted = {column_key(name) for name in required}
+    for delimiter in ",;\t|":
+        rows = _csv_records(text, delimiter)
+        for _, (line, cells) in zip(range(_HEADER_WITHIN), rows, strict=False):
+            if wanted <= set(header := [column_key(cell) for cell in cells]):
+                return _csv_body(path, line, header, rows)
+    raise InputError(f"{path}: no header row with {' and '.join(required)}; it must be a CSV file in UTF-8")
+
+
+def _csv_records(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    # A last, empty row is added: if it does not come back, an open quote has swallowed the rows before it.
+    lines = [*io.StringIO(text, newline=None), "\n"]
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    line = 1
+    for cells in reader:
+        if reader.line_num == len(lines) and cells:
+            yield line, []
+        elif any(cell.strip() for cell in cells):
+            yield line, [cell.strip() for cell in cells]
+        line = reader.line_num + 1
+
+
+def _csv_body(
+    path: Path, header_line: int, header: list[str], rows: Iterator[tuple[int, list[str]]]
+) -> Iterator[tuple[int, dict[str, str]]]:
+    if twice := [name for name in header if name and header.count(name) > 1]:
+        raise InputError(f"{path}, line {header_line}: more than one column is called {twice[0]}")
+    for line, cells in rows:
+        if not cells:
+            raise InputError(f"{path}, line {line}: a quotation mark is never closed")
+        if any(cells[len(header) :]):
+            raise InputError(f"{path}, line {line}: more cells than columns; quote those with a delimiter")
+        if [column_key(cell) for cell in cells] != header:  # Files joined end to end repeat it.
+            cells += [""] * (len(header) - len(cells))
+            yield line, {name: cell for name, cell in zip(header, cells, strict=False) if name}
