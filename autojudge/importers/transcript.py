@@ -1,0 +1,89 @@
+"""Turning messages into steps: who spoke, and which call a result answers."""
+
+from collections import Counter
+from itertools import groupby
+
+from autojudge.importers.messages import Message, Part
+from autojudge.importers.values import not_judgeable
+from autojudge.trace import Step, StepId, Trace
+
+# A task taken from a step is in the prompt twice, so only its opening is repeated.
+MAX_REPEATED_TASK = 8000
+
+
+def render(part: Part) -> str:
+    match part.kind:
+        case "call":
+            return f"[tool call] {part.name}({part.text})"
+        case "reasoning":
+            return f"[reasoning] {part.text}"
+        case "result":
+            return f"[{' of '.join(filter(None, [_outcome(part), part.name]))}] {part.text}"
+    return part.text
+
+
+def _outcome(result: Part) -> str:
+    return "tool error" if result.failed else "tool result"
+
+
+def task_from(text: str, step_id: StepId) -> str:
+    if len(text) <= MAX_REPEATED_TASK:
+        return text
+    return f"{text[:MAX_REPEATED_TASK]}… (the whole request is step {step_id})"
+
+
+class Transcript:
+    def __init__(self) -> None:
+        self.steps: list[Step] = []
+        self._task = ""
+        self._has_text = False
+        self._taken: set[str] = set()
+        self._suffixes: Counter[str] = Counter()
+        self._calls: dict[str, tuple[str, StepId, int]] = {}
+
+    def add(self, source_id: StepId, message: Message, *, aside: bool = False) -> None:
+        """Add a step for each speaker in `message`, a tool being the speaker of its result.
+
+        The first has `source_id`, unless it is an `aside`; the others have ID.1, ID.2 and so on.
+        """
+        self._has_text |= message.note != "error" and any(part.has_text for part in message.parts)
+        runs = groupby(message.parts, key=lambda part: part.kind == "result")
+        for are_results, run in [(key, list(run)) for key, run in runs] or [(False, [])]:
+            if are_results:
+                for result in run:
+                    self._add_result(self._new_id(source_id, aside), result)
+            else:
+                self._add_speech(self._new_id(source_id, aside), message, run)
+
+    def _add_speech(self, step_id: StepId, message: Message, parts: list[Part]) -> None:
+        text = "\n".join(map(render, parts))
+        self.steps.append(Step(step_id, message.name or message.role, text, message.note))
+        if message.role == "user" and not self._task:
+            self._task = task_from(text, step_id)
+        calls = [part for part in parts if part.kind == "call"]
+        for number, call in enumerate(calls, start=1):
+            if call.call_id:
+                self._calls[call.call_id] = (call.name, step_id, number if len(calls) > 1 else 0)
+
+    def _add_result(self, step_id: StepId, result: Part) -> None:
+        name, called_in, number = self._calls.get(result.call_id, ("", None, 0))
+        note = _outcome(result)
+        if number:
+            note += f" for call {number} of step {called_in}"
+        elif called_in is not None and called_in != self.steps[-1].id:
+            note += f" for step {called_in}"
+        self.steps.append(Step(step_id, result.name or name or "tool", result.text, note))
+
+    def _new_id(self, source_id: StepId, aside: bool) -> StepId:
+        step_id = source_id
+        while aside or str(step_id) in self._taken:
+            self._suffixes[str(source_id)] += 1
+            step_id, aside = f"{source_id}.{self._suffixes[str(source_id)]}", False
+        self._taken.add(str(step_id))
+        return step_id
+
+    def trace(self, advice: str, task: str = "") -> Trace:
+        """`advice` tells how to export a trace again that has no text."""
+        if not self._has_text:
+            raise not_judgeable(advice)
+        return Trace(task or self._task, self.steps)

@@ -1,0 +1,87 @@
+"""Looking into JSON of unknown shape: a value of the wrong type reads as an absent one."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from autojudge.errors import InputError
+from autojudge.files import parse_json
+from autojudge.text import to_json
+from autojudge.trace import Trace
+
+Json = dict[str, Any]
+
+TASK_KEYS = ("task", "question", "query")
+_LABEL_KEYS = frozenset(
+    {
+        *("ground_truth", "groundtruth", "expected_output", "expected_answer", "reference_answer"),
+        *("correct_answer", "true_answer", "gold_answer", "is_correct", "is_corrected", "annotation"),
+        *("label", "labels", "target", "reward", "reward_info", "score", "scores"),
+        *("mistake_agent", "mistake_step", "mistake_reason"),
+    }
+)
+
+
+@dataclass(frozen=True)
+class Found:
+    """A trace that was recognised but not yet read, so that a fault in it spares its neighbours."""
+
+    own_id: str
+    read: Callable[[], Trace]
+    refers_to: Sequence[Path] = ()
+
+
+def mapping(value: Any) -> Json:
+    return value if isinstance(value, dict) else {}
+
+
+def listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else []
+
+
+def records(value: Any) -> list[Json]:
+    return [item for item in listed(value) if isinstance(item, dict)]
+
+
+def first(record: Json, *keys: str) -> Any:
+    """The value of the first of `keys` that has one."""
+    return next((record[key] for key in keys if record.get(key) not in (None, "")), None)
+
+
+def word(record: Json, *keys: str) -> str:
+    """A name or an id."""
+    value = first(record, *keys)
+    return str(value) if isinstance(value, str | int) and not isinstance(value, bool) else ""
+
+
+def as_text(value: Any) -> str:
+    return "" if value is None else value if isinstance(value, str) else to_json(value)
+
+
+def decoded(value: Any) -> Any:
+    """What JSON text stands for, though it be encoded more than once. Other text stays as it is."""
+    while isinstance(value, str) and value.lstrip()[:1] in ("{", "[", '"'):
+        try:
+            value = parse_json(value, "")
+        except InputError:
+            break
+    return value
+
+
+def without_labels(value: Any) -> Any:
+    """Free-form data, less the fields that would give the answer away."""
+    if isinstance(value, list):
+        return [without_labels(item) for item in value]
+    if isinstance(value, dict):
+        return {key: without_labels(item) for key, item in value.items() if key.lower() not in _LABEL_KEYS}
+    return value
+
+
+def stated_task(record: Any) -> str:
+    task = first(mapping(record), *TASK_KEYS)
+    return task if isinstance(task, str) else ""
+
+
+def not_judgeable(advice: str) -> InputError:
+    return InputError(f"not judgeable: the trace has no text; {advice}")
