@@ -10,8 +10,10 @@ from autojudge.importers.messages import (
     read_messages,
     system_prompt,
 )
+from autojudge.importers.span import Span
+from autojudge.importers.timeline import read_spans
 from autojudge.importers.transcript import Transcript
-from autojudge.importers.values import Json, first, mapping, stated_task, word
+from autojudge.importers.values import Json, as_text, decoded, first, mapping, records, stated_task, word
 from autojudge.trace import StepId, Trace
 
 ADVICE = "save the messages again with their content"
@@ -51,3 +53,23 @@ def _step_ids(items: list[Any]) -> list[StepId]:
         if len({word(mapping(item), key) for item in items} - {""}) == len(items):
             return [item[key] for item in items]
     return list(range(len(items)))
+
+
+def is_exchange(value: Any) -> bool:
+    return conversation_in(_body(mapping(value).get("request"))) is not None
+
+
+def _body(side: Any) -> Json:
+    return mapping(decoded(mapping(side).get("body", side)))
+
+
+def read_exchanges(exchanges: list[Any]) -> Trace:
+    """Recorded requests and responses, each request repeating the conversation so far."""
+    spans = []
+    for number, exchange in enumerate(records(exchanges), start=1):
+        response = _body(exchange.get("response"))
+        span = Span(str(number), kind="model", start=number, error=as_text(response.get("error")))
+        span.inputs = read_messages(_body(exchange.get("request")), "user")
+        span.outputs = read_messages(response, "assistant")
+        spans.append(span)
+    return read_spans(spans, ADVICE, numbered=True)

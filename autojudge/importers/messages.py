@@ -19,8 +19,10 @@ _CALLS = ("_call", "tool_use")
 _RESULTS = ("_call_output", "_call_response", "tool_result", "tool_return")
 _CUT_SHORT = {"length", "max_tokens", "content_filter", "error", "refusal", "safety"}
 _CUT_SHORT |= {"model_length", "model_context_window_exceeded", "max_output_tokens"}
-_CONVERSATION_KEYS = ("messages", "traj", "trajectory", "conversation", "history", "chat_history")
-_CONVERSATION_KEYS += ("all_messages", "contents", "input", "items")
+_CONVERSATION_KEYS = (
+    *("messages", "traj", "trajectory", "conversation", "history", "chat_history"),
+    *("all_messages", "contents", "input", "items"),
+)
 
 
 @dataclass(frozen=True)
@@ -121,6 +123,8 @@ def read_message(item: Any, role: str) -> list[Message]:
     role = "assistant" if item.get("kind") == "response" else word(item, "role") or _ROLES.get(kind, role)
     role = _ROLES.get(role.lower(), role)
     content = next((item[key] for key in ("parts", "contents", "content", "text") if _given(item, key)), None)
+    if role == "tool" and mapping(content).get("type") == "function":
+        return []  # LangChain lists the tools on offer as if they were messages.
     parts = read_parts(content)
     if role == "tool" and not any(part.kind == "result" for part in parts):
         return [Message(role, [_result(item, content)])]
@@ -156,8 +160,9 @@ def _pydantic_request(request: Json) -> list[Message]:
 def read_parts(content: Any) -> list[Part]:
     """Runs of text are joined, as some producers split what others keep whole."""
     parts = [part for item in (content if isinstance(content, list) else [content]) for part in _parts(item)]
-    joined = []
-    for kind, run in groupby(parts, key=lambda part: part.kind):
+    joined: list[Part] = []
+    for kind, group in groupby(parts, key=lambda part: part.kind):
+        run = list(group)
         joined += [Part("text", "\n".join(part.text for part in run))] if kind == "text" else run
     return joined
 
@@ -178,6 +183,8 @@ def _parts(item: Any) -> list[Part]:
         return [Part("text", f"[refusal] {as_text(item.get('refusal'))}")]
     if kind.endswith(_RESULTS):
         return [_result(item, first(item, "response", "result", "output", "content"))]
+    if kind == "function" and "function" in item:
+        return [_call(item)]
     if kind.endswith(_CALLS):
         # A tool that the provider ran itself carries its outcome along.
         outcome = first(item, "result", "output", "results", "outputs", "error")
@@ -185,10 +192,10 @@ def _parts(item: Any) -> list[Part]:
             outcome = "[image]"
         call = _call(item)
         return [call, *([replace(_result(item, outcome), name=call.name)] if outcome else [])]
-    if call_record := mapping(first(item, "function_call", "functionCall")):
+    if call_record := mapping(first(item, "function_call", "functionCall", "toolUse")):
         return [_call(call_record)]
-    if response := mapping(first(item, "function_response", "functionResponse")):
-        return [_result(response, response.get("response"))]
+    if response := mapping(first(item, "function_response", "functionResponse", "toolResult")):
+        return [_result(response, first(response, "response", "content"))]
     if first(item, "inline_data", "inlineData", "file_data", "fileData"):
         return [Part("placeholder", "[file]")]
     if not kind:
@@ -207,7 +214,7 @@ def _call(call: Json) -> Part:
     inner = call | mapping(first(call, "function", "custom", "server_tool_call"))
     name = word(inner, "name", "tool_name", "function_name", "function", "type")
     arguments = first(inner, "arguments", "input", "args", "action", "code", "queries")
-    return Part("call", as_text(arguments), name, word(call, "call_id", "tool_call_id", "id"))
+    return Part("call", as_text(arguments), name, word(call, "call_id", "tool_call_id", "toolUseId", "id"))
 
 
 def _result(record: Json, output: Any) -> Part:
@@ -219,7 +226,7 @@ def _result(record: Json, output: Any) -> Part:
         "result",
         text if problem in text else f"{text}\n{problem}".lstrip("\n"),
         word(record, "name", "tool_name", "function"),
-        word(record, "tool_call_id", "tool_use_id", "call_id", "source_call_id", "id"),
+        word(record, "tool_call_id", "tool_use_id", "call_id", "toolUseId", "id"),
         failed=bool(error or record.get("is_error"))
         or word(record, "outcome", "status") in ("failed", "denied", "interrupted", "error"),
     )

@@ -9,9 +9,9 @@ from typing import Any
 
 from autojudge.errors import InputError
 from autojudge.files import MAX_BYTES, parse_json, read_json, reading
+from autojudge.importers import inspect_log
 from autojudge.importers.formats import find_traces, is_span_data, is_turn
-from autojudge.importers.values import Found
-from autojudge.trace import Trace
+from autojudge.importers.values import Found, refused
 
 _LINES = (".jsonl", ".ndjson")
 _SUFFIXES = (".json", ".eval", *_LINES)
@@ -57,19 +57,14 @@ def entries(path: Path) -> Iterator[Entry]:
             path.stat()
             if not path.is_file():
                 raise InputError("not an ordinary file; save the traces to one first")
-            if _has_lines(path):
+            if inspect_log.is_archive(path):
+                yield from map(Entry, inspect_log.find_in_archive(path))
+            elif _has_lines(path):
                 yield from _line_entries(path)
             else:
-                yield from map(Entry, find_traces(read_json(path), path.parent))
+                yield from map(Entry, find_traces(read_json(path), path))
     except InputError as error:
-        yield _fault(str(error).removeprefix(f"{path}: "))
-
-
-def _fault(problem: str, line: int = 0) -> Entry:
-    def read() -> Trace:
-        raise InputError(problem)
-
-    return Entry(Found("", read), line)
+        yield Entry(refused(str(error).removeprefix(f"{path}: ")))
 
 
 def _lines(path: Path) -> Iterator[tuple[int, bytes]]:
@@ -110,7 +105,7 @@ def _line_entries(path: Path) -> Iterator[Entry]:
                 (spans if is_span_data(value) else turns).append(value)
                 held += len(line)
             else:
-                yield from (Entry(found, number) for found in find_traces(value, path.parent))
+                yield from (Entry(found, number) for found in find_traces(value, path))
         except InputError as error:
             faults.append((str(error).removeprefix(": "), number))
         if held > MAX_BYTES:
@@ -119,4 +114,4 @@ def _line_entries(path: Path) -> Iterator[Entry]:
         raise InputError("line {1}: {0}".format(*faults[0]))
     for pieces in filter(None, (spans, turns)):
         yield from map(Entry, find_traces(pieces))
-    yield from (_fault(*fault) for fault in faults)
+    yield from (Entry(refused(problem), number) for problem, number in faults)

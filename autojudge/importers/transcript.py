@@ -3,6 +3,8 @@
 from collections import Counter
 from itertools import groupby
 
+from autojudge.errors import InputError
+from autojudge.files import MAX_BYTES
 from autojudge.importers.messages import Message, Part
 from autojudge.importers.values import not_judgeable
 from autojudge.trace import Step, StepId, Trace
@@ -33,10 +35,12 @@ def task_from(text: str, step_id: StepId) -> str:
 
 
 class Transcript:
-    def __init__(self) -> None:
+    def __init__(self, *, numbered: bool = False) -> None:
+        self._numbered = numbered
         self.steps: list[Step] = []
         self._task = ""
         self._has_text = False
+        self._size = 0
         self._taken: set[str] = set()
         self._suffixes: Counter[str] = Counter()
         self._calls: dict[str, tuple[str, StepId, int]] = {}
@@ -46,6 +50,10 @@ class Transcript:
 
         The first has `source_id`, unless it is an `aside`; the others have ID.1, ID.2 and so on.
         """
+        # References inside a file can make a trace far larger than the file.
+        self._size += sum(len(part.text) for part in message.parts)
+        if self._size > MAX_BYTES:
+            raise InputError(f"its text is larger than the limit of {MAX_BYTES // 2**20} MB")
         self._has_text |= message.note != "error" and any(part.has_text for part in message.parts)
         runs = groupby(message.parts, key=lambda part: part.kind == "result")
         for are_results, run in [(key, list(run)) for key, run in runs] or [(False, [])]:
@@ -58,7 +66,7 @@ class Transcript:
     def _add_speech(self, step_id: StepId, message: Message, parts: list[Part]) -> None:
         text = "\n".join(map(render, parts))
         self.steps.append(Step(step_id, message.name or message.role, text, message.note))
-        if message.role == "user" and not self._task:
+        if message.role == "user" and not self._task and any(part.has_text for part in parts):
             self._task = task_from(text, step_id)
         calls = [part for part in parts if part.kind == "call"]
         for number, call in enumerate(calls, start=1):
@@ -75,6 +83,8 @@ class Transcript:
         self.steps.append(Step(step_id, result.name or name or "tool", result.text, note))
 
     def _new_id(self, source_id: StepId, aside: bool) -> StepId:
+        if self._numbered:
+            return len(self.steps)
         step_id = source_id
         while aside or str(step_id) in self._taken:
             self._suffixes[str(source_id)] += 1

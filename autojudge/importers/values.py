@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +31,13 @@ class Found:
     own_id: str
     read: Callable[[], Trace]
     refers_to: Sequence[Path] = ()
+
+
+def refused(problem: str) -> Found:
+    def read() -> Trace:
+        raise InputError(problem)
+
+    return Found("", read)
 
 
 def mapping(value: Any) -> Json:
@@ -67,6 +75,29 @@ def decoded(value: Any) -> Any:
         except InputError:
             break
     return value
+
+
+def unquoted(value: Any) -> Any:
+    """Text that was JSON-encoded for storage, as it was written. Other values stay as they are."""
+    while isinstance(value, str) and value[:1] == '"' == value[-1:]:
+        try:
+            value = parse_json(value, "")
+        except InputError:
+            break
+    return value
+
+
+def moment(value: Any) -> float | None:
+    """A time to sort by: a number as it is, or an ISO date in nanoseconds."""
+    if isinstance(value, int | float):
+        return value if 0 < value < 1e30 else None
+    try:
+        if str(value).isdecimal():
+            return moment(int(value))
+        time = datetime.fromisoformat(str(value))
+        return round(time.replace(tzinfo=time.tzinfo or UTC).timestamp() * 1e6) * 1000
+    except (ValueError, OverflowError):
+        return None
 
 
 def without_labels(value: Any) -> Any:

@@ -1,0 +1,157 @@
+"""Harbor's Agent Trajectory Interchange Format, with its continuations and sub-agents."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from autojudge.errors import InputError
+from autojudge.files import MAX_DEPTH, read_json
+from autojudge.importers.messages import Part, output_text, read_parts
+from autojudge.importers.transcript import render, task_from
+from autojudge.importers.values import Found, Json, as_text, listed, mapping, not_judgeable, records, word
+from autojudge.trace import Step, StepId, Trace
+
+
+def is_atif(value: Any) -> bool:
+    return word(mapping(value), "schema_version").startswith("ATIF-")
+
+
+def find_trace(root: Json, path: Path | None) -> Found:
+    files = [file for name in _references(root) if (file := _beside(path, name))]
+    return Found(word(root, "trajectory_id", "session_id"), partial(_read, root, path), files)
+
+
+def _references(trajectory: Json) -> Iterator[str]:
+    yield word(trajectory, "continued_trajectory_ref")
+    for step in records(trajectory.get("steps")):
+        yield from (word(reference, "trajectory_path") for reference in _delegations(step))
+    for embedded in records(trajectory.get("subagent_trajectories")):
+        yield from _references(embedded)
+
+
+def _results(step: Json) -> list[Json]:
+    return records(mapping(step.get("observation")).get("results"))
+
+
+def _delegations(step: Json) -> list[Json]:
+    return [one for result in _results(step) for one in records(result.get("subagent_trajectory_ref"))]
+
+
+def _beside(path: Path | None, name: str) -> Path | None:
+    """The file that a reference names, if it is inside the folder of the file that makes it."""
+    if path is None or not name:
+        return None
+    try:
+        folder = Path(os.path.realpath(path.parent))
+        file = Path(os.path.realpath(folder / name))
+        return file if file.is_relative_to(folder) and file.is_file() else None
+    except (OSError, ValueError):
+        return None
+
+
+def _read(root: Json, path: Path | None) -> Trace:
+    reader = _Reader(path)
+    reader.follow(root, path, "", "user", 0)
+    if not reader.has_text:
+        raise not_judgeable("export it again with each step's message and observation")
+    return Trace(reader.task, reader.steps)
+
+
+class _Reader:
+    def __init__(self, path: Path | None) -> None:
+        self.steps: list[Step] = []
+        self.task = ""
+        self.has_text = False
+        self._opened = {Path(os.path.realpath(path))} if path else set()
+        self._sub_agents = 0
+
+    def follow(self, trajectory: Json | None, path: Path | None, prefix: str, user: str, depth: int) -> None:
+        """Ids restart in each file, so those of later files take a prefix: cont-1/5, sub-2/1."""
+        if depth > MAX_DEPTH:
+            raise InputError(f"sub-agents are nested deeper than the limit of {MAX_DEPTH} levels")
+        continuation, here = 0, prefix
+        while trajectory is not None:
+            self._add_steps(trajectory, path, here, user, depth)
+            name = word(trajectory, "continued_trajectory_ref")
+            continuation += 1
+            here = f"{prefix}cont-{continuation}/"
+            path = _beside(path, name)
+            if name and path is None:
+                self.steps.append(
+                    Step(here.rstrip("/"), "system", f"[the run goes on in {name}, which is absent]")
+                )
+            trajectory = self._open(path)
+
+    def _open(self, path: Path | None) -> Json | None:
+        if path is None or path in self._opened:
+            return None
+        self._opened.add(path)
+        if not is_atif(trajectory := read_json(path)):
+            raise InputError(f"refers to {path.name}, which is not an ATIF trajectory")
+        return mapping(trajectory)
+
+    def _add_steps(self, trajectory: Json, path: Path | None, prefix: str, user: str, depth: int) -> None:
+        agent = word(mapping(trajectory.get("agent")), "name") or "agent"
+        embedded = {
+            word(one, "trajectory_id"): one for one in records(trajectory.get("subagent_trajectories"))
+        }
+        for position, step in enumerate(listed(trajectory.get("steps")), start=1):
+            if not isinstance(step, dict):
+                raise InputError(f"step {position} is not an object")
+            # Read alone, a continuation has nothing but its copied context to go by.
+            if step.get("is_copied_context") and prefix:
+                continue
+            own_id = step.get("step_id", position)
+            source = word(step, "source")
+            speaker = {"user": user, "system": "system"}.get(source, agent)
+            self._add_step(step, f"{prefix}{own_id}" if prefix else own_id, speaker)
+            caller = len(self.steps) - 1
+            absent = [
+                name
+                for one in _delegations(step)
+                if (name := self._delegate(one, embedded, path, agent, depth))
+            ]
+            if absent:
+                notice = f"[sub-agent trajectories that are absent: {', '.join(absent)}]"
+                self.steps[caller] = replace(self.steps[caller], text=f"{self.steps[caller].text}\n{notice}")
+        for unclaimed in list(embedded):
+            self._delegate({"trajectory_id": unclaimed}, embedded, path, agent, depth)
+
+    def _delegate(self, reference: Json, embedded: Json, path: Path | None, caller: str, depth: int) -> str:
+        """Add a sub-agent's steps, once; or else give the name of what is absent."""
+        if (key := word(reference, "trajectory_id")) in embedded:
+            trajectory, embedded[key] = embedded[key], None
+        elif path := _beside(path, word(reference, "trajectory_path")):
+            trajectory = self._open(path)
+        else:
+            return word(reference, "trajectory_path", "trajectory_id", "session_id") or "unnamed"
+        if trajectory is not None:
+            self._sub_agents += 1
+            self.follow(trajectory, path, f"sub-{self._sub_agents}/", caller, depth + 1)
+        return ""
+
+    def _add_step(self, step: Json, step_id: StepId, speaker: str) -> None:
+        calls = [
+            Part(
+                "call",
+                as_text(call.get("arguments")),
+                word(call, "function_name"),
+                word(call, "tool_call_id"),
+            )
+            for call in records(step.get("tool_calls"))
+        ]
+        tools = {call.call_id: call.name for call in calls}
+        thought = [replace(part, kind="reasoning") for part in read_parts(step.get("reasoning_content"))]
+        results = [
+            Part("result", output_text(result["content"]), tools.get(word(result, "source_call_id"), ""))
+            for result in _results(step)
+            if result.get("content") is not None
+        ]
+        parts = [*thought, *read_parts(step.get("message")), *calls, *results]
+        self.has_text |= any(part.has_text for part in parts)
+        self.steps.append(Step(step_id, speaker, "\n".join(map(render, parts))))
+        if step.get("source") == "user" and not self.task:
+            self.task = task_from(self.steps[-1].text, step_id)

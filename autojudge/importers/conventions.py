@@ -1,0 +1,242 @@
+"""What a span's attributes mean, under OTel GenAI (current and older), OpenInference and their kin."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from autojudge.importers.messages import (
+    REDACTED,
+    Message,
+    Part,
+    output_text,
+    read_message,
+    read_messages,
+    said,
+    system_prompt,
+)
+from autojudge.importers.span import DATA, Kind, Span
+from autojudge.importers.values import (
+    Json,
+    as_text,
+    decoded,
+    first,
+    mapping,
+    records,
+    stated_task,
+    unquoted,
+    without_labels,
+    word,
+)
+
+Event = tuple[str, Json]
+
+_KINDS: dict[str, Kind] = {
+    **dict.fromkeys(
+        ("llm", "generation", "chat", "generate_content", "text_completion", "completion"), "model"
+    ),
+    **dict.fromkeys(("tool", "execute_tool", "retriever", "retrieval"), "tool"),
+    **dict.fromkeys(("agent", "invoke_agent"), "agent"),
+    **dict.fromkeys(("evaluator", "embedding", "embeddings", "create_agent"), "hidden"),
+}
+_INPUTS = ("gen_ai.input.messages", "gen_ai.prompt", "gcp.vertex.agent.llm_request")
+_OUTPUTS = ("gen_ai.output.messages", "gen_ai.completion", "gcp.vertex.agent.llm_response")
+_ANY_INPUT = ("input.value", "langfuse.observation.input", "traceloop.entity.input")
+_ANY_OUTPUT = ("output.value", "langfuse.observation.output", "traceloop.entity.output", "final_result")
+_ARGUMENTS = ("gen_ai.tool.call.arguments", "gcp.vertex.agent.tool_call_args", "tool_arguments")
+_RESULTS = ("gen_ai.tool.call.result", "gcp.vertex.agent.tool_response", "tool_response")
+_WHOLE_RUN = "pydantic_ai.all_messages"
+_SYSTEM = "gen_ai.system_instructions"
+_EVENT_LISTS = ("events", "all_messages_events")
+
+# The attributes that can hold a trace's text, lists flattened by index aside.
+CONTENT_KEYS = (
+    *_INPUTS,
+    *_OUTPUTS,
+    *_ARGUMENTS,
+    *_RESULTS,
+    *_EVENT_LISTS,
+    _WHOLE_RUN,
+    _SYSTEM,
+    "final_result",
+)
+
+_MESSAGE_EVENT = re.compile(r"gen_ai\.(system|user|assistant|tool)\.message")
+_AROUND_AGENT = re.compile(r"^(?:invoke_agent |agent_run \[)|(?: run|\.agent|\])$")
+_AROUND_TOOL = re.compile(r"^(?:execute_tool |running tool: )|\.tool$")
+
+
+def kind_named(name: str) -> Kind:
+    return _KINDS.get(name.lower(), "other")
+
+
+def interpret(span: Span, attributes: Json, events: Sequence[Event] = ()) -> Span:
+    """Fill in what the envelope left open: the span's kind, agent, content and error."""
+    listed_events = records(decoded(first(attributes, *_EVENT_LISTS)))
+    events = [*events, *((word(event, "event.name"), event) for event in listed_events)]
+    attributes = {key: value for _, fields in events for key, value in fields.items()} | attributes
+    attributes = {key: value for key, value in attributes.items() if value != REDACTED}
+    span.kind = _kind(span, attributes, events)
+    span.agent = _agent(span, attributes)
+    span.error = _error(span, attributes)
+    if span.kind == "tool":
+        _read_tool(span, attributes, events)
+    elif span.kind != "hidden":
+        _read_messages(span, attributes, events)
+    return span
+
+
+def _kind(span: Span, attributes: Json, events: Sequence[Event]) -> Kind:
+    keys = ("openinference.span.kind", "gen_ai.operation.name", "langfuse.observation.type")
+    named = [kind_named(word(attributes, key)) for key in (*keys, "traceloop.span.kind", "llm.request.type")]
+    if kind := next((kind for kind in (span.kind, *named) if kind != "other"), None):
+        return kind
+    if _WHOLE_RUN in attributes or "all_messages_events" in attributes:
+        return "agent"
+    if span.name.startswith("running tool: ") or first(attributes, "gen_ai.tool.name", *_RESULTS):
+        return "tool"
+    indexed = ("gen_ai.prompt.0.", "gen_ai.completion.0.", "llm.input_messages.0.")
+    if first(attributes, *_INPUTS, *_OUTPUTS) or any(key.startswith(indexed) for key in attributes):
+        return "model"
+    return "model" if any(_event_messages(events)) else "other"
+
+
+def _agent(span: Span, attributes: Json) -> str:
+    name = word(attributes, "gen_ai.agent.name", "agent.name", "agent_name")
+    if span.kind == "agent":
+        return name or word(attributes, "graph.node.id") or _AROUND_AGENT.sub("", span.name)
+    if span.kind == "model":
+        return name or word(mapping(decoded(attributes.get("metadata"))), "langgraph_node")
+    return name
+
+
+def _error(span: Span, attributes: Json) -> str:
+    exception = ": ".join(filter(None, (word(attributes, f"exception.{key}") for key in ("type", "message"))))
+    if not exception or exception in span.error:
+        return span.error or word(attributes, "error.type")
+    return exception if span.error in exception or span.error == "error" else f"{span.error}\n{exception}"
+
+
+def _read_tool(span: Span, attributes: Json, events: Sequence[Event]) -> None:
+    name = word(attributes, "gen_ai.tool.name", "tool.name") or _AROUND_TOOL.sub("", span.name)
+    call_id = word(attributes, "gen_ai.tool.call.id", "tool.id", "tool_call.id")
+    logged = dict(events)
+    arguments = first(attributes, *_ARGUMENTS, *_ANY_INPUT)
+    if arguments is None:
+        arguments = logged.get("gen_ai.tool.message", {}).get("content")
+    span.call = Part("call", as_text(unquoted(arguments)), name, call_id)
+    output = first(attributes, *_RESULTS, *_ANY_OUTPUT)
+    if output is None:
+        output = _indexed(attributes, "retrieval.documents") or logged.get("gen_ai.choice", {}).get("message")
+    if output is not None or span.error:
+        text = output_text(unquoted(output))
+        failed = bool(span.error) or first(mapping(decoded(output)), "isError", "is_error") is True
+        text = text if span.error in text else f"{text}\n{span.error}".lstrip("\n")
+        span.result = Part("result", text, name, call_id, failed)
+
+
+def _read_messages(span: Span, attributes: Json, events: Sequence[Event]) -> None:
+    given, produced = first(attributes, *_ANY_INPUT), first(attributes, *_ANY_OUTPUT)
+    logged_inputs, logged_outputs = _event_messages(events)
+    span.inputs = (
+        _flattened(attributes, "user", "llm.input_messages", "gen_ai.prompt")
+        or _content(span, first(attributes, *_INPUTS), "user")
+        or logged_inputs
+        or _content(span, given, "user")
+    )
+    choices = _flattened(attributes, "assistant", "gen_ai.completion")
+    span.outputs = (
+        _flattened(attributes, "assistant", "llm.output_messages")
+        or choices
+        or _content(span, first(attributes, *_OUTPUTS), "assistant")
+        or logged_outputs
+        or _content(span, produced, "assistant")
+    )
+    if run := read_messages(attributes.get(_WHOLE_RUN), "user"):
+        span.inputs, span.outputs = _split_run(run)
+    elif "all_messages_events" in attributes:
+        span.inputs, span.outputs = _split_run(logged_inputs + logged_outputs)
+    if instructions := decoded(attributes.get(_SYSTEM)):
+        span.inputs.insert(0, said("system", instructions))
+    elif mapping(decoded(produced)).get("object") == "response":
+        # The Responses API gives the system prompt back in its reply.
+        span.inputs[:0] = system_prompt(decoded(produced))
+    if span.kind != "model":
+        asked = "" if span.inputs else word(mapping(decoded(produced)), "question")
+        span.task = stated_task(decoded(given)) or asked
+
+
+def _split_run(run: list[Message]) -> tuple[list[Message], list[Message]]:
+    """What the agent was given, and what it did. With earlier turns, only the system prompt is sure."""
+    reply = next((index for index, message in enumerate(run) if message.role == "assistant"), len(run))
+    if any(
+        part.kind == "text" for message in run[reply:] if message.role == "user" for part in message.parts
+    ):
+        reply = next(index for index, message in enumerate(run) if message.role != "system")
+    return run[:reply], run[reply:]
+
+
+def _content(span: Span, value: Any, role: str) -> list[Message]:
+    if messages := read_messages(value, role):
+        return messages
+    data = decoded(value)
+    if data in (None, "", REDACTED, [], {}, {"args": [], "kwargs": {}}):
+        return []
+    if span.kind == "model":
+        return [said(role, output_text(data) if isinstance(data, list) else as_text(unquoted(value)))]
+    data = without_labels(data)
+    if isinstance(data, dict) and len(data) == 1 and role == "user":
+        data = stated_task(data) or data
+    return [said(DATA, as_text(data))] if data not in ([], {}) else []
+
+
+def _event_messages(events: Sequence[Event]) -> tuple[list[Message], list[Message]]:
+    inputs, outputs = [], []
+    for name, fields in events:
+        if role := _MESSAGE_EVENT.fullmatch(name):
+            inputs += read_message(_logged(fields, role[1]), role[1])
+        elif name == "gen_ai.choice":
+            message = decoded(fields.get("message"))
+            message = message if isinstance(message, dict) else {"content": fields.get("message")}
+            ending = {"finish_reason": fields.get("finish_reason")}
+            outputs += read_message(_logged(ending | message, "assistant"), "assistant")
+    return inputs, outputs
+
+
+def _logged(fields: Json, role: str) -> Json:
+    """A span event's attributes cannot nest, so a list of parts comes as JSON text."""
+    parts = records(decoded(fields.get("content")))
+    if parts and all(part.keys() & {"text", "toolUse", "toolResult"} for part in parts):
+        fields = fields | {"content": parts}
+    return {"content": None} | fields | {"role": word(fields, "role") or role}
+
+
+def _flattened(attributes: Json, role: str, *prefixes: str) -> list[Message]:
+    messages = []
+    for fields in (fields for prefix in prefixes for fields in _indexed(attributes, prefix)):
+        fields = {key.removeprefix("message."): value for key, value in fields.items()}
+        parts: list[Any] = [
+            {key.removeprefix("message_content."): value for key, value in part.items()}
+            for part in _indexed(fields, "contents")
+        ]
+        parts += [part.get("") for part in _indexed(fields, "content")]
+        calls = [
+            {key.rpartition(".")[2]: value for key, value in call.items()}
+            for call in _indexed(fields, "tool_calls")
+        ]
+        if name := word(fields, "function_call_name", "function_call.name"):
+            arguments = first(fields, "function_call_arguments_json", "function_call.arguments")
+            calls.append({"name": name, "arguments": arguments})
+        content = parts or fields.get("content")
+        messages += read_message(_logged(fields | {"content": content, "tool_calls": calls}, role), role)
+    return [message for message in messages if message.parts]
+
+
+def _indexed(attributes: Json, prefix: str) -> list[Json]:
+    """The records of a list that was flattened into PREFIX.N.FIELD."""
+    items: dict[int, Json] = {}
+    for key, value in attributes.items():
+        if key.startswith(f"{prefix}."):
+            index, _, name = key[len(prefix) + 1 :].partition(".")
+            if index.isdecimal() and len(index) < 10:
+                items.setdefault(int(index), {})[name] = value
+    return [items[index] for index in sorted(items)]

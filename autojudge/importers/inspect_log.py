@@ -1,0 +1,223 @@
+"""Inspect's logs, as .eval archives or as JSON. Each sample and epoch is a trace."""
+
+import re
+import struct
+import zipfile
+import zlib
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import zstandard
+
+from autojudge.errors import InputError
+from autojudge.files import MAX_BYTES, parse_json
+from autojudge.importers.chat import add_messages
+from autojudge.importers.messages import Message, Part, output_text, read_message, read_messages
+from autojudge.importers.span import Kind, Span
+from autojudge.importers.timeline import read_spans
+from autojudge.importers.transcript import Transcript
+from autojudge.importers.values import Found, Json, as_text, listed, mapping, records, word
+from autojudge.trace import Step, Trace
+
+_ADVICE = "run the eval again, and check that its samples get as far as the model"
+_NO_SAMPLES = "not judgeable: the log has no samples; run the eval again without --no-log-samples"
+_SAMPLE = re.compile(r"samples/(.+)_epoch_([0-9]{1,9})\.json")
+_ZSTANDARD = 93
+_KINDS: dict[str, Kind] = {"agent": "agent", "subtask": "agent", "scorer": "hidden", "scorers": "hidden"}
+_DAMAGE = (zipfile.BadZipFile, zlib.error, zstandard.ZstdError, struct.error, EOFError, RuntimeError, OSError)
+
+
+def is_archive(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(4) == b"PK\x03\x04"
+
+
+def is_log(value: Any) -> bool:
+    return isinstance(mapping(value).get("eval"), dict) and bool(value.keys() & {"samples", "plan", "status"})
+
+
+def find_in_log(log: Json) -> list[Found]:
+    samples = records(log.get("samples"))
+    ids = _ids([(word(sample, "id"), word(sample, "epoch")) for sample in samples])
+    return [Found(own_id, partial(_read_sample, sample)) for own_id, sample in zip(ids, samples, strict=True)]
+
+
+def _ids(samples: list[tuple[str, str]]) -> list[str]:
+    if not samples:
+        raise InputError(_NO_SAMPLES)
+    several = len({epoch for _, epoch in samples}) > 1
+    return [f"{sample}_epoch_{epoch}" if several else sample for sample, epoch in samples]
+
+
+def find_in_archive(path: Path) -> Iterator[Found]:
+    """Each sample must be read before the last is passed, when the archive closes."""
+    try:
+        archive = zipfile.ZipFile(path)
+    except (*_DAMAGE, ValueError) as error:
+        raise InputError(f"a damaged zip archive: {error}") from None
+    with archive:
+        names = set(archive.namelist())
+        if not names & {"header.json", "_journal/start.json"}:
+            raise InputError("a zip archive, but not an Inspect log; unpack it first")
+        samples = sorted(filter(None, map(_SAMPLE.fullmatch, names)), key=_in_counting_order)
+        for own_id, sample in zip(_ids([(one[1], one[2]) for one in samples]), samples, strict=True):
+            yield Found(own_id, partial(_read_member, path, archive, archive.getinfo(sample[0])))
+
+
+def _in_counting_order(sample: re.Match[str]) -> tuple[str, int, str]:
+    return sample[1].rjust(20) if sample[1].isdecimal() else sample[1], int(sample[2]), sample[0]
+
+
+def _read_member(path: Path, archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Trace:
+    if member.file_size > MAX_BYTES:
+        raise InputError(f"{member.filename}: larger than the limit of {MAX_BYTES // 2**20} MB")
+    if member.compress_type not in (_ZSTANDARD, zipfile.ZIP_DEFLATED, zipfile.ZIP_STORED):
+        raise InputError(f"{member.filename}: compressed with neither Deflate nor Zstandard")
+    try:
+        if member.compress_type == _ZSTANDARD:
+            data = _unpack_zstandard(path, member)
+        else:
+            with archive.open(member) as file:
+                data = file.read(member.file_size)
+    except (*_DAMAGE, ValueError) as error:
+        raise InputError(f"{member.filename}: damaged: {error}") from None
+    return _read_sample(mapping(parse_json(data, member.filename)))
+
+
+def _unpack_zstandard(path: Path, member: zipfile.ZipInfo) -> bytes:
+    """zipfile can do this only from Python 3.14."""
+    with path.open("rb") as file:
+        file.seek(member.header_offset)
+        file.seek(sum(struct.unpack("<26xHH", file.read(30))), 1)
+        packed = file.read(min(member.compress_size, MAX_BYTES))
+    data = zstandard.ZstdDecompressor().stream_reader(packed, read_across_frames=True).read(member.file_size)
+    if zlib.crc32(data) != member.CRC:
+        raise zipfile.BadZipFile("its checksum does not match")
+    return data
+
+
+def _read_sample(sample: Json) -> Trace:
+    attachments = mapping(sample.get("attachments"))
+    keys = ("input", "messages", "events", "events_data")
+    sample = sample | {key: _resolved(sample.get(key), attachments) for key in keys}
+    messages = listed(sample["messages"])
+    spans = _Events(listed(mapping(sample["events_data"]).get("messages"))).read(records(sample["events"]))
+    if _tell_more(spans, messages):
+        trace = read_spans(spans, _ADVICE)
+    else:
+        transcript = Transcript()
+        if messages:
+            add_messages(transcript, messages)
+        trace = transcript.trace(_ADVICE)
+    endings = [
+        Step(key, "system", _problem(sample[key]), key)
+        for key in ("error", "limit")
+        if sample.get(key) and trace.step(key) is None
+    ]
+    return Trace(
+        sample["input"] if isinstance(sample["input"], str) else trace.task, [*trace.steps, *endings]
+    )
+
+
+def _problem(error: Any) -> str:
+    return word(mapping(error), "message") or as_text(error)
+
+
+def _resolved(value: Any, attachments: Json) -> Any:
+    if isinstance(value, list):
+        return [_resolved(item, attachments) for item in value]
+    if isinstance(value, dict):
+        return {key: _resolved(item, attachments) for key, item in value.items()}
+    if isinstance(value, str) and value.startswith("attachment://"):
+        return as_text(attachments.get(value.removeprefix("attachment://"), value))
+    return value
+
+
+def _tell_more(spans: list[Span], messages: list[Any]) -> bool:
+    """Whether the events hold what the final conversation lacks: other agents, or replaced turns."""
+    kept = {part for message in read_messages(messages, "user") for part in message.parts}
+    calls = [span for span in spans if span.kind == "model"]
+    replies = (part for span in calls for message in span.outputs for part in message.parts)
+    return len({span.agent for span in calls}) > 1 or any(part not in kept for part in replies)
+
+
+class _Events:
+    """Events come in order, so their positions serve as times."""
+
+    def __init__(self, pool: list[Any]) -> None:
+        self._pool = pool
+        self._pooled: dict[int, list[Message]] = {}
+        self._spans: dict[str, Span] = {}
+        self._tool_spans: set[str] = set()
+        self._clock = count(1)
+
+    def read(self, events: list[Json], outer: str = "") -> list[Span]:
+        self._read(events, outer)
+        return list(self._spans.values())
+
+    def _read(self, events: list[Json], outer: str) -> None:
+        steps = [outer]
+        for event in events:
+            kind, now = event.get("event"), next(self._clock)
+            if kind == "span_begin":
+                self._begin(word(event, "id"), word(event, "parent_id"), event, now)
+            elif kind == "span_end" and word(event, "id") in self._spans:
+                self._spans[word(event, "id")].end = now
+            elif kind == "step" and event.get("action") == "begin":
+                steps.append(self._begin(str(now), steps[-1], event, now).id)
+            elif kind == "step" and len(steps) > 1:
+                self._spans[steps.pop()].end = now
+            elif kind in ("model", "tool", "subtask"):
+                span = self._begin(
+                    word(event, "uuid") or str(now), word(event, "span_id") or steps[-1], event, now
+                )
+                self._read(records(event.get("events")), span.id)
+                if span.kind != "hidden" and kind != "subtask":
+                    (self._model if kind == "model" else self._tool)(span, event)
+
+    def _begin(self, span_id: str, parent_id: str, event: Json, now: int) -> Span:
+        parent = self._spans.get(parent_id, Span(""))
+        kind = "hidden" if parent.kind == "hidden" else _KINDS.get(word(event, "type", "event"), "other")
+        if event.get("event") == "span_begin" and word(event, "type") in ("tool", "handoff"):
+            self._tool_spans.add(span_id)
+        agent = word(event, "name") if kind == "agent" else parent.agent
+        self._spans[span_id] = Span(span_id, parent_id, word(event, "name"), kind, start=now, agent=agent)
+        return self._spans[span_id]
+
+    def _model(self, span: Span, event: Json) -> None:
+        span.kind, span.error = "model", as_text(event.get("error") or None)
+        span.inputs = read_messages(event.get("input"), "user") or self._referred(
+            listed(event.get("input_refs"))
+        )
+        span.outputs = [
+            message for message in read_messages(event.get("output"), "assistant") if message.parts
+        ]
+
+    def _referred(self, ranges: list[Any]) -> list[Message]:
+        """Only the first message and those not met before, as the ranges repeat the whole history."""
+        pairs = [pair for pair in ranges if isinstance(pair, list) and list(map(type, pair)) == [int, int]]
+        runs = [run for start, end in pairs if (run := range(len(self._pool))[start:end])]
+        wanted = []
+        for index in (index for run in reversed(runs) for index in reversed(run)):
+            wanted.append(index)
+            if index in self._pooled:
+                wanted += [runs[0][0]] if index != runs[0][0] else []
+                break
+        for index in wanted:
+            if index not in self._pooled:
+                self._pooled[index] = read_message(self._pool[index], "user")
+        return [message for index in reversed(wanted) for message in self._pooled[index]]
+
+    def _tool(self, span: Span, event: Json) -> None:
+        if span.parent in self._tool_spans:
+            # The span around the event lasts as long as the tool, and holds any agent that it runs.
+            self._tool_spans.remove(span.parent)
+            span = self._spans[span.parent]
+        span.kind = "tool"
+        span.call = Part("call", as_text(event.get("arguments")), word(event, "function"), word(event, "id"))
+        text = "\n".join(filter(None, [output_text(event.get("result")), _problem(event.get("error"))]))
+        span.result = replace(span.call, kind="result", text=text, failed=bool(event.get("error")))

@@ -1,0 +1,117 @@
+"""Langfuse's downloads and API pages."""
+
+import re
+from collections import defaultdict
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from autojudge.importers.conventions import CONTENT_KEYS, interpret, kind_named
+from autojudge.importers.span import Span
+from autojudge.importers.timeline import read_spans
+from autojudge.importers.values import Found, Json, decoded, first, mapping, moment, records, word
+from autojudge.trace import Trace
+
+_ADVICE = (
+    "Langfuse leaves content out of some downloads, so fetch it through the API, "
+    "with fields=core,basic,io,metadata"
+)
+_CLIPPED_AT = 200
+_INDEXED = re.compile(r"\.[0-9]+\.")
+
+
+def is_langfuse(value: Any) -> bool:
+    record = mapping(value)
+    if any(_is_download(one) for one in (record, mapping(record.get("trace")), *records(record.get("data")))):
+        return True
+    return any(map(_is_observation, (record, *records(record.get("data")))))
+
+
+def _is_download(record: Json) -> bool:
+    if not isinstance(record.get("observations"), list):
+        return False
+    rows = records(record["observations"])
+    signs = {"projectId", "project_id", "htmlPath", "trace", "scores"}
+    return any(row.keys() & {"traceId", "trace_id", "startTime", "start_time"} for row in rows) or (
+        not rows and bool(record.keys() & signs)
+    )
+
+
+def _is_observation(record: Json) -> bool:
+    has_start = record.keys() & {"startTime", "start_time"} or word(record, "type").isupper()
+    return bool(
+        word(record, "traceId", "trace_id") and word(record, "type") and word(record, "id") and has_start
+    )
+
+
+def find_traces(documents: list[Json]) -> list[Found]:
+    headers: dict[str, Json] = {}
+    rows = defaultdict(list)
+    for record in (one for document in documents for one in records(document.get("data")) or [document]):
+        if _is_observation(record):
+            rows[word(record, "traceId", "trace_id")].append(record)
+            continue
+        header = mapping(record.get("trace")) or record
+        trace_id = word(header, "id") or word(record, "trace_id")
+        if trace_id:
+            headers[trace_id] = header
+            rows[trace_id] += []
+        inside = records(header.get("observations")) if header is not record else []
+        for row in inside + records(record.get("observations")):
+            rows[word(row, "traceId", "trace_id") or trace_id].append(row)
+    return [Found(trace, partial(read_trace, headers.get(trace, {}), rows[trace])) for trace in rows]
+
+
+def read_trace(header: Json, observations: list[Json]) -> Trace:
+    """`header` is Langfuse's own record of the trace, which its newer API no longer has."""
+    rows: dict[str, Json] = {}
+    for position, row in enumerate(observations):
+        # A download can list a row twice, once without its content.
+        rows.setdefault(word(row, "id") or str(position), {}).update(
+            {key: value for key, value in row.items() if value is not None}
+        )
+    spans = [_span(row_id, row) for row_id, row in rows.items()]
+    whole = _span("trace", {key: header.get(key) for key in ("name", "input", "output")})
+    if not (whole.inputs or whole.outputs):
+        return read_spans(spans, _ADVICE)
+    if any(span.inputs for span in spans if not span.parent):
+        whole.inputs = []
+    if any(span.outputs == whole.outputs for span in spans if not span.parent):
+        whole.outputs = []
+    if whole.inputs or whole.outputs:
+        whole.start = min((span.start for span in spans if span.start), default=None)
+        whole.id += "-as-a-whole" if whole.id in rows else ""
+        spans = [whole, *(span if span.parent in rows else replace(span, parent=whole.id) for span in spans)]
+    trace = read_spans(spans, _ADVICE)
+    return replace(trace, task=whole.task or trace.task)
+
+
+def _span(row_id: str, row: Json) -> Span:
+    metadata = mapping(decoded(row.get("metadata")))
+    attributes = mapping(decoded(metadata.get("attributes"))) | {
+        key.removeprefix("attributes."): value
+        for key, value in metadata.items()
+        if key.startswith("attributes.")
+    }
+    has_content = row.get("input") is not None or row.get("output") is not None
+    if has_content:
+        # Langfuse has gathered these lists into the input and output, and may have clipped them here.
+        attributes = {key: value for key, value in attributes.items() if not _INDEXED.search(key)}
+    for key in CONTENT_KEYS:
+        text = attributes.get(key)
+        if has_content and isinstance(text, str) and len(text) == _CLIPPED_AT and decoded(text) is text:
+            del attributes[key]
+    for side in ("input", "output"):
+        if row.get(side) is not None:
+            attributes[f"{side}.value"] = row[side]
+    problem = word(row, "statusMessage", "status_message")
+    span = Span(
+        row_id,
+        parent=word(row, "parentObservationId", "parent_observation_id"),
+        name=word(row, "name"),
+        kind=kind_named(word(row, "type")),
+        start=moment(first(row, "startTime", "start_time")),
+        end=moment(first(row, "endTime", "end_time")),
+        error=(problem or "error") if word(row, "level").upper().endswith("ERROR") else "",
+    )
+    return interpret(span, attributes | {"metadata": metadata})

@@ -1,0 +1,34 @@
+"""One span type for every envelope: OTLP, Jaeger, Langfuse and Inspect's events."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from autojudge.importers.messages import Message, Part
+
+Kind = Literal["model", "tool", "agent", "hidden", "other"]
+
+# The role of an input or output that is free-form data rather than a message.
+DATA = "data"
+
+
+@dataclass(eq=False)
+class Span:
+    """A `hidden` span (a scorer, an embedding) is left out with everything beneath it."""
+
+    id: str
+    parent: str = ""
+    name: str = ""
+    kind: Kind = "other"
+    start: float | None = None
+    end: float | None = None
+    agent: str = ""
+    task: str = ""
+    inputs: list[Message] = field(default_factory=list)
+    outputs: list[Message] = field(default_factory=list)
+    call: Part | None = None
+    result: Part | None = None
+    error: str = ""
+
+    @property
+    def replied(self) -> bool:
+        return any(part.has_text or part.kind == "call" for message in self.outputs for part in message.parts)

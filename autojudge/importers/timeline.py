@@ -1,0 +1,236 @@
+"""Turning a tree of spans into steps, in the order that things happened."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import count
+
+from autojudge.importers.history import Counts, History
+from autojudge.importers.messages import Message, Part, said
+from autojudge.importers.span import DATA, Span
+from autojudge.importers.transcript import Transcript
+from autojudge.importers.values import decoded, mapping, word
+from autojudge.trace import Trace
+
+# A time, then a place in the walk of the tree, which settles ties and stands in for missing times.
+_Moment = tuple[float, int]
+
+
+@dataclass(eq=False)
+class _Node:
+    """A span with what it takes from its place in the tree."""
+
+    span: Span
+    parent: "_Node | None"
+    opens: _Moment
+    closes: _Moment = (0, 0)
+    agent: str = ""
+    caller: str = ""  # the agent whose tool call this runs within
+    outer_model: "_Node | None" = None  # the same model call, as an outer layer recorded it
+    is_first: bool = False  # no earlier span has an input
+    is_outermost: bool = True  # no span above has content
+    is_leaf: bool = True
+    holds_reply: bool = False
+    began: int = 0
+    counts: Counts = field(default_factory=Counter)
+
+
+def read_spans(spans: Iterable[Span], advice: str, *, numbered: bool = False) -> Trace:
+    """Steps take their span's id or, if `numbered`, their position."""
+    nodes = _walk(spans)
+    _keep_one_record_of_each_call(nodes)
+    for node in nodes:
+        node.is_first = True
+        if node.span.inputs or node.span.call:
+            break
+    narrator = _Narrator(Transcript(numbered=numbered))
+    for _, act in sorted(narrator.schedule(nodes), key=lambda event: event[0]):
+        act()
+    task = next((node.span.task for node in nodes if node.span.task and node.is_first), "")
+    return narrator.transcript.trace(advice, task)
+
+
+def _walk(spans: Iterable[Span]) -> list[_Node]:
+    """Parents before children. A span whose parent is absent, or its own descendant, is a root."""
+    by_id = {span.id: span for span in spans}
+    timed = all(span.start is not None for span in by_id.values())
+    ordered = sorted(
+        by_id.values(), key=lambda span: (span.start or 0, span.end or 0, span.id if timed else "")
+    )
+    children = defaultdict(list)
+    for span in ordered:
+        children[span.parent].append(span)
+    nodes, seen, places = [], set(), count()
+    latest: float = 0
+    for root in sorted(ordered, key=lambda span: span.parent in by_id):
+        stack: list[tuple[_Node | None, Iterator[Span]]] = [(None, iter([root]))]
+        while stack:
+            parent, waiting = stack[-1]
+            if (child := next(waiting, None)) is None:
+                stack.pop()
+                if parent:
+                    # A span that never ended lasts as long as what it holds.
+                    end = max(parent.span.end or parent.closes[0], parent.opens[0])
+                    parent.closes = (end, next(places))
+                    if parent.parent:
+                        parent.parent.closes = max(parent.parent.closes, parent.closes)
+            elif child not in seen:
+                seen.add(child)
+                if parent and parent.span.kind == "hidden":
+                    child.kind = "hidden"
+                latest = child.start or latest
+                nodes.append(
+                    _place(child, parent, (max(latest, parent.opens[0] if parent else 0), next(places)))
+                )
+                stack.append((nodes[-1], iter(children[child.id])))
+    return [node for node in nodes if node.span.kind != "hidden"]
+
+
+def _place(span: Span, parent: _Node | None, opens: _Moment) -> _Node:
+    node = _Node(span, parent, opens, agent=span.agent)
+    if parent is None:
+        return node
+    above = parent.span
+    parent.is_leaf = False
+    node.agent = span.agent or parent.agent
+    node.caller = (parent.agent or "assistant") if above.kind == "tool" else parent.caller
+    node.is_outermost = parent.is_outermost and not (above.inputs or above.outputs or above.call)
+    node.outer_model = {"model": parent, "other": parent.outer_model}.get(above.kind)
+    if above.call and span.kind == "agent" and span.agent == above.call.name:
+        # Claude's sub-agents are all named after the tool that starts them.
+        node.agent = word(mapping(decoded(above.call.text)), "subagent_type") or node.agent
+    return node
+
+
+def _keep_one_record_of_each_call(nodes: list[_Node]) -> None:
+    """Frameworks and clients both record a call, one span inside the other."""
+    for node in reversed(nodes):
+        span, outer = node.span, node.outer_model
+        if span.kind == "model" and outer:
+            if span.replied or node.holds_reply:
+                outer.span.inputs = [] if span.inputs or node.holds_reply else outer.span.inputs
+                outer.span.outputs = []
+            elif outer.span.inputs:
+                span.inputs = span.outputs = []
+        if node.parent:
+            node.parent.holds_reply |= node.holds_reply or (span.kind == "model" and span.replied)
+            if node.agent == node.parent.agent and _is_same_tool_call(node.parent.span, span):
+                span.call = span.result = None
+
+
+def _is_same_tool_call(outer: Span, inner: Span) -> bool:
+    if not (outer.call and outer.result and inner.call):
+        return False
+    same_arguments = decoded(inner.call.text) in ("", decoded(outer.call.text))
+    return inner.call.name == outer.call.name and same_arguments
+
+
+class _Narrator:
+    def __init__(self, transcript: Transcript) -> None:
+        self.transcript = transcript
+        self._history = History()
+        self._calls: dict[_Node, tuple[int, Part]] = {}
+        self._errors: dict[str, int] = {}
+        self._delegated: dict[str, str] = {}
+        self._has_agents = False
+
+    def schedule(self, nodes: list[_Node]) -> Iterator[tuple[_Moment, Callable[[], None]]]:
+        """Events at the same moment keep the order in which they are given."""
+        self._has_agents = (
+            len({node.agent for node in nodes if node.span.outputs or node.span.call} - {""}) > 1
+        )
+        tools = {node.span.call.call_id: node for node in nodes if node.span.call and node.span.call.call_id}
+        for node in nodes:
+            yield node.opens, partial(self._open, node)
+            if node.span.kind in ("agent", "other"):
+                for message, when in zip(node.span.outputs, _moments(node, tools), strict=True):
+                    yield when, partial(self._recap, node, message)
+            yield node.closes, partial(self._close, node)
+
+    def _open(self, node: _Node) -> None:
+        span = node.span
+        node.began = self._history.now()
+        if span.call:
+            number, call, is_new = self._history.start(span.call)
+            self._calls[node] = number, call
+            if is_new:
+                self._add(node, Message("assistant", [call]), aside=span.result is not None)
+        inputs = [shown for message in span.inputs if (shown := _with_role(node, message, "user"))]
+        if span.kind == "other":
+            counts: Counts = Counter()
+            new = [part for message in inputs for part in self._history.recap(message, node.agent, counts)]
+        else:
+            new = self._history.prompt(inputs, node.agent)
+        for message in new:
+            self._add(node, message, aside=True)
+        if span.kind == "model":
+            # Not at its end, as some producers run the tools that it calls inside it.
+            for message in span.outputs:
+                self._add(node, self._history.reply(message, node.agent))
+
+    def _recap(self, node: _Node, message: Message) -> None:
+        is_answer = node.span.kind == "agent" and message is node.span.outputs[-1]
+        if shown := _with_role(node, message, "assistant"):
+            since = node.began if is_answer and shown.role == "assistant" else 0
+            for new in self._history.recap(shown, node.agent, node.counts, since):
+                self._add(node, new, aside=new.role in ("user", "system"))
+
+    def _close(self, node: _Node) -> None:
+        span = node.span
+        if span.result and node in self._calls:
+            number, call = self._calls[node]
+            result = replace(span.result, call_id=call.call_id)
+            self._history.finish(number, result)
+            self._add(node, Message("tool", [result]))
+        elif span.error and self._errors.get(span.error, 0) < node.began and _matters(node):
+            # An error rises through every span above the one that failed.
+            speaker = span.name if span.kind == "other" else ""
+            self._add(node, said("assistant", span.error, speaker, "error"))
+        if span.error and _matters(node):
+            self._errors[span.error] = self._history.now()
+
+    def _add(self, node: _Node, message: Message, *, aside: bool = False) -> None:
+        name, note = message.name, message.note
+        if message.role == "assistant":
+            name = name or node.agent
+            for call in (part for part in message.parts if part.kind == "call"):
+                texts = (value for value in mapping(decoded(call.text)).values() if isinstance(value, str))
+                self._delegated |= dict.fromkeys(texts, name)
+        elif message.role in ("system", "user"):
+            if message.role == "user" and message.parts:
+                # A sub-agent's request comes from the agent that called it, not from a person.
+                sender = self._delegated.get(message.parts[0].text, "")
+                name = name or node.caller or (sender if sender != node.agent else "")
+            note = note or (f"to {node.agent}" if self._has_agents and node.agent else "")
+        self.transcript.add(node.span.id, replace(message, name=name, note=note), aside=aside)
+
+
+def _matters(node: _Node) -> bool:
+    """Whether a span is more than plumbing."""
+    span = node.span
+    return span.kind != "other" or bool(span.inputs or span.outputs) or node.parent is None
+
+
+def _with_role(node: _Node, message: Message, role: str) -> Message | None:
+    """Free-form data is shown at the edges of the tree; between them it is only passed along."""
+    span = node.span
+    if message.role != DATA:
+        return message
+    if span.kind == "agent" or (node.is_first and role == "user"):
+        return replace(message, role=role)
+    if node.is_first or node.is_outermost or node.is_leaf:
+        return replace(message, name=span.name or "span", note="input" if role == "user" else "output")
+    return None
+
+
+def _moments(node: _Node, tools: dict[str, _Node]) -> list[_Moment]:
+    """With no model spans to time them, an agent's messages come before the next tool that they call."""
+    moments, when = [], node.closes
+    for message in reversed(node.span.outputs):
+        for part in message.parts:
+            tool = tools.get(part.call_id) if part.kind == "call" and not node.holds_reply else None
+            if tool and node.opens[1] < tool.opens[1] < node.closes[1]:
+                when = min(when, tool.opens)
+        moments.append(when)
+    return moments[::-1]
