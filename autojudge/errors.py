@@ -1,5 +1,9 @@
 """What can go wrong, sorted by what the caller should do about it."""
 
+from typing import Literal
+
+Cause = Literal["unreadable", "too_long", "refused", "invalid_answer", "undecided", "outage"]
+
 
 class AutoJudgeError(Exception):
     """The message is one line, written for the user."""
@@ -12,12 +16,16 @@ class InputError(AutoJudgeError, ValueError):
 class TraceFailed(AutoJudgeError):
     """One trace got no verdict. In a run, that is a row, and the run goes on."""
 
+    def __init__(self, message: str, cause: Cause = "invalid_answer") -> None:
+        super().__init__(message)
+        self.cause: Cause = cause
+
 
 class ContextOverflow(TraceFailed):
-    """A prompt is longer than the model's context window."""
+    """A prompt is longer than the model's context window, which is given where it is known."""
 
     def __init__(self, message: str, window: int | None = None) -> None:
-        super().__init__(message)
+        super().__init__(message, "too_long")
         self.window = window
 
 

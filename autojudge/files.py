@@ -1,6 +1,8 @@
 """Reading users' files, with errors that name the file and the cause; writing ours in one piece."""
 
+import io
 import json
+import tomllib
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -36,12 +38,19 @@ def read_bytes(path: Path) -> bytes:
 def read_text(path: Path) -> str:
     """The file's text, with the same line ends on every system."""
     with reading(path):
-        return "\n".join(read_bytes(path).decode("utf-8-sig").split("\r\n"))
+        return io.TextIOWrapper(io.BytesIO(read_bytes(path)), encoding="utf-8-sig").read()
 
 
 def read_json(path: Path) -> Any:
     with reading(path):
         return parse_json(read_bytes(path), str(path))
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(read_text(path))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"{path}: not valid TOML: {error}") from None
 
 
 def read_json_lines(path: Path) -> Iterator[tuple[int, Any]]:

@@ -1,27 +1,27 @@
 """The output schema: read from any of its three forms, bound to a trace, and checked locally."""
 
 import json
-import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import pydantic
 from jsonschema import Draft202012Validator, SchemaError, ValidationError
 
 from autojudge.errors import InputError
 from autojudge.files import parse_json, read_text
+from autojudge.json_schema import MARK, Json, transform
+from autojudge.prose_schema import find_object, schema_of_example
 from autojudge.text import encodable, one_line
 from autojudge.trace import Trace
 
-Json = dict[str, Any]
-
-MARK = "x-autojudge"
 MAX_ENUM = 100  # Providers refuse or stall on longer ones, so those are checked locally only.
 MAX_SUBSCHEMAS = 5000
-_PROSE_MARKS = {"step": "step", "agent": "speaker"}
+
+# What JSON Schema cannot state. Given an answer that fits the schema, returns its problems.
+Rules = Callable[[Json], list[str]]
 
 
 @dataclass(frozen=True)
@@ -30,8 +30,11 @@ class Shape:
 
     sent: Json
     checked: Json
-    # Further rules that JSON Schema cannot state. Returns the problems that it finds.
-    rules: Callable[[Json], list[str]] = lambda answer: []
+    rules: Rules = lambda answer: []
+
+    @classmethod
+    def of(cls, schema: Json, rules: Rules = lambda answer: []) -> "Shape":
+        return cls(schema, schema, rules)
 
     @cached_property
     def _validator(self) -> Draft202012Validator:
@@ -59,12 +62,12 @@ class OutputSchema:
         if isinstance(source, type) and issubclass(source, pydantic.BaseModel):
             return cls(_checked(source.model_json_schema()), model=source)
         if isinstance(source, str):
-            example = _find_object(source)
+            example = find_object(source)
             if _is_json_schema(example):
                 return cls(_checked(example))
-            return cls(_checked(_from_example(example)), prose=encodable(source.strip()))
+            return cls(_checked(schema_of_example(example)), prose=encodable(source.strip()))
         if isinstance(source, Mapping):
-            return cls(_checked(dict(source) if _is_json_schema(source) else _from_example(dict(source))))
+            return cls(_checked(dict(source) if _is_json_schema(source) else schema_of_example(dict(source))))
         raise InputError("a schema is a JSON Schema, a pydantic model, or prose around an example object")
 
     @classmethod
@@ -89,12 +92,6 @@ class OutputSchema:
     def fields(self) -> dict[str, Json]:
         return {name: f for name, f in self.json_schema["properties"].items() if isinstance(f, dict)}
 
-    def with_fields(self, **fields: Json) -> Self:
-        """The same schema with further required fields, which the model writes first."""
-        properties = fields | self.json_schema["properties"]
-        required = [*fields, *self.json_schema.get("required", [])]
-        return type(self)(self.json_schema | {"properties": properties, "required": required})
-
     def bind(self, trace: Trace) -> Shape:
         """Restrict the marked fields to this trace's steps and speakers."""
         return Shape(
@@ -113,48 +110,6 @@ class OutputSchema:
 
 
 SchemaSource = OutputSchema | Mapping[str, Any] | type[pydantic.BaseModel] | str | Path
-
-
-def record(**properties: Json) -> Json:
-    """The schema of an object with just these fields, all required."""
-    return {
-        "type": "object",
-        "properties": properties,
-        "required": list(properties),
-        "additionalProperties": False,
-    }
-
-
-def transform(schema: Any, change: Callable[[Json], Json]) -> Any:
-    """A copy of `schema` with `change` applied to every subschema, the outer ones first."""
-    if not isinstance(schema, dict):
-        return schema
-    node = dict(change(schema))
-    for key, value in node.items():
-        if key in ("properties", "patternProperties", "dependentSchemas"):
-            node[key] = {name: transform(child, change) for name, child in value.items()}
-        elif key in ("anyOf", "oneOf", "allOf", "prefixItems"):
-            node[key] = [transform(child, change) for child in value]
-        elif key in ("items", "additionalProperties", "contains", "not", "if", "then", "else"):
-            node[key] = transform(value, change)
-    return node
-
-
-def restore_enums(value: Any, schema: Any) -> Any:
-    """Turn "1" back into 1 where the schema lists 1: OpenRouter sends Gemini every enum as text."""
-    if not isinstance(schema, dict):
-        return value
-    if isinstance(value, dict):
-        value = {k: restore_enums(v, schema.get("properties", {}).get(k)) for k, v in value.items()}
-    elif isinstance(value, list):
-        value = [restore_enums(item, schema.get("items")) for item in value]
-    elif isinstance(value, str):
-        options = [schema["const"]] if "const" in schema else schema.get("enum", [])
-        if value not in options:
-            value = next((option for option in options if value in (str(option), json.dumps(option))), value)
-    for branch in (*schema.get("anyOf", ()), *schema.get("oneOf", ()), *schema.get("allOf", ())):
-        value = restore_enums(value, branch)
-    return value
 
 
 def _bind(node: Json, trace: Trace, *, exact: bool) -> Json:
@@ -233,38 +188,3 @@ def _resolve(root: Json, reference: str) -> Json:
     if not isinstance(target, dict):
         raise InputError(f"the schema refers to {reference!r}, which is not defined in it")
     return target
-
-
-def _find_object(text: str) -> Json:
-    """The longest JSON object in the text. One that is only a part of a broken one does not count."""
-    # Prompts written as format strings double their braces.
-    if re.search(r'\{\{\s*"', text):
-        text = text.replace("{{", "{").replace("}}", "}")
-    # Examples often list the choices: "score": "ideal" | "poor".
-    text = re.sub(r'"\s*(?:\||\bor\b)\s*"(?=[^"\n]*"\s*(?:[,}\]|]|or\b))', " | ", text)
-    found: list[tuple[int, Json]] = []
-    end = 0
-    for opening in re.finditer(r'\{\s*"', text):
-        if opening.start() >= end:
-            try:
-                value, end = json.JSONDecoder(strict=False).raw_decode(text, opening.start())
-            except (ValueError, RecursionError) as error:
-                raise InputError(f"the schema's example is not valid JSON: {error}") from None
-            found.append((end - opening.start(), value))
-    if not found:
-        raise InputError(
-            'the schema holds no JSON object; give a JSON Schema or an example like {"a": "..."}'
-        )
-    return max(found, key=lambda item: item[0])[1]
-
-
-def _from_example(example: Any, key: str = "") -> Json:
-    if isinstance(example, dict) and example:
-        return record(**{name: _from_example(value, name) for name, value in example.items()})
-    if isinstance(example, list):
-        return {"type": "array", "items": _from_example(example[0] if example else "", key)}
-    described = {"description": encodable(example)} if isinstance(example, str) and example else {}
-    if key in _PROSE_MARKS:
-        return described | {MARK: _PROSE_MARKS[key]}
-    kinds = {bool: "boolean", int: "number", float: "number", dict: "object", str: "string"}
-    return described | {"type": kinds.get(type(example), ["string", "null"])}

@@ -1,0 +1,69 @@
+"""Choosing between the full trace and its summary, and trying again smaller after an overflow."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from typing import TypeVar
+
+from autojudge.context.summaries import Summarizer
+from autojudge.context.tools import TraceTools
+from autojudge.context.view import View
+from autojudge.errors import ContextOverflow
+from autojudge.gateway import Session, all_of
+from autojudge.settings import SMALLEST_WINDOW
+from autojudge.trace import Trace
+
+SMALLEST_ROOM = 500
+ROOM_WITHOUT_WINDOW = 64_000
+INSTRUCTION_TOKENS = 1500
+FINDING_TOKENS = 700
+
+T = TypeVar("T")
+
+
+async def view_of(session: Session, trace: Trace, room: int | None) -> View:
+    """The trace in `room` tokens, as the context setting asks."""
+    full = View.full(trace)
+    wanted = session.settings.context
+    if wanted == "full" or (wanted == "auto" and (room is None or full.tokens <= room)):
+        return full
+    room = room or ROOM_WITHOUT_WINDOW
+    # The other half is for the steps that judges fetch.
+    task, levels = await Summarizer(session, trace, room).outline(room // 2)
+    fetching = TraceTools(trace, session.gateway.store.traces, levels)
+    tools = fetching.all() + ([] if task == full.task else [fetching.task_tool()])
+    return View(trace, "summary", task, levels, tools)
+
+
+async def in_window(
+    session: Session,
+    traces: Sequence[Trace],
+    models: Sequence[str],
+    system_tokens: int,
+    work: Callable[[list[View]], Awaitable[T]],
+) -> T:
+    """Do `work` on views of the traces that fit the models' windows together."""
+    share = 1.0
+    while True:
+        window = session.window(models)
+        room = None
+        if window:
+            reserve = min(window // 4, INSTRUCTION_TOKENS + FINDING_TOKENS * session.settings.max_judges)
+            room = int((window - session.max_tokens(window) - system_tokens - reserve) * share) // len(traces)
+            if room < SMALLEST_ROOM and session.settings.context != "full":
+                session.gateway.forget(session.recalled_overflows)
+                raise ContextOverflow(
+                    f"the prompts are too long for a context window of {window:,} tokens, even with summaries"
+                )
+        try:
+            return await work(await all_of(view_of(session, trace, room) for trace in traces))
+        except ContextOverflow as overflow:
+            if session.settings.context == "full":
+                raise ContextOverflow(f"{overflow}; --context auto would summarize the trace") from None
+            size = sum(View.full(trace).tokens for trace in traces)
+            if overflow.window and (not window or overflow.window < window):
+                session.learned_window = overflow.window
+            elif overflow.window or (window and window <= SMALLEST_WINDOW):
+                # The window was known, so the trace took more of it than was reckoned.
+                share *= min(1, size / (room * len(traces))) / 2 if room else 0.5
+            else:
+                sent = size + system_tokens + session.max_tokens(window)
+                session.learned_window = max(SMALLEST_WINDOW, min(window or sent, sent) // 2)

@@ -1,0 +1,77 @@
+"""A trace at one or more levels of detail. Every level keeps the steps' ids."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+from autojudge.gateway import Tool
+from autojudge.text import Section, count_tokens, fence, fence_mark
+from autojudge.trace import Trace
+
+HEADING_TOKENS = 4  # the brackets and the fence's mark
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A step, a summary of one, or a summary of a range. `first` and `last` are positions, not ids."""
+
+    first: int
+    last: int
+    heading: str
+    text: str
+
+    @property
+    def section(self) -> Section:
+        return self.heading, self.text
+
+    @cached_property
+    def tokens(self) -> int:
+        return count_tokens(self.heading) + count_tokens(self.text) + HEADING_TOKENS
+
+
+Level = Sequence[Entry]
+
+
+def tokens_of(entries: Level) -> int:
+    return sum(entry.tokens for entry in entries)
+
+
+def raw_level(trace: Trace) -> Level:
+    return [Entry(position, position, step.heading, step.text) for position, step in enumerate(trace.steps)]
+
+
+def between(level: Level, first: int, last: int) -> Level:
+    return [entry for entry in level if entry.last >= first and entry.first <= last]
+
+
+@dataclass(frozen=True)
+class View:
+    trace: Trace
+    mode: Literal["full", "summary"]
+    task: Section
+    levels: Sequence[Level]  # the finest first; the last is what models are shown
+    tools: Sequence[Tool] = ()
+
+    @classmethod
+    def full(cls, trace: Trace) -> "View":
+        return cls(trace, "full", ("task", trace.task), [raw_level(trace)])
+
+    @property
+    def tokens(self) -> int:
+        return count_tokens(self.task[1]) + tokens_of(self.levels[-1])
+
+    @cached_property
+    def text(self) -> str:
+        return fence("TRACE", [self.task, *(entry.section for entry in self.levels[-1])])
+
+    def part(self, first: int, last: int) -> str:
+        """The steps between two positions, as finely as the room that the whole takes allows."""
+        parts = (between(level, first, last) for level in self.levels)
+        entries = next(part for part in parts if tokens_of(part) <= tokens_of(self.levels[-1]))
+        return fence("TRACE", [self.task, *(entry.section for entry in entries)], self._mark)
+
+    @cached_property
+    def _mark(self) -> str:
+        """One for all parts, so that a longer part starts as a shorter one does, and is cached."""
+        return fence_mark([self.task, *(entry.section for level in self.levels for entry in level)])

@@ -1,0 +1,81 @@
+"""The hard cap on spending. The ledger enforces it; this decides who waits, and when to give up."""
+
+import asyncio
+import time
+from collections.abc import Callable, Hashable
+from contextlib import suppress
+
+from autojudge.errors import BudgetReached
+from autojudge.store.ledger import Ledger, Payer
+
+_POLL_SECONDS = 0.5  # Other machines free money without telling us.
+
+
+class Budget:
+    def __init__(
+        self, ledger: Ledger, payer: Payer, usd: float | None, check_running: Callable[[], None]
+    ) -> None:
+        self._ledger = ledger
+        self._payer = payer
+        self._usd = usd
+        self._check_running = check_running
+        self._promised: dict[Hashable, float] = {}
+        self._changed = asyncio.Event()
+        self.reached: BudgetReached | None = None
+
+    async def admit(self, trace: Hashable, expected: float, worst_request: float) -> None:
+        """Begin a trace only when there is money to finish it as well as those already begun.
+
+        With none begun it goes ahead alone, so that the cap leaves few traces half judged.
+        """
+        while self._usd is not None and trace not in self._promised:
+            self._check_running()
+            if self.reached:
+                raise self.reached
+            left = self._usd - self._ledger.committed_usd(self._payer.account) - sum(self._promised.values())
+            if not self._promised or expected + worst_request <= left:
+                self._promised[trace] = expected
+            else:
+                await self._next_change()
+
+    async def reserve(self, call_id: str, key: str, worst: float | None, seconds: float) -> None:
+        """Set aside a request's worst case, waiting for those in flight if it does not fit."""
+        idle = False
+        while True:
+            self._check_running()
+            deadline = time.time() + seconds
+            if self._ledger.reserve(
+                call_id, key, self._payer, usd=worst, budget=self._usd, deadline=deadline
+            ):
+                return
+            if self._ledger.any_in_flight(self._payer.account):
+                idle = False
+                await self._next_change()
+            elif not idle:
+                idle = True  # Another machine may have settled between the two looks.
+            else:
+                spent = self._ledger.committed_usd(self._payer.account)
+                self.reached = BudgetReached(
+                    f"the budget of ${self._usd:g} is reached: ${spent:.4f} is paid or unconfirmed, and "
+                    f"the next request could cost ${worst or 0:.4f}; "
+                    "to go on, run again with a higher --budget"
+                )
+                raise self.reached
+
+    def paid(self, trace: Hashable, usd: float) -> None:
+        if trace in self._promised:
+            self._promised[trace] = max(0.0, self._promised[trace] - usd)
+        self._announce()
+
+    def release(self, trace: Hashable) -> None:
+        self._promised.pop(trace, None)
+        self._announce()
+
+    def _announce(self) -> None:
+        self._changed.set()
+        self._changed = asyncio.Event()
+
+    async def _next_change(self) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_POLL_SECONDS):
+                await self._changed.wait()

@@ -1,0 +1,52 @@
+"""How many requests are in flight, and whose turn is next."""
+
+import asyncio
+import heapq
+import itertools
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+
+class Slots:
+    """A semaphore that serves the lowest priority number first, and narrows when the provider pushes back."""
+
+    def __init__(self, most: int) -> None:
+        self._most = most
+        self._limit = float(most)
+        self._taken = 0
+        self._waiting: list[tuple[tuple[int, ...], int, asyncio.Future[None]]] = []
+        self._arrivals = itertools.count()
+        self._narrowed_at = 0.0
+        self.paused_until = 0.0
+
+    @asynccontextmanager
+    async def take(self, priority: tuple[int, ...]) -> AsyncIterator[None]:
+        turn = asyncio.get_running_loop().create_future()
+        heapq.heappush(self._waiting, (priority, next(self._arrivals), turn))
+        self._hand_out()
+        try:
+            await turn
+            yield
+        finally:
+            if not turn.cancelled():
+                self._taken -= 1
+                self._hand_out()
+
+    def _hand_out(self) -> None:
+        while self._waiting and self._taken < int(self._limit):
+            turn = heapq.heappop(self._waiting)[-1]
+            if not turn.cancelled():
+                self._taken += 1
+                turn.set_result(None)
+
+    def widen(self) -> None:
+        """After a good reply: by one slot for each round of them."""
+        self._limit = min(self._most, self._limit + 1 / self._limit)
+
+    def narrow(self, sent_at: float, retry_after: float | None) -> None:
+        """After a 429. The others from the same burst tell nothing new."""
+        if sent_at >= self._narrowed_at:
+            self._limit = max(1.0, min(self._limit, self._taken) * 0.7)
+            self._narrowed_at = time.time()
+        self.paused_until = max(self.paused_until, time.time() + (retry_after or 0))

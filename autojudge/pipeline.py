@@ -1,0 +1,69 @@
+"""A pool and its graph, ready to judge traces."""
+
+from pathlib import Path
+from typing import Any, Self
+
+from autojudge.errors import InputError
+from autojudge.graph import Graph, get_parallel_graph, graph_problems, to_mermaid
+from autojudge.methods import Plan, judge_trace
+from autojudge.objective import Objective
+from autojudge.pool import Pool
+from autojudge.schema import SchemaSource
+from autojudge.settings import Settings
+from autojudge.standalone import Metered, Verdict, judgeable, open_session
+
+__all__ = ["Pipeline", "PipelineBuilder"]
+
+
+class Pipeline(Metered):
+    """`cost` and `total_tokens` add up all its invocations. The pool's own cost is on its generator."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self.calls = []
+
+    def to_mermaid_lr(self) -> str:
+        return to_mermaid(self._plan.graph or {})
+
+    async def ainvoke(self, trace: Any) -> Verdict:
+        """Raises TraceFailed when there is no verdict."""
+        trace = judgeable(trace)
+        async with open_session(self._plan.settings, self._plan.models) as session:
+            try:
+                return Verdict(await judge_trace(session, self._plan, trace))
+            finally:
+                self.calls += session.calls
+
+
+class PipelineBuilder:
+    """A generated pool brings its taxonomy, schema and settings. One from a file needs them given here."""
+
+    def __init__(
+        self,
+        *,
+        taxonomy: str | Path | None = None,
+        output_schema: SchemaSource | None = None,
+        **settings: Any,
+    ) -> None:
+        if (taxonomy is None) != (output_schema is None):
+            raise InputError("give both taxonomy and output_schema, or neither")
+        self._objective = Objective.of(taxonomy, output_schema) if taxonomy and output_schema else None
+        self._settings = settings
+        self._plan: Plan | None = None
+
+    def create_from_pool(self, pool: Pool, graph: Graph | None = None) -> Self:
+        graph = get_parallel_graph(pool) if graph is None else graph
+        if problems := graph_problems(graph, pool):
+            raise InputError(f"the graph is refused: {'; '.join(problems)}")
+        if not (objective := self._objective or pool.objective):
+            raise InputError(
+                "this pool was not generated here: use PipelineBuilder(taxonomy=, output_schema=)"
+            )
+        inherited = pool.settings.model_dump() if pool.settings else {}
+        self._plan = Plan(objective, Settings.resolve(inherited | self._settings), pool, graph)
+        return self
+
+    def build(self) -> Pipeline:
+        if self._plan is None:
+            raise InputError("call create_from_pool(pool, graph) before build()")
+        return Pipeline(self._plan)

@@ -1,0 +1,16 @@
+"""The store: one SQLite file or PostgreSQL database holding the ledger, raw steps and outcomes."""
+
+from autojudge.store.database import Database
+from autojudge.store.ledger import Ledger
+from autojudge.store.outcomes import Outcomes
+from autojudge.store.traces import Traces
+
+__all__ = ["Store"]
+
+
+class Store(Database):
+    def __init__(self, location: str | None = None) -> None:
+        super().__init__(location)
+        self.ledger = Ledger(self)
+        self.traces = Traces(self)
+        self.outcomes = Outcomes(self)

@@ -1,0 +1,330 @@
+"""A stand-in for a Chat Completions server: it answers within the schema, bills, and injects faults.
+
+It knows nothing about traces, so it says nothing about accuracy. To run it alone:
+python -m tests.stand_in --port 8000
+"""
+
+import argparse
+import json
+import random
+import threading
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+PRICE = {"input": 0.30, "cached_input": 0.03, "output": 2.50}  # dollars a million tokens
+CHARACTERS_A_TOKEN = 4
+SHORTEST_CACHED = 4096
+CACHE_BLOCK = 64
+LENGTHS = {"instructions": 900, "justification": 400, "quote": 50, "name": 12, "aggregator_instructions": 300}
+
+ERRORS = {
+    "429": (429, "Rate limit exceeded", {"Retry-After": "0"}),
+    "500": (500, "Internal error", {}),
+    "503": (503, "Overloaded", {}),
+    "transient 402": (402, "Too much spending in flight", {"Retry-After": "0"}),
+    "402": (402, "Insufficient credits", {}),
+    "401": (401, "No auth credentials found", {}),
+    "404": (404, "No such model", {}),
+    "400": (400, "Bad request", {}),
+}
+PASSING_FAULTS = [
+    *("429", "500", "503", "transient 402", "drop", "hang", "html"),
+    *("cut-off", "error in 200", "finish error", "prose"),
+]
+
+
+@dataclass
+class Use:
+    """A scripted call of one of the request's tools."""
+
+    tool: str
+    arguments: dict
+
+
+@dataclass
+class Error:
+    status: int
+    message: str
+    headers: dict = field(default_factory=dict)
+
+
+@dataclass
+class Request:
+    body: dict
+    headers: dict
+    received: float
+    answered: float | None = None
+    fault: str | None = None
+    cached: int = 0
+    written: int = 0
+    cost: float = 0.0  # stays 0 unless the reply carried usage
+
+    @property
+    def model(self):
+        return self.body["model"]
+
+    @cached_property
+    def prompt(self):
+        return "\n".join(text_of(message) for message in self.body["messages"])
+
+    @cached_property
+    def text(self):
+        """What a provider reads and bills."""
+        ahead = [json.dumps(self.body[key]) for key in ("tools", "response_format") if key in self.body]
+        return "".join(ahead) + self.prompt
+
+    @property
+    def billed(self):
+        return len(self.text) - 0.9 * self.cached
+
+    @property
+    def tools(self):
+        return {
+            tool["function"]["name"]: tool["function"]["parameters"] for tool in self.body.get("tools", [])
+        }
+
+    @property
+    def tool_results(self):
+        return [text_of(message) for message in self.body["messages"] if message["role"] == "tool"]
+
+    @property
+    def schema(self):
+        if "response_format" in self.body:
+            return self.body["response_format"].get("json_schema", {}).get("schema", {})
+        return self.tools.get("final_result") or next(iter(self.tools.values()), {})
+
+    @property
+    def stage(self):
+        """One of pool, graph, judge, summary, search and verdict."""
+        fields = self.schema.get("properties", {})
+        signs = {"judges": "pool", "edges": "graph", "cited_evidence": "verdict", "justification": "judge"}
+        signs |= {"item_1": "summary", "summary": "summary", "decisive": "search", "half": "search"}
+        return next((stage for sign, stage in signs.items() if sign in fields), "other")
+
+    def example(self):
+        """An answer within the schema, the same for the same request."""
+        return example(self.schema, random.Random(self.model + self.text))
+
+
+def text_of(message):
+    content = message.get("content") or ""
+    text = content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
+    return text + (json.dumps(message["tool_calls"]) if message.get("tool_calls") else "")
+
+
+def example(schema, rng, key=""):
+    if "const" in schema or "enum" in schema:
+        return rng.choice(schema.get("enum") or [schema["const"]])
+    if "anyOf" in schema:
+        return example(schema["anyOf"][0], rng, key)
+    kind = schema.get("type", "string")
+    match kind if isinstance(kind, str) else kind[0]:
+        case "object":
+            return {name: example(field, rng, name) for name, field in schema.get("properties", {}).items()}
+        case "array":
+            count = min(6, schema.get("maxItems", 2))
+            return [
+                example(schema.get("items", {}), rng, key)
+                for _ in range(max(count, schema.get("minItems", 0)))
+            ]
+        case "integer" | "number":
+            return rng.randint(int(schema.get("minimum", 0)), int(schema.get("maximum", 5)))
+        case "boolean":
+            return rng.random() < 0.5
+    size = min(LENGTHS.get(key, 120), schema.get("maxLength", 10**6))
+    return (f"{rng.getrandbits(24):06x} " + "lorem ipsum " * size)[:size]
+
+
+class StandIn:
+    """`script(request)` returns an answer, a `Use`, an `Error`, a fault's name, or None for any answer."""
+
+    def __init__(self, *, delay=0.0, window=None, port=0):
+        self.delay = delay
+        self.window = window
+        self.script = lambda request: None
+        self.states_cost = True
+        self.served_model = None
+        self.requests = []
+        self.in_flight = self.most_in_flight = 0
+        self._cache = {}
+        self._lock = threading.Lock()
+        self._closing = threading.Event()
+        self._server = _Server(("127.0.0.1", port), _Handler)
+        self._server.stand_in = self
+        self.url = f"http://127.0.0.1:{self._server.server_port}/v1"
+
+    def __enter__(self):
+        threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
+        return self
+
+    def __exit__(self, *exception):
+        self._closing.set()
+        self._server.shutdown()
+        self._server.server_close()
+
+    @property
+    def bill(self):
+        return sum(request.cost for request in self.requests)
+
+    def of_stage(self, stage):
+        return [request for request in self.requests if request.stage == stage]
+
+    def wait_for(self, count):
+        deadline = time.time() + 180
+        while len(self.requests) < count:
+            assert time.time() < deadline, f"only {len(self.requests)} of {count} requests came"
+            time.sleep(0.005)
+
+    def serve(self, request):
+        """The status, body and headers of the reply, or None to drop the connection."""
+        with self._lock:
+            self.requests.append(request)
+            self.in_flight += 1
+            self.most_in_flight = max(self.most_in_flight, self.in_flight)
+        try:
+            return self._reply(request)
+        finally:
+            with self._lock:
+                self.in_flight -= 1
+            request.answered = time.time()
+
+    def _reply(self, request):
+        tokens = len(request.text) // CHARACTERS_A_TOKEN + request.body.get("max_completion_tokens", 0)
+        if self.window and tokens > self.window:
+            request.fault = "overflow"
+            return _error(400, f"This endpoint's maximum context length is {self.window} tokens.", {})
+        prefixes = self._look_up(request)
+        answer = self.script(request)
+        fault = request.fault = answer if isinstance(answer, str) else None
+        self._closing.wait(60 if fault == "hang" else self.delay)
+        if isinstance(answer, Error):
+            request.fault = str(answer.status)
+            return _error(answer.status, answer.message, answer.headers)
+        if fault in ERRORS:
+            return _error(*ERRORS[fault])
+        if fault in ("drop", "hang"):
+            return None
+        if fault == "html":
+            return 200, "<html><body>Bad gateway</body></html>", {"Content-Type": "text/html"}
+        if fault == "cut-off":
+            return 200, '{"id": "x", "choices": [{"message": {"content": "{', {}
+        if fault == "error in 200":
+            return 200, json.dumps({"error": {"code": 502, "message": "Provider returned error"}}), {}
+        self._cache.update(dict.fromkeys(prefixes, time.time()))
+        return (
+            200,
+            json.dumps(self._completion(request, request.example() if fault or answer is None else answer)),
+            {},
+        )
+
+    def _look_up(self, request):
+        """Sets how much of the request is cached, and returns the hashes of its prefixes."""
+        prefixes = [hash(request.model)]
+        for start in range(0, len(request.text) - CACHE_BLOCK + 1, CACHE_BLOCK):
+            prefixes.append(hash((prefixes[-1], request.text[start : start + CACHE_BLOCK])))
+        oldest = time.time() - 5 * self.delay if self.delay else 0
+        warm = [prefix for prefix in prefixes[1:] if self._cache.get(prefix, -1) >= oldest]
+        if len(warm) * CACHE_BLOCK >= SHORTEST_CACHED:
+            request.cached = len(warm) * CACHE_BLOCK
+            self._cache.update(dict.fromkeys(warm, time.time()))
+        return prefixes[1:]
+
+    def _completion(self, request, answer):
+        use = answer if isinstance(answer, Use) else Use("final_result", answer)
+        text = (
+            "I would say that it went wrong somewhere."
+            if request.fault == "prose"
+            else json.dumps(use.arguments)
+        )
+        message, finish = {"role": "assistant", "content": text}, "stop"
+        if request.tools and request.fault != "prose":
+            name = (
+                use.tool
+                if isinstance(answer, Use) or use.tool in request.tools
+                else next(iter(request.tools))
+            )
+            call = {"id": f"call_{len(request.body['messages'])}", "type": "function"}
+            call["function"] = {"name": name, "arguments": text}
+            message, finish = {"role": "assistant", "content": None, "tool_calls": [call]}, "tool_calls"
+        # The text of these is whole and valid, so that only the finish reason gives them away.
+        finish = {"finish error": "error", "length": "length", "filtered": "content_filter"}.get(
+            request.fault, finish
+        )
+
+        read, cached = len(request.text) // CHARACTERS_A_TOKEN, request.cached // CHARACTERS_A_TOKEN
+        request.written = len(text) // CHARACTERS_A_TOKEN
+        request.cost = (
+            (read - cached) * PRICE["input"]
+            + cached * PRICE["cached_input"]
+            + request.written * PRICE["output"]
+        ) / 1e6
+        usage = {
+            "prompt_tokens": read,
+            "completion_tokens": request.written,
+            "total_tokens": read + request.written,
+        }
+        usage["prompt_tokens_details"] = {"cached_tokens": cached}
+        return {
+            "id": f"gen-{len(self.requests)}",
+            "object": "chat.completion",
+            "created": int(time.time()),
+            "model": self.served_model or request.model,
+            "provider": "Stand-in",
+            "choices": [
+                {"index": 0, "message": message, "finish_reason": finish, "native_finish_reason": finish}
+            ],
+            "usage": usage | ({"cost": request.cost} if self.states_cost else {}),
+        }
+
+
+def _error(status, message, headers):
+    return status, json.dumps({"error": {"code": status, "message": message}}), headers
+
+
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 1024
+    block_on_close = False
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def handle(self):
+        with suppress(ConnectionError):  # Tests kill the client.
+            super().handle()
+
+    def do_POST(self):
+        size = int(self.headers["Content-Length"])
+        content = self.rfile.read(size)
+        reply = None
+        if len(content) == size:
+            headers = {name.lower(): value for name, value in self.headers.items()}
+            reply = self.server.stand_in.serve(Request(json.loads(content), headers, time.time()))
+        if reply is None:
+            self.close_connection = True
+            return
+        status, body, headers = reply
+        self.send_response(status)
+        for name, value in (
+            {"Content-Type": "application/json", "Content-Length": len(body.encode())} | headers
+        ).items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(body.encode())
+
+    def log_message(self, *arguments):
+        pass
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--port", type=int, default=8000)
+    parser.add_argument("--delay", type=float, default=0.0)
+    parser.add_argument("--window", type=int)
+    with StandIn(**vars(parser.parse_args())) as stand_in:
+        print(stand_in.url, flush=True)
+        threading.Event().wait()
