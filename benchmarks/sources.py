@@ -2,9 +2,14 @@
 
 import csv
 import io
+import logging
 import os
 import re
+import tempfile
+import zipfile
+import zlib
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +17,7 @@ from autojudge.errors import InputError
 from autojudge.files import MAX_BYTES, read_bytes, reading
 from autojudge.text import one_line
 
+MAX_UNPACKED = 2 * 2**30
 _HEADER_WITHIN = 50  # how many rows of titles and notes may stand above a CSV file's header
 
 
@@ -44,6 +50,27 @@ def _natural(path: Path) -> list[str | int]:
     return [int(part) if at % 2 else part for at, part in enumerate(re.split(r"([0-9]+)", path.as_posix()))]
 
 
+@contextmanager
+def unpacked(data: Path) -> Iterator[Path]:
+    """`data` itself or, for a zip archive, a temporary folder with what it holds."""
+    if data.suffix.lower() != ".zip" or data.is_dir():
+        yield data
+        return
+    with tempfile.TemporaryDirectory(prefix="autojudge-") as scratch:
+        folder = Path(scratch, data.name)
+        try:
+            with reading(data), zipfile.ZipFile(data) as archive:
+                if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED:
+                    raise InputError(f"{data}: unpacks to over {MAX_UNPACKED // 2**30} GB; unzip it first")
+                archive.extractall(folder)
+        except (zipfile.BadZipFile, zlib.error, RuntimeError) as error:
+            raise InputError(f"{data}: not a readable zip archive ({one_line(error, 100)})") from None
+        try:
+            yield folder
+        except InputError as error:
+            raise InputError(str(error).replace(str(folder), str(data))) from None
+
+
 def choose_subsets(
     data: Path, found: Collection[str], asked: Sequence[str] | None, how_to_get: str
 ) -> list[str]:
@@ -64,7 +91,7 @@ def download(repository: str, revision: str, files: Sequence[str], how_to_get: s
 
     constants.HF_HUB_DISABLE_TELEMETRY = True
     verbosity = utils.logging.get_verbosity()
-    utils.logging.set_verbosity(utils.logging.ERROR)
+    utils.logging.set_verbosity(logging.ERROR)  # Its retries would be a page of warnings.
     token = os.environ.get("HF_TOKEN") or None
     try:
         paths = [

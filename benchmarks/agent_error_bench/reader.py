@@ -1,0 +1,135 @@
+"""AgentErrorBench: a label file for each environment, and a file of chat messages for each run."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from autojudge.errors import InputError
+from autojudge.files import read_json
+from autojudge.trace import Step, Trace
+from autojudge_benchmarks.agent_error_bench.prompts import Conversation, find_task
+from autojudge_benchmarks.agent_error_bench.scorer import MODULE, STEP, TYPE, canonical
+from autojudge_benchmarks.base import Case
+from autojudge_benchmarks.sources import choose_subsets, files_under, unpacked
+from autojudge_benchmarks.verdicts import part, step_id
+
+SUBSETS = ("alfworld", "gaia", "webshop")
+HOW_TO_GET = (
+    "Download the folder https://drive.google.com/drive/folders/1bQe6dQA85pktT63YnKIKJDTVaH3O3Vpu, "
+    "and point --data at AgentErrorBench/, which holds Label/ and Original_Failure_Trajectory/."
+)
+_FOLDERS = ("label", "original_failure_trajectory")
+Label = tuple[dict[str, Any], list[str]]  # with its defects
+
+
+def read(data: Path, subsets: Sequence[str] | None) -> Iterator[Case]:
+    return _read(data, subsets, need_traces=True)
+
+
+def read_labels(data: Path, subsets: Sequence[str] | None) -> Iterator[Case]:
+    """As `read`, but the label files alone will do."""
+    return _read(data, subsets, need_traces=False)
+
+
+def _read(data: Path, subsets: Sequence[str] | None, *, need_traces: bool) -> Iterator[Case]:
+    with unpacked(data) as start:
+        chosen = files_under(start, ".json")
+        files = files_under(_root(start), ".json")
+        labels = {s: _by_stem(f for f in files if _is_labels(f, s)) for s in SUBSETS}
+        runs = {s: _by_stem(f for f in files if _is_run(f, s)) for s in SUBSETS}
+        found = [
+            subset
+            for subset in SUBSETS
+            if labels[subset]
+            and (runs[subset] or not need_traces)
+            and any(_is_labels(file, subset) or _is_run(file, subset) for file in chosen)
+        ]
+        for subset in choose_subsets(data, found, subsets, HOW_TO_GET):
+            [label_file] = labels[subset].values()
+            labelled = _labels(label_file)
+            one_run = start.is_file() and _is_run(chosen[0], subset)
+            for name in [start.stem] if one_run else dict.fromkeys([*labelled, *runs[subset]]):
+                yield _case(subset, name, runs[subset].get(name), labelled.get(name))
+
+
+def _root(data: Path) -> Path:
+    """From inside the download, the labels and the runs are both further up."""
+    data = data.resolve() if data.is_dir() else data.parent.resolve() / data.name
+    return next((at.parent for at in (data, *list(data.parents)[:2]) if at.name.lower() in _FOLDERS), data)
+
+
+def _is_labels(file: Path, subset: str) -> bool:
+    return file.name.lower() == f"{subset}_labels.json"
+
+
+def _is_run(file: Path, subset: str) -> bool:
+    return file.parent.name.lower() == subset and not _is_labels(file, subset)
+
+
+def _by_stem(files: Iterator[Path]) -> dict[str, Path]:
+    found: dict[str, Path] = {}
+    for file in files:
+        if found.setdefault(file.stem, file) != file:
+            raise InputError(f"{file}: is also at {found[file.stem]}; point --data at one copy")
+    return found
+
+
+def _labels(file: Path) -> dict[str, Label]:
+    entries = read_json(file)
+    if not isinstance(entries, list):
+        raise InputError(f"{file}: must be a list of labels")
+    labels: dict[str, Label] = {}
+    for number, entry in enumerate(entries, start=1):
+        name, step, module = part(entry, "trajectory_id"), step_id(part(entry, STEP)), part(entry, MODULE)
+        if not (isinstance(name, str) and isinstance(step, int) and canonical(module)):
+            raise InputError(f"{file}: label {number} needs a trajectory_id, a {STEP} and a {MODULE}")
+        if name in labels:
+            raise InputError(f"{file}: {name} is labelled twice")
+        annotation = _annotation(entry.get("step_annotations"), module)
+        kind = part(annotation, TYPE)
+        defects = {
+            "variant spelling of the module": canonical(module) != module,
+            "variant spelling of the failure type": canonical(kind) not in (None, kind),
+            "no failure type": canonical(kind) is None,
+        }
+        reason = part(annotation, "reasoning") or ""
+        label = {STEP: step, MODULE: canonical(module), TYPE: canonical(kind), "reason": reason}
+        labels[name] = label, [defect for defect, present in defects.items() if present]
+    return labels
+
+
+def _annotation(annotations: Any, module: str) -> Any:
+    entries = [a for a in annotations if isinstance(a, dict)] if isinstance(annotations, list) else []
+    return next((v for entry in entries for k, v in entry.items() if canonical(k) == canonical(module)), None)
+
+
+def _case(subset: str, name: str, file: Path | None, labelled: Label | None) -> Case:
+    label, defects = labelled or (None, ["no label"])
+    if file is None:
+        error = f"{name}.json is not among the trajectories"
+        return Case(subset, name, None, label, error=error, defects=[*defects, "no trajectory file"])
+    trace = _trace(file)
+    if label and trace.step(label[STEP]) is None:
+        defects = [*defects, "labelled step is not in the trace"]
+    if not trace.steps:
+        return Case(
+            subset, name, None, label, error="the trace has no text", defects=[*defects, "empty trace"]
+        )
+    return Case(subset, name, trace, label, defects=defects)
+
+
+def _trace(file: Path) -> Trace:
+    """Step k, counted from 1, is the k-th prompt with its reply."""
+    messages = part(read_json(file), "messages")
+    if not isinstance(messages, list):
+        raise InputError(f"{file}: not a trajectory: it has no list of 'messages'")
+    texts = []
+    for at, message in enumerate(messages):
+        role, content = ("user", "assistant")[at % 2], part(message, "content") or ""
+        if part(message, "role") != role or not isinstance(content, str):
+            raise InputError(f"{file}: message {at + 1} must be text from the {role}, as the two alternate")
+        texts.append(content)
+    task = (find_task(texts[0]) if texts else None) or "See step 1."
+    conversation = Conversation(task)
+    turns = enumerate(zip(texts[::2], [*texts[1::2], "(none)"], strict=False), start=1)
+    return Trace(task, [Step(k, "agent", conversation.step(k, *turn)) for k, turn in turns], file.stem)

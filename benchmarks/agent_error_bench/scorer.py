@@ -1,0 +1,56 @@
+"""Exact matches of step, module and failure type, once spellings are merged. There is no official scorer."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from autojudge_benchmarks.base import Judged, Metric
+from autojudge_benchmarks.metrics import share
+from autojudge_benchmarks.verdicts import commonest, nearest_step, part, step_id
+
+STEP, MODULE, TYPE = "critical_failure_step", "critical_failure_module", "failure_type"
+_SYNONYMS = {"plan": "planning", "plan_inefficient": "inefficient_plan"}
+
+
+def canonical(name: Any) -> str | None:
+    text = name.strip().lower() if isinstance(name, str) else ""
+    return _SYNONYMS.get(text, text) or None
+
+
+def gist(verdict: Any) -> tuple[Any, ...]:
+    return step_id(part(verdict, STEP)), canonical(part(verdict, MODULE)), canonical(part(verdict, TYPE))
+
+
+def _agree(row: Judged, parts: slice) -> bool:
+    return gist(row.verdict)[parts] == gist(row.label)[parts]
+
+
+def is_right(row: Judged) -> bool:
+    return _agree(row, slice(2))
+
+
+def scorer(rows: Sequence[Judged]) -> Iterator[Metric]:
+    yield share("step_accuracy", [_agree(row, slice(1)) for row in rows])
+    yield share("step_module_accuracy", [is_right(row) for row in rows])
+    typed = [canonical(row.label.get(TYPE)) is not None for row in rows]
+    yield share("step_module_type_accuracy", [_agree(row, slice(3)) for row in rows], included=typed)
+    yield share("module_accuracy", [_agree(row, slice(1, 2)) for row in rows])
+
+
+def baselines(rows: Sequence[Judged]) -> dict[str, list[Any]]:
+    """The best constant answer for each metric."""
+    labels = [gist(row.label) for row in rows]
+    constants = [
+        (commonest(label[0] for label in labels), commonest(label[1] for label in labels)),
+        commonest(label[:2] for label in labels),
+    ]
+    if typed := [label for label in labels if label[2]]:
+        constants.append(commonest(typed))
+    return {
+        f"always step {', '.join(map(str, c))}": [dict(zip((STEP, MODULE, TYPE), c, strict=False))]
+        * len(rows)
+        for c in constants
+    }
+
+
+def best_verdict(row: Judged) -> dict[str, Any]:
+    return {**row.label, STEP: nearest_step(row, row.label[STEP])}

@@ -1,0 +1,87 @@
+"""Verdicts made elsewhere, from a JSON Lines file, set beside a benchmark's labels."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from autojudge.errors import InputError
+from autojudge.files import parse_json, read_json_lines
+from autojudge_benchmarks.base import Benchmark, Case, Judged
+
+
+def read_predictions(
+    benchmark: Benchmark, cases: Iterable[Case], path: Path
+) -> tuple[list[Judged], list[str]]:
+    """A row for every labelled case, and notes on what did not match."""
+    # The file comes first, so that a fault in it shows before the data has been read.
+    predictions = [(line, *_parts(benchmark, path, line, value)) for line, value in read_json_lines(path)]
+    rows: dict[tuple[str, str], Judged] = {}
+    homes: defaultdict[str, list[str]] = defaultdict(list)
+    for case in cases:
+        homes[case.trace_id].append(case.subset)
+        if case.label is not None:
+            steps = case.trace.steps if case.trace else ()
+            rows[case.subset, case.trace_id] = Judged(
+                case.subset,
+                case.trace_id,
+                case.label,
+                None,
+                step_ids=[step.id for step in steps],
+                step_speakers=[step.speaker for step in steps],
+            )
+
+    lines: dict[tuple[str, str], int] = {}
+    unscored: Counter[str] = Counter()
+    for line, subset, trace_id, verdict in predictions:
+        subsets = [home for home in homes.get(trace_id, ()) if subset in (None, home)]
+        if len(subsets) > 1:
+            raise InputError(
+                f"{path}, line {line}: {trace_id!r} is in {' and '.join(subsets)}; "
+                'give each line a "subset", or choose one with --subset'
+            )
+        if not subsets:
+            unscored["unknown"] += 1
+        elif (first := lines.setdefault(key := (subsets[0], trace_id), line)) != line:
+            raise InputError(f"{path}, line {line}: {trace_id!r} already has a prediction, on line {first}")
+        elif key in rows:
+            rows[key] = replace(rows[key], verdict=verdict)
+        else:
+            unscored["unlabelled"] += 1
+    if predictions and homes and not lines:
+        raise InputError(
+            f"{path}: no line names a trace of this data, whose ids are like {next(iter(homes))!r}"
+        )
+
+    verdicts = [row.verdict for row in rows.values()]
+    malformed = [v for v in verdicts if v is not None and not _has_scored_field(benchmark, v)]
+    counted = [
+        *(
+            (n, f"prediction names an {kind} trace", f"predictions name {kind} traces")
+            for kind, n in unscored.items()
+        ),
+        (verdicts.count(None), "trace has no prediction", "traces have no prediction"),
+        (len(malformed), "verdict has none of the scored fields", "verdicts have none of the scored fields"),
+    ]
+    return list(rows.values()), [f"{n} {one if n == 1 else many}" for n, one, many in counted if n]
+
+
+def _parts(benchmark: Benchmark, path: Path, line: int, value: Any) -> tuple[str | None, str, Any]:
+    if not isinstance(value, dict) or type(value.get("trace_id")) not in (str, int) or "verdict" not in value:
+        raise InputError(f'{path}, line {line}: each line must be an object with "trace_id" and "verdict"')
+    subset, verdict = value.get("subset") or None, value["verdict"]
+    if subset is not None and subset not in benchmark.subsets:
+        raise InputError(
+            f"{path}, line {line}: no subset {subset!r}; there are {', '.join(benchmark.subsets)}"
+        )
+    if isinstance(verdict, str):
+        # Text that is not JSON is a malformed verdict, which the scorer counts as wrong.
+        with suppress(InputError):
+            verdict = parse_json(verdict, str(path))
+    return subset, str(value["trace_id"]), verdict
+
+
+def _has_scored_field(benchmark: Benchmark, verdict: Any) -> bool:
+    return isinstance(verdict, dict) and any(name in verdict for name in benchmark.scored_fields)

@@ -1,0 +1,30 @@
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from autojudge.files import read_json
+from autojudge_benchmarks import attribution
+from autojudge_benchmarks.base import Benchmark, Case
+from autojudge_benchmarks.sources import choose_subsets, files_under
+
+_FOLDER = Path(__file__).parent
+_HOW_TO_GET = "It comes with AutoJudge: leave out --data."
+
+
+def _read(data: Path, subsets: Sequence[str] | None) -> Iterator[Case]:
+    files = [file for file in files_under(data, ".json") if file.name != "schema.json"]
+    for subset in choose_subsets(data, ["test"] if files else [], subsets, _HOW_TO_GET):
+        for file in files:
+            yield attribution.read_record(read_json(file), subset, str(file))
+
+
+BENCHMARK = Benchmark(
+    name="sample",
+    title="Sample",
+    folder=_FOLDER,
+    subsets=("test",),
+    read=_read,
+    fetch=lambda subsets: _FOLDER / "traces",
+    how_to_get=_HOW_TO_GET,
+    notice="The sample's traces are invented and model-labelled. They measure no judge's accuracy.",
+    **attribution.SCORING,
+)

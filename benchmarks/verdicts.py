@@ -1,0 +1,54 @@
+"""Reading the parts of a verdict, which may have any shape when it comes from a predictions file."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Hashable, Iterable, Mapping
+from typing import Any, TypeVar
+
+from autojudge.trace import StepId
+from autojudge_benchmarks.base import Judged
+
+Value = TypeVar("Value", bound=Hashable)
+
+
+def part(verdict: Any, name: str) -> Any:
+    return verdict.get(name) if isinstance(verdict, Mapping) else None
+
+
+def step_id(value: Any) -> StepId | None:
+    """A whole number from 0 up, however JSON spells it, or else an id that is text."""
+    if isinstance(value, str):
+        text = value.strip()
+        return int(text) if re.fullmatch(r"[0-9]{1,18}", text) else text or None
+    if type(value) is int or (isinstance(value, float) and value.is_integer()):
+        return int(value) if value >= 0 else None
+    return None
+
+
+def text_key(text: str) -> str:
+    """Text without its case, its spacing, or the way that its accents are stored."""
+    return unicodedata.normalize("NFC", " ".join(text.split()).casefold())
+
+
+def speaker_key(value: Any) -> str | None:
+    """A name without its case, its spaces, or a trailing note such as "(thought)"."""
+    if not isinstance(value, str):
+        return None
+    return re.sub(r"\([^()]*\)$", "", text_key(value).replace(" ", "")) or None
+
+
+def nearest_step(row: Judged, labelled: StepId) -> StepId | None:
+    """The closest that a verdict can come to the labelled step, given that it must name one of the trace."""
+    steps = [step_id(step) for step in row.step_ids]
+    if not steps or labelled in steps:
+        return labelled
+    if not isinstance(labelled, int):
+        return None
+    return min((s for s in steps if isinstance(s, int)), key=lambda s: abs(s - labelled), default=None)
+
+
+def commonest(values: Iterable[Value]) -> Value:
+    """Ties go to the first in the order of their text, so that the order of the rows does not matter."""
+    counts = Counter(values)
+    return min(counts, key=lambda value: (-counts[value], str(value)))

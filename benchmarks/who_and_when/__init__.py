@@ -1,0 +1,35 @@
+from pathlib import Path
+
+from autojudge_benchmarks.base import Benchmark, Published
+from autojudge_benchmarks.who_and_when import reader, scorer
+
+# Percent: agent and step on Algorithm-Generated, then on Hand-Crafted.
+_PUBLISHED = {
+    "AutoJudge paper, full trace": (63.23, 43.38, 59.19, 12.07),
+    "AutoJudge paper, summary": (55.55, 41.23, 61.49, 17.25),
+    "Who&When paper, GPT-4o, all at once, with the answer": (54.33, 12.50, 55.17, 5.26),
+    "Who&When paper, GPT-4o, step by step, with the answer": (35.20, 25.51, 34.48, 7.02),
+    "Who&When paper, GPT-4o, binary search, with the answer": (44.13, 23.98, 51.72, 6.90),
+    "Who&When paper, GPT-4o, all at once": (51.12, 13.53, 53.44, 3.51),
+    "Who&When paper, GPT-4o, step by step": (26.02, 15.31, 32.75, 8.77),
+    "Who&When paper, GPT-4o, binary search": (30.11, 16.59, 36.21, 6.90),
+    "AgenTracer paper, AgenTracer-8B, with the answer": (69.62, 42.86, 69.10, 20.68),
+}
+_COLUMNS = [(subset, metric) for subset in reader.FILES for metric in ("agent_accuracy", "step_accuracy")]
+
+BENCHMARK = Benchmark(
+    name="who_and_when",
+    title="Who&When",
+    folder=Path(__file__).parent,
+    subsets=tuple(reader.FILES),
+    read=reader.read,
+    fetch=reader.fetch,
+    revision=reader.REVISION,
+    how_to_get=reader.HOW_TO_GET,
+    published=[
+        Published(subset, metric, source, round(percent / 100, 4))
+        for source, row in _PUBLISHED.items()
+        for (subset, metric), percent in zip(_COLUMNS, row, strict=True)
+    ],
+    **scorer.SCORING,
+)

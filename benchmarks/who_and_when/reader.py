@@ -1,0 +1,93 @@
+"""Who&When in its git form (a JSON file a trace) or its Hugging Face form (a Parquet file a subset)."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from autojudge.errors import InputError
+from autojudge.files import read_json, reading
+from autojudge_benchmarks.attribution import NO_SUCH_STEP, read_record
+from autojudge_benchmarks.base import Case
+from autojudge_benchmarks.sources import (
+    choose_subsets,
+    column_key,
+    download,
+    files_under,
+    not_parquet,
+    unpacked,
+)
+from autojudge_benchmarks.verdicts import part
+
+REPOSITORY = "Kevin355/Who_and_When"
+REVISION = "59b9fcba1aaed7bbf206b5f4d3c68b8face2f49c"
+FILES = {"algorithm_generated": "Algorithm-Generated.parquet", "hand_crafted": "Hand-Crafted.parquet"}
+HOW_TO_GET = (
+    "Clone https://github.com/mingyin1/Agents_Failure_Attribution, or download Algorithm-Generated.parquet "
+    f"and Hand-Crafted.parquet from https://huggingface.co/datasets/{REPOSITORY}, "
+    "and point --data at the folder."
+)
+
+
+def fetch(subsets: Sequence[str] | None) -> Path:
+    return download(REPOSITORY, REVISION, [FILES[subset] for subset in subsets or FILES], HOW_TO_GET)
+
+
+def read(data: Path, subsets: Sequence[str] | None) -> Iterator[Case]:
+    with unpacked(data) as root:
+        found = _find(root)
+        for subset in choose_subsets(data, found, subsets, HOW_TO_GET):
+            sources: dict[str, str] = {}
+            for file in found[subset]:
+                for source, record in _records(file):
+                    case = read_record(record, subset, source)
+                    if (first := sources.setdefault(case.trace_id, source)) != source:
+                        raise InputError(f"{source}: has the question_ID of {first}; keep one of the two")
+                    yield _with_origin(case) if _is_parquet(file) else case
+
+
+def _find(data: Path) -> dict[str, list[Path]]:
+    files = files_under(data, ".json", ".parquet")
+    names = {file: column_key(file.stem if _is_parquet(file) else file.parent.name) for file in files}
+    if not FILES.keys() & names.values():
+        beside = [file for file in files if data.is_file() or file.parent.samefile(data)]
+        names = {file: _subset_by_content(file) for file in beside}
+    found = {subset: [file for file, name in names.items() if name == subset] for subset in FILES}
+    # The Hugging Face repository holds both forms, and should give the same as a download from it.
+    return {subset: [*filter(_is_parquet, own)] or own for subset, own in found.items() if own}
+
+
+def _subset_by_content(file: Path) -> str:
+    """For files that were moved or renamed. Only Algorithm-Generated messages have names."""
+    for _, record in _records(file):
+        if isinstance(history := part(record, "history"), list):
+            return "algorithm_generated" if any(part(turn, "name") for turn in history) else "hand_crafted"
+    return ""
+
+
+def _is_parquet(file: Path) -> bool:
+    return file.suffix.lower() == ".parquet"
+
+
+def _records(file: Path) -> Iterator[tuple[str, Any]]:
+    if not _is_parquet(file):
+        yield str(file), read_json(file)
+        return
+    import datasets
+    import pyarrow.parquet
+
+    # Not `load_dataset`, which reports a download and writes a second copy even for a local file.
+    with reading(file), file.open("rb") as opened:
+        try:
+            table = pyarrow.parquet.ParquetFile(opened).read(use_threads=False)
+        except pyarrow.ArrowException as error:
+            raise not_parquet(file, error) from None
+    for number, record in enumerate(datasets.Dataset(table), start=1):
+        yield f"{file}, row {number}", record
+
+
+def _with_origin(case: Case) -> Case:
+    """Say which form this is where it matters: git has corrected the labels that are out of range."""
+    stale = f"{NO_SUCH_STEP} (Hugging Face form; corrected in git)"
+    defects = [stale if defect == NO_SUCH_STEP else defect for defect in case.defects]
+    return replace(case, defects=defects)

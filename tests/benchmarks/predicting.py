@@ -1,0 +1,29 @@
+"""Scoring as `autojudge score --predictions` does."""
+
+import json
+
+from autojudge_benchmarks.predictions import read_predictions
+from autojudge_benchmarks.scoring import score
+
+
+def write_lines(path, values):
+    path.write_text("".join(json.dumps(value) + "\n" for value in values))
+    return path
+
+
+def figures_for(benchmark, cases, verdicts, folder):
+    """Figures by subset, protocol and metric, for verdicts by trace id."""
+    lines = [{"trace_id": trace_id, "verdict": verdict} for trace_id, verdict in verdicts.items()]
+    rows, _ = read_predictions(benchmark, cases, write_lines(folder / "predictions.jsonl", lines))
+    return {(figure.subset, figure.protocol, figure.metric): figure for figure in score(benchmark, rows)}
+
+
+def assert_attribution_counts(figures, subset, protocol, oracle):
+    expected = {"agent_accuracy": oracle["agent_correct"], "step_accuracy": oracle["step_correct"]}
+    if protocol == "strict":
+        expected["joint_accuracy"] = oracle["both_correct"]
+        expected |= {f"step_within_{k}": hits for k, hits in oracle["step_within"].items()}
+    found = {
+        name: (figures[subset, protocol, name].value, figures[subset, protocol, name].n) for name in expected
+    }
+    assert found == {name: (hits / oracle["total"], oracle["total"]) for name, hits in expected.items()}

@@ -1,0 +1,15 @@
+from autojudge.text import count_tokens
+from autojudge_benchmarks.registry import load
+
+
+def test_the_sample_is_small_and_every_label_is_a_valid_verdict():
+    sample = load("sample")
+    cases = list(sample.read(sample.fetch(None), None))
+    assert len(cases) == 6
+    assert len(sample.objective.taxonomy) < 500
+    assert "model-labelled" in sample.notice
+    for case in cases:
+        assert count_tokens(case.trace.render()) < 450
+        assert case.label["reason"] not in case.trace.render()
+        assert sample.objective.schema.bind(case.trace).problems(case.label) == []
+        assert case.defects == []
