@@ -1,0 +1,100 @@
+"""Aegis-Bench's test split, as JSON Lines from Hugging Face or git, or as Parquet."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from autojudge.errors import InputError
+from autojudge.files import read_json_lines
+from autojudge.importers.values import as_text
+from autojudge.trace import Step, Trace
+from autojudge_benchmarks.aegis.scorer import name_key
+from autojudge_benchmarks.base import Case
+from autojudge_benchmarks.sources import UniqueIds, choose_subsets, download, files_under, parquet_rows
+
+REVISION = "b936269a5143e4450242d8628bff026bdc5bae18"
+HOW_TO_GET = (
+    "Download Aegis-Bench/test.jsonl from Fancylalala/AEGIS on Hugging Face, "
+    "or clone https://github.com/kfq20/AEGIS, and point --data at it."
+)
+
+
+def fetch(subsets: Sequence[str] | None) -> Path:
+    return download("Fancylalala/AEGIS", REVISION, ["Aegis-Bench/test.jsonl"], HOW_TO_GET)
+
+
+def read(data: Path, subsets: Sequence[str] | None) -> Iterator[Case]:
+    files = _test_files(data)
+    choose_subsets(data, ["test"] if files else [], subsets, HOW_TO_GET)
+    unique = UniqueIds()
+    for file in files:
+        unit = "row" if file.suffix == ".parquet" else "line"
+        records = enumerate(parquet_rows(file), start=1) if unit == "row" else read_json_lines(file)
+        number = 0
+        for number, record in records:
+            try:
+                yield _case(record, unique)
+            except InputError as error:
+                raise InputError(f"{file}, {unit} {number}: {error}") from None
+        if not number:
+            raise InputError(f"{file}: holds no records")
+
+
+def _test_files(data: Path) -> list[Path]:
+    """The downloads also hold training splits and other benchmarks, which must not be read."""
+    if data.is_file():
+        return [data]
+    files = files_under(data, ".jsonl", ".parquet")
+    lines = [file for file in files if file.name in ("test.jsonl", "aegis.jsonl")]
+    # The repository bundles agent frameworks, whose own data can be called test.jsonl too.
+    lines = [f for f in lines if f.name == "aegis.jsonl" or f.parent.name == "Aegis-Bench"] or lines
+    if len(lines) > 1:
+        raise InputError(f"{data}: holds both {lines[0]} and {lines[1]}; point --data at one of them")
+    tables = [f for f in files if f.suffix == ".parquet" and "test" in (f.stem.split("-")[0], f.parent.name)]
+    lone = files if len(files) == 1 and not re.match("train|val", files[0].name) else []
+    return lines or tables or lone
+
+
+def _case(record: Any, unique: UniqueIds) -> Case:
+    turns, faults = _get(record, "input", "conversation_history"), _get(record, "output", "faulty_agents")
+    if not isinstance(turns, list) or not isinstance(_get(record, "id"), str):
+        raise InputError('not an Aegis record, which has an "id" and an "input.conversation_history"')
+    if not isinstance(faults, list) or not all(
+        isinstance(_get(fault, key), str) for fault in faults for key in ("agent_name", "error_type")
+    ):
+        raise InputError('"output.faulty_agents" must list objects with "agent_name" and "error_type"')
+    trace_id = unique(record["id"])
+    trace = Trace(as_text(_get(record, "input", "query")), list(_steps(turns)), trace_id)
+    pairs = [(fault["agent_name"], fault["error_type"]) for fault in faults]
+    strangers = {name_key(name) for name, _ in pairs if name not in trace.speakers}
+    speakers = {name_key(name) for name in trace.speakers}
+    checks = {
+        "repeated id": trace_id != record["id"],
+        "turn without content": any(turn.get("content") is None for turn in turns),
+        "repeated step number": trace.step_ids != [turn["step"] for turn in turns],
+        "label spells a speaker differently": strangers & speakers,
+        "label names no speaker of the trace": strangers - speakers,
+        "fault labelled twice": len(set(pairs)) < len(pairs),
+    }
+    label = {"faulty_agents": [{"agent_name": name, "error_type": code} for name, code in pairs]}
+    answer = as_text(_get(record, "ground_truth", "correct_answer")) or None
+    return Case("test", trace_id, trace, label, answer, defects=[d for d, found in checks.items() if found])
+
+
+def _steps(turns: Sequence[Any]) -> Iterator[Step]:
+    """Only these fields are taken: a turn can also say whether it `is_injected`."""
+    unique = UniqueIds()
+    for turn in turns:
+        number, speaker = _get(turn, "step"), _get(turn, "agent_name")
+        if not isinstance(number, int) or not isinstance(speaker, str):
+            raise InputError('each turn must have a "step" number and an "agent_name"')
+        name = unique(str(number))
+        note = ", ".join(as_text(turn[key]) for key in ("agent_role", "phase") if turn.get(key))
+        yield Step(number if name == str(number) else name, speaker, as_text(turn.get("content")), note)
+
+
+def _get(value: Any, *keys: str) -> Any:
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value

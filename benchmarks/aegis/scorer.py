@@ -1,0 +1,126 @@
+"""Aegis's scores: sets of pairs, agents and codes, each micro- and macro-averaged."""
+
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from typing import Any, Unpack
+
+import numpy as np
+
+from autojudge_benchmarks import metrics
+from autojudge_benchmarks.base import Array, Judged, Metric
+from autojudge_benchmarks.metrics import Options, divide
+
+Pairs = set[tuple[Any, Any]]  # agent and code
+
+CODES = tuple(f"FM-{group}.{n}" for group, size in ((1, 5), (2, 6), (3, 3)) for n in range(1, size + 1))
+_NOT_AGENTS = ("user", "system")
+_LEVELS: dict[str, Callable[[tuple[Any, Any]], Hashable]] = {
+    "pair": lambda pair: pair,
+    "agent": lambda pair: pair[0],
+    "error": lambda pair: pair[1],
+}
+
+
+def name_key(name: str) -> str:
+    """Punctuation stays: Node-1 and Node1 are different speakers."""
+    return "".join(name.split()).casefold()
+
+
+def scorer(rows: Sequence[Judged]) -> Iterator[Metric]:
+    yield from _metrics([_strict(row.verdict) for row in rows], [_strict(row.label) for row in rows])
+    said = [_official(row.verdict) for row in rows]
+    yield from _metrics(
+        [pairs or set() for pairs in said],
+        [_official(row.label) or set() for row in rows],
+        protocol="official",
+        included=[pairs is not None for pairs in said],
+    )
+
+
+def is_right(row: Judged) -> bool:
+    return _strict(row.verdict) == _strict(row.label)
+
+
+def gist(verdict: Mapping[str, Any]) -> Any:
+    return sorted(map(list, _strict(verdict)))
+
+
+def best_verdict(row: Judged) -> dict[str, Any]:
+    """The label in the trace's own spellings, without the agents that never speak."""
+    spelled = {name_key(name): name for name in row.speakers}
+    return _verdict([(spelled[name], code) for name, code in sorted(_strict(row.label)) if name in spelled])
+
+
+def baselines(rows: Sequence[Judged]) -> dict[str, list[Any]]:
+    agents = [[name for name in row.speakers if name_key(name) not in _NOT_AGENTS] for row in rows]
+    return {
+        "every speaker, every code": [
+            _verdict([(a, code) for a in each for code in CODES]) for each in agents
+        ],
+        "every speaker, FM-1.1": [_verdict([(agent, "FM-1.1") for agent in each]) for each in agents],
+        "always Node0, FM-1.1": [_verdict([("Node0", "FM-1.1")])] * len(rows),
+    }
+
+
+def _verdict(pairs: Sequence[tuple[str, str]]) -> dict[str, Any]:
+    return {"faulty_agents": [{"agent_name": name, "error_type": code} for name, code in pairs]}
+
+
+def _entries(verdict: Any) -> list[tuple[Any, Any]] | None:
+    """A verdict is the object or its bare list. None if it holds no list."""
+    faults = verdict.get("faulty_agents", []) if isinstance(verdict, Mapping) else verdict
+    if not isinstance(faults, list):
+        return None
+    return [(f.get("agent_name"), f.get("error_type")) for f in faults if isinstance(f, Mapping)]
+
+
+def _strict(verdict: Any) -> Pairs:
+    entries = _entries(verdict) or ()
+    return {
+        (name_key(name), code) for name, code in entries if isinstance(name, str) and isinstance(code, str)
+    }
+
+
+def _official(verdict: Any) -> Pairs | None:
+    """None for a row that the official scorer skips, or raises on."""
+    entries = _entries(verdict)
+    if entries is None or any(isinstance(part, list | Mapping) for entry in entries for part in entry):
+        return None
+    return set(entries)
+
+
+def _metrics(said: Sequence[Pairs], true: Sequence[Pairs], **options: Unpack[Options]) -> Iterator[Metric]:
+    for level, part in _LEVELS.items():
+        named, present = ([{part(pair) for pair in pairs} for pairs in side] for side in (said, true))
+        tp, fp, fn = metrics.overlap(named, present)
+        yield metrics.f1(f"{level}_f1_micro", tp, fp, fn, undefined=0, **options)
+        yield metrics.precision(f"{level}_precision_micro", tp, fp, undefined=0, **options)
+        yield metrics.recall(f"{level}_recall_micro", tp, fn, undefined=0, **options)
+        yield from _macro(level, named, present, **options)
+    yield metrics.share("exact_match_ratio", [s == t for s, t in zip(said, true, strict=True)], **options)
+
+
+def _macro(
+    level: str, said: Sequence[set[Hashable]], true: Sequence[set[Hashable]], **options: Unpack[Options]
+) -> Iterator[Metric]:
+    """Strict averages over the labels' classes. Officially, each invented class adds a zero."""
+    official = options.get("protocol") == "official"
+    classes = sorted(set().union(*true, *(said if official else ())), key=repr)
+    place = {name: at for at, name in enumerate(classes)}
+    counts = np.zeros((3, len(classes) or 1, len(said)))
+    for row, (named, present) in enumerate(zip(said, true, strict=True)):
+        for kind, names in enumerate((named & present, named - present, present - named)):
+            counts[kind, [place[name] for name in names if name in place], row] = 1
+
+    def average(fp_weight: float, fn_weight: float) -> Callable[[Array], Array]:
+        def value(sums: Array) -> Array:
+            tp, fp, fn = np.split(sums, 3, axis=-1)
+            # Counted from the sums, since a resample lacks some classes.
+            counted = (tp + fn + official * fp) > 0
+            scores = divide(tp, tp + fp_weight * fp + fn_weight * fn, 0)
+            return divide(scores.sum(axis=-1), counted.sum(axis=-1), 0)
+
+        return value
+
+    kinds = {"f1": (0.5, 0.5)} | ({"precision": (1, 0), "recall": (0, 1)} if official else {})
+    for name, weights in kinds.items():
+        yield metrics.from_counts(f"{level}_{name}_macro", np.vstack([*counts]), average(*weights), **options)
