@@ -1,0 +1,54 @@
+"""AgentRewardBench: whether a web agent succeeded, had side effects, looped, and took a direct route."""
+
+from pathlib import Path
+
+from autojudge_benchmarks.agent_reward_bench import reader, scorer
+from autojudge_benchmarks.base import Benchmark, Published
+
+__all__ = ["BENCHMARK"]
+
+_HEADLINE = ("success_precision", "success_recall", "success_f1")
+_PAPER = {
+    "AutoJudge paper, summary": 0.7792,
+    "AutoJudge paper, full trace": 0.7273,
+    "AutoJudge paper, the benchmark's own judge": 0.685,
+    "AutoJudge paper, best published": 0.79,
+}
+# Precision on WebArena, and then the headline figures over all subsets.
+_JUDGES = {
+    "rule-based": (0.79, 0.838, 0.559, 0.671),
+    "GPT-4o": (0.702, 0.698, 0.831, 0.759),
+    "Claude 3.7 Sonnet": (0.693, 0.688, 0.816, 0.747),
+    "Llama 3.3": (0.682, 0.677, 0.79, 0.729),
+    "GPT-4o mini": (0.635, 0.615, 0.861, 0.717),
+    "AER-C": (0.688, 0.677, 0.719, 0.697),
+    "NNetNav": (0.543, 0.525, 0.824, 0.641),
+}
+_COLUMNS = [("webarena", "success_precision"), *(("all", metric) for metric in _HEADLINE)]
+
+BENCHMARK = Benchmark(
+    name="agent_reward_bench",
+    title="AgentRewardBench",
+    folder=Path(__file__).parent,
+    subsets=reader.SUBSETS,
+    read=reader.read,
+    read_labels=reader.read_labels,
+    scorer=scorer.scorer,
+    headline=_HEADLINE,
+    scored_fields=("success",),
+    is_right=scorer.is_right,
+    gist=scorer.gist,
+    baselines=scorer.baselines,
+    pooled=True,
+    published=[
+        *(Published("webarena", "success_precision", source, value) for source, value in _PAPER.items()),
+        *(
+            Published(subset, metric, f"AgentRewardBench leaderboard, {judge}", value)
+            for judge, values in _JUDGES.items()
+            for (subset, metric), value in zip(_COLUMNS, values, strict=True)
+        ),
+    ],
+    how_to_get=reader.HOW_TO_GET,
+    fetch=reader.fetch,
+    revision=reader.REVISION,
+)

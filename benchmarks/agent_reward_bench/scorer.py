@@ -1,0 +1,122 @@
+"""AgentRewardBench's scores: three yes-or-no questions and a grade."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from autojudge_benchmarks import metrics
+from autojudge_benchmarks.base import Judged, Metric, Protocol
+from autojudge_benchmarks.metrics import Options
+
+ANSWERS = {
+    "success": {"Successful": 1, "Unsuccessful": 0},
+    "side": {"Yes": 1, "No": 0},
+    "optimal": {
+        "1. Complete Failure": 1,
+        "2. Suboptimal": 2,
+        "3. Somewhat Optimal": 3,
+        "4. Completely Optimal": 4,
+    },
+    "loop": {"Yes": 1, "No": 0},
+}
+_WORDS = {"successful": 1, "success": 1, "yes": 1, "unsuccessful": 0, "unsuccesful": 0, "failure": 0, "no": 0}
+_PHRASES = {"complete failure": 1, "suboptimal": 2, "somewhat successful": 3, "partially successful": 3}
+_ABSTAINS = -1
+
+
+def scorer(rows: Sequence[Judged]) -> Iterator[Metric]:
+    strict = [_strict(row.verdict) for row in rows]
+    official = [_official(row.verdict) for row in rows]
+    for question in ANSWERS:
+        true = [ANSWERS[question].get(row.label[question]) for row in rows]
+        # No answer counts as the wrong one, or abstaining would raise precision.
+        said = [answers.get(question, 1 - (label or 0)) for answers, label in zip(strict, true, strict=True)]
+        yield from _metrics(question, said, true, "strict")
+    for question in ANSWERS:
+        true = [ANSWERS[question].get(row.label[question]) for row in rows]
+        yield from _metrics(question, [answers.get(question) for answers in official], true, "official")
+
+
+def is_right(row: Judged) -> bool:
+    said = _strict(row.verdict).get("success")
+    return said is not None and said == ANSWERS["success"].get(row.label["success"])
+
+
+def gist(verdict: Mapping[str, Any]) -> Any:
+    return {1: "Successful", 0: "Unsuccessful"}.get(_strict(verdict).get("success", _ABSTAINS))
+
+
+def baselines(rows: Sequence[Judged]) -> dict[str, list[Any]]:
+    yes = {"success": "Successful", "side": "Yes", "loop": "Yes"}
+    no = {"success": "Unsuccessful", "side": "No", "loop": "No"}
+    grades = {f"always {grade}": no | {"optimal": grade} for grade in ANSWERS["optimal"]}
+    return {
+        name: [verdict] * len(rows)
+        for name, verdict in {"always yes": yes, "always no": no, **grades}.items()
+    }
+
+
+def official_number(answer: Any) -> int | None:
+    """What the official scorer makes of an answer to any of the questions. None where it raises."""
+    if answer is None or answer == "":
+        return 0
+    if not isinstance(answer, str):
+        return int(answer) if answer in (0, 1, 2, 3, 4) else None
+    text = answer.strip().lower().replace("'", "").replace('"', "")
+    grades = [grade for grade in (1, 2, 3, 4) if text.startswith(f"{grade}.")]
+    grades += [grade for phrase, grade in _PHRASES.items() if phrase in text]
+    return (_WORDS | {"n/a": _ABSTAINS}).get(text, min(grades, default=None))
+
+
+def _answers(verdict: Any) -> Mapping[str, Any] | None:
+    """From our verdict, or from the tags in a reply of the official judge."""
+    if isinstance(verdict, str):
+        places = {tag: (verdict.find(f"<{tag}>"), verdict.find(f"</{tag}>")) for tag in ANSWERS}
+        return {
+            tag: verdict[at + len(tag) + 2 : end] for tag, (at, end) in places.items() if min(at, end) >= 0
+        }
+    return verdict if isinstance(verdict, Mapping) else None
+
+
+def _official(verdict: Any) -> dict[str, int]:
+    """Empty for a row that is left out."""
+    if (answers := _answers(verdict)) is None:
+        return {}
+    numbers = {question: official_number(answers.get(question)) for question in ANSWERS}
+    return {} if None in numbers.values() else {question: n or 0 for question, n in numbers.items()}
+
+
+def _strict(verdict: Any) -> dict[str, int]:
+    """The answers that answer their own question."""
+    answers, numbers = _answers(verdict) or {}, {}
+    for question, options in ANSWERS.items():
+        answer = answers.get(question)
+        text = str(answer).strip(" \t\r\n\"'").lower()
+        if question == "optimal":
+            spellings = {
+                s: n for name, n in options.items() for s in (name.lower(), name[3:].lower(), str(n))
+            }
+        else:
+            spellings = _WORDS | {"true": 1, "false": 0, "1": 1, "0": 0}
+        if text in spellings:
+            numbers[question] = spellings[text]
+    return numbers
+
+
+def _metrics(
+    question: str, answers: Sequence[int | None], labels: Sequence[int | None], protocol: Protocol
+) -> Iterator[Metric]:
+    """A row with None on either side is left out."""
+    said, true = np.array(answers, dtype=float), np.array(labels, dtype=float)
+    options: Options = {"protocol": protocol, "included": ~np.isnan(said + true)}
+    if question != "optimal":
+        empty = 0 if protocol == "official" else np.nan
+        tp, fp = (said == 1) & (true == 1), (said == 1) & (true == 0)
+        tn, fn = (said == 0) & (true == 0), (said == 0) & (true == 1)
+        yield metrics.precision(f"{question}_precision", tp, fp, undefined=empty, **options)
+        yield metrics.recall(f"{question}_recall", tp, fn, undefined=empty, **options)
+        yield metrics.f1(f"{question}_f1", tp, fp, fn, undefined=empty, **options)
+        yield metrics.precision(f"{question}_npv", tn, fn, undefined=empty, **options)
+        yield metrics.ratio(f"{question}_tnr", tn, true == 0, undefined=empty, **options)
+    yield metrics.share(f"{question}_accuracy", said == true, **options)
