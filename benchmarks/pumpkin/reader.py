@@ -1,0 +1,149 @@
+"""Pumpkin is not public, so this reads a user's own Langfuse export and label CSV."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from autojudge.errors import InputError
+from autojudge.files import read_bytes, read_json, read_json_lines
+from autojudge.importers.values import Json, as_text, first, mapping, word
+from autojudge_benchmarks.base import Case
+from autojudge_benchmarks.pumpkin.observations import field, to_trace
+from autojudge_benchmarks.sources import choose_subsets, csv_rows, files_under
+
+# Each group's Langfuse traces are named gaia_task_<uuid>, and the uuid starts so.
+GROUPS = {"small": "07aac7b1", "large": "db0c3ed0"}
+HOW_TO_GET = (
+    "Pumpkin is not public. Point --data at a folder with your Langfuse export (JSON files) "
+    "and a CSV file with the columns trace_id and ht (1 for success, 0 for failure)."
+)
+
+_LABELS = dict.fromkeys(("1", "1.0", "true", "yes", "ideal"), "ideal")
+_LABELS |= dict.fromkeys(("0", "0.0", "false", "no", "poor", "fair"), "poor")
+
+
+@dataclass(frozen=True)
+class _Row:
+    score: str | None
+    file: Path
+
+
+def read(data: Path, subsets: Sequence[str] | None) -> Iterator[Case]:
+    return _read(data, subsets, labels_suffice=False)
+
+
+def read_labels(data: Path, subsets: Sequence[str] | None) -> Iterator[Case]:
+    return _read(data, subsets, labels_suffice=True)
+
+
+def _read(data: Path, subsets: Sequence[str] | None, *, labels_suffice: bool) -> Iterator[Case]:
+    labels = _labels(files_under(data, ".csv"))
+    exports = files_under(data, ".json", ".jsonl")
+    # A first pass keeps only each trace's group, which a label without a trace may have to borrow.
+    groups: dict[str, str | None] = {}
+    for file, trace_id, record, _ in _records(exports):
+        groups.setdefault(trace_id, _group(word(record, "name")) or _group_of_file(file, data))
+    if not labels or not (groups or labels_suffice):
+        raise InputError(f"{data}: holds no {'traces' if labels else 'labels'}. {HOW_TO_GET}")
+    cases = {case.trace_id: case for case in _cases(data, labels, groups, subsets)}
+    found = [subset for subset in GROUPS if any(case.subset == subset for case in cases.values())]
+    chosen = choose_subsets(data, found, subsets, HOW_TO_GET)
+    waiting = {trace_id: case for trace_id, case in cases.items() if case.subset in chosen}
+    if labels_suffice:
+        yield from waiting.values()
+        return
+    for _, trace_id, record, answer in _records(exports):
+        if case := waiting.pop(trace_id, None):
+            trace, defects = to_trace(trace_id, record)
+            case = replace(case, answer=answer, defects=[*case.defects, *defects])
+            yield (
+                replace(case, trace=trace) if trace.steps else replace(case, error="the trace has no content")
+            )
+    yield from (replace(case, error="the export lacks this trace") for case in waiting.values())
+
+
+def _cases(
+    data: Path, labels: dict[str, _Row], groups: dict[str, str | None], subsets: Sequence[str] | None
+) -> Iterator[Case]:
+    siblings: dict[Path, set[str]] = {row.file: set() for row in labels.values()}
+    for trace_id, labelled in labels.items():
+        siblings[labelled.file].update(filter(None, [groups.get(trace_id)]))
+    assumed = subsets[0] if subsets and len(subsets) == 1 else "large"
+    for trace_id in groups | labels:
+        row, group = labels.get(trace_id), groups.get(trace_id)
+        if row and not group:
+            others = siblings[row.file]
+            group = _group_of_file(row.file, data) or (min(others) if len(others) == 1 else None)
+        checks = {
+            f"group unknown, taken as {assumed}": not group,
+            "trace without a label": not row,
+            "label is neither success nor failure": row and not row.score,
+        }
+        label = {"score": row.score} if row and row.score else None
+        defects = [defect for defect, found in checks.items() if found]
+        yield Case(group or assumed, trace_id, None, label, defects=defects)
+
+
+def _group(name: str) -> str | None:
+    words = re.split(r"[\W_]+", name.lower())
+    return next((group for group, start in GROUPS.items() if group in words or start in words), None)
+
+
+def _group_of_file(file: Path, data: Path) -> str | None:
+    """From its name, or that of a folder up to `data`."""
+    depth = len(file.parts) - len(data.absolute().parts)
+    return next(filter(None, map(_group, reversed(file.parts[-max(depth, 0) - 1 :]))), None)
+
+
+def _labels(files: Sequence[Path]) -> dict[str, _Row]:
+    labels: dict[str, _Row] = {}
+    for file in files:
+        # The authors' file is ISO-8859-1, but ids and labels are plain ASCII.
+        named = all(re.search(rb"(?i)\b%s\b" % name, read_bytes(file)) for name in (b"trace.id", b"ht"))
+        for line, row in csv_rows(
+            file, ("trace_id", "ht") if named else _first_column(file), errors="replace"
+        ):
+            cells = list(row.values())
+            trace_id, value = (
+                (row["trace_id"], row["ht"]) if named else (row.get("trace_id", cells[0]), cells[-1])
+            )
+            if len(cells) < 2:
+                raise InputError(f"{file}: needs the columns trace_id and ht")
+            if (trace_id := trace_id.lower()) in labels:
+                raise InputError(f"{file}, line {line}: {trace_id} is labelled twice; keep one of its rows")
+            if trace_id:
+                labels[trace_id] = _Row(_LABELS.get(value.lower()), file)
+    return labels
+
+
+def _first_column(file: Path) -> list[str]:
+    """Without the usual columns, the first is the id and the last the label, as in the authors' scorer."""
+    header = read_bytes(file).decode("utf-8-sig", "replace").lstrip()
+    name = re.split(r"[,;\t|\r\n]", header, maxsplit=1)[0].strip('" ')
+    if not name or re.fullmatch(r"[0-9a-fA-F]{32}", name):
+        raise InputError(f"{file}: needs a header row with the columns trace_id and ht")
+    return [name]
+
+
+def _records(files: Sequence[Path]) -> Iterator[tuple[Path, str, Json, str | None]]:
+    """Each trace's file, id, record and answer. A trace is bare, or wrapped under "trace"."""
+    for file in files:
+        values = (
+            (value for _, value in read_json_lines(file)) if file.suffix == ".jsonl" else [read_json(file)]
+        )
+        for outer in (item for value in values for item in _items(value)):
+            if not {"id", "trace", "observations"} & mapping(outer).keys():
+                continue  # Such as a predictions file, kept in the same folder.
+            record = mapping(outer) | field(mapping(outer), "trace")
+            record["observations"] = first(mapping(outer), "observations") or record.get("observations")
+            if not word(record, "id") or not isinstance(record["observations"], list):
+                raise InputError(f'{file}: not a Langfuse trace, which has an "id" and "observations"')
+            answer = first(field(record, "output"), "ground_truth") or record.get("ground_truth")
+            yield file, word(record, "id").strip().lower(), record, as_text(answer) or None
+
+
+def _items(value: Any) -> list[Any]:
+    value = mapping(value).get("data", value)
+    return value if isinstance(value, list) else [value]

@@ -1,0 +1,44 @@
+"""Pumpkin's score: binary F1, with success as the positive class."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from autojudge_benchmarks import metrics
+from autojudge_benchmarks.base import Judged, Metric
+from autojudge_benchmarks.metrics import Options
+
+_SUCCESS = {"ideal": True, "fair": False, "poor": False}
+
+
+def scorer(rows: Sequence[Judged]) -> Iterator[Metric]:
+    true = np.array([row.label["score"] == "ideal" for row in rows], dtype=bool)
+    # No verdict counts as the wrong one.
+    right = np.array([is_right(row) for row in rows], dtype=bool)
+    exact = [_score(row.verdict) in _SUCCESS for row in rows]
+    tp, fp, fn = right & true, ~right & ~true, ~right & true
+    protocols: list[Options] = [{}, {"protocol": "official", "included": exact}]
+    for options in protocols:
+        yield metrics.f1("f1", tp, fp, fn, undefined=0, **options)
+        yield metrics.precision("precision", tp, fp, undefined=0, **options)
+        yield metrics.recall("recall", tp, fn, undefined=0, **options)
+        yield metrics.share("accuracy", right, **options)
+
+
+def is_right(row: Judged) -> bool:
+    return bool(gist(row.verdict) == gist(row.label))
+
+
+def gist(verdict: Any) -> bool | None:
+    """Whether the verdict is success."""
+    return _SUCCESS.get(_score(verdict).strip().lower())
+
+
+def baselines(rows: Sequence[Judged]) -> dict[str, list[Any]]:
+    return {f"always {score}": [{"score": score}] * len(rows) for score in ("ideal", "poor")}
+
+
+def _score(verdict: Any) -> str:
+    score = verdict.get("score") if isinstance(verdict, Mapping) else verdict
+    return score if isinstance(score, str) else ""
