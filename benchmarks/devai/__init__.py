@@ -1,0 +1,39 @@
+"""DevAI: whether a coding agent's workspace meets each requirement of its task."""
+
+from pathlib import Path
+
+from autojudge_benchmarks.base import Benchmark, Published
+from autojudge_benchmarks.devai import reader, scorer
+from autojudge_benchmarks.devai.reader import assignment, released
+
+__all__ = ["BENCHMARK", "assignment", "released"]
+
+_AGREEMENT = {
+    "agent judge, gray box": (0.9207, 0.8661, 0.9016),
+    "agent judge, black box": (0.8852, 0.8388, 0.9044),
+    "LLM judge, gray box": (0.6886, 0.7185, 0.7076),
+    "LLM judge, black box": (0.8415, 0.653, 0.6038),
+    "one person": (0.8934, 0.8488, 0.857),
+    "majority of three people": (0.9508, 0.9398, 0.9426),
+}
+
+BENCHMARK = Benchmark(
+    name="devai",
+    title="DevAI",
+    folder=Path(__file__).parent,
+    subsets=tuple(reader.DEVELOPERS),
+    read=reader.read,
+    read_labels=reader.read_labels,
+    scorer=scorer.scorer,
+    headline=("agreement", "kappa", "false_met", "false_not_met"),
+    scored_fields=("requirements",),
+    is_right=scorer.is_right,
+    gist=scorer.gist,
+    baselines=scorer.baselines,
+    published=[
+        Published(subset, "agreement", f"Agent-as-a-Judge paper, {judge}", value)
+        for judge, values in _AGREEMENT.items()
+        for subset, value in zip(reader.DEVELOPERS, values, strict=True)
+    ],
+    how_to_get=reader.HOW_TO_GET,
+)

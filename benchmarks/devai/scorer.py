@@ -1,0 +1,154 @@
+"""DevAI's scores: agreement with people, pooled over requirements. A row is a task."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from autojudge_benchmarks import metrics
+from autojudge_benchmarks.base import Array, Judged, Metric
+from autojudge_benchmarks.metrics import Options, divide
+
+_MEANINGS = {"met": True, "not_met": False, "unverified": None}
+
+
+@dataclass(frozen=True)
+class _Requirement:
+    category: str
+    has_prerequisites: bool
+    true: bool
+    said: bool | None
+    # Whether it and its direct prerequisites are all met. The paper does not follow them further.
+    true_with_prerequisites: bool
+    said_with_prerequisites: bool
+
+
+def scorer(rows: Sequence[Judged]) -> Iterator[Metric]:
+    tasks = [_requirements(row) for row in rows]
+    yield from _metrics(tasks)
+    yield metrics.count("tasks_solved", [all(r.said for r in task) for task in tasks], better="neither")
+    yield metrics.count("human_tasks_solved", [all(r.true for r in task) for task in tasks], better="neither")
+    for category in sorted({r.category for task in tasks for r in task}):
+        yield from _metrics(
+            [[r for r in t if r.category == category] for t in tasks], f"/category:{category}"
+        )
+    for name, has in (("yes", True), ("no", False)):
+        yield from _metrics(
+            [[r for r in t if r.has_prerequisites == has] for t in tasks], f"/prerequisites:{name}"
+        )
+    yield _official(rows)
+
+
+def is_right(row: Judged) -> bool:
+    return all(requirement.said == requirement.true for requirement in _requirements(row))
+
+
+def gist(verdict: Mapping[str, Any]) -> Any:
+    return {key: said for key, said in sorted(_answers(verdict).items()) if isinstance(said, bool)}
+
+
+def baselines(rows: Sequence[Judged]) -> dict[str, list[Any]]:
+    return {
+        f"always {name.replace('_', ' ')}": [
+            {"requirements": [{"id": item["id"], "verdict": name} for item in row.label["requirements"]]}
+            for row in rows
+        ]
+        for name in ("not_met", "met")
+    }
+
+
+def _answers(verdict: Any) -> dict[str, Any]:
+    """Each id's answer, with our three words as True, False and None. A bare answer's id is its position."""
+    entries = verdict.get("requirements") if isinstance(verdict, Mapping) else verdict
+    answers: dict[str, Any] = {}
+    for position, entry in enumerate(entries if isinstance(entries, list) else ()):
+        fields = entry if isinstance(entry, Mapping) else {"verdict": entry}
+        key, answer = str(fields.get("id", position)), fields.get("verdict")
+        answer = _MEANINGS.get(answer, answer) if isinstance(answer, str) else answer
+        answers[key] = answer if answers.get(key, answer) == answer else None  # Both ways is no answer.
+    return answers
+
+
+def _requirements(row: Judged) -> list[_Requirement]:
+    true = _answers(row.label)
+    said = {key: answer for key, answer in _answers(row.verdict).items() if isinstance(answer, bool)}
+    requirements = []
+    for item in row.label["requirements"]:
+        key = str(item["id"])
+        needed = {key, *map(str, item["prerequisites"])} & true.keys()
+        requirements.append(
+            _Requirement(
+                category=item["category"],
+                has_prerequisites=bool(item["prerequisites"]),
+                true=true[key],
+                said=said.get(key),
+                true_with_prerequisites=all(true[other] for other in needed),
+                said_with_prerequisites=all(said.get(other) for other in needed),
+            )
+        )
+    return requirements
+
+
+def _metrics(tasks: Sequence[Sequence[_Requirement]], suffix: str = "") -> Iterator[Metric]:
+    def tally(holds: Callable[[_Requirement], object]) -> Array:
+        return np.array([sum(bool(holds(r)) for r in task) for task in tasks], dtype=float)
+
+    total = tally(lambda r: True)
+    both_met, false_met = tally(lambda r: r.said and r.true), tally(lambda r: r.said and not r.true)
+    neither = tally(lambda r: r.said is False and not r.true)
+    false_not_met = tally(lambda r: r.said is False and r.true)
+    met, human_met, unanswered = (
+        both_met + false_met,
+        tally(lambda r: r.true),
+        tally(lambda r: r.said is None),
+    )
+    higher: Options = {"included": total > 0}
+    lower: Options = {"included": total > 0, "better": "lower"}
+    plain: Options = {"included": total > 0, "better": "neither"}
+
+    yield metrics.ratio(f"agreement{suffix}", both_met + neither, total, **higher)
+    yield metrics.from_counts(
+        f"kappa{suffix}", [both_met, false_met, false_not_met, neither], _kappa, **higher
+    )
+    yield metrics.count(f"false_met{suffix}", false_met, **lower)
+    yield metrics.count(f"false_not_met{suffix}", false_not_met, **lower)
+    yield metrics.count(f"no_verdict{suffix}", unanswered, **lower)
+    yield metrics.precision(f"met_confirmed{suffix}", both_met, false_met, **higher)
+    yield metrics.ratio(f"pass_rate{suffix}", met, total, **plain)
+    yield metrics.ratio(f"requirement_coverage{suffix}", total - unanswered, total, **plain)
+    yield metrics.from_counts(f"judge_shift{suffix}", [met - human_met, total], _shift, **lower)
+    for name, values in {
+        "met": met,
+        "human_met": human_met,
+        "met_with_prerequisites": tally(lambda r: r.said_with_prerequisites),
+        "human_met_with_prerequisites": tally(lambda r: r.true_with_prerequisites),
+    }.items():
+        yield metrics.count(f"{name}{suffix}", values, **plain)
+
+
+def _kappa(sums: Array) -> Array:
+    """Cohen's, over the requirements that have a verdict."""
+    tp, fp, fn, tn = np.moveaxis(sums, -1, 0)
+    return divide(2 * (tp * tn - fp * fn), (tp + fp) * (fp + tn) + (tp + fn) * (fn + tn))
+
+
+def _shift(sums: Array) -> Array:
+    return divide(np.abs(sums[..., 0]), sums[..., 1])
+
+
+def _official(rows: Sequence[Judged]) -> Metric:
+    """Upstream drops what has no verdict, and takes any other value by its truth: "false" is met."""
+    outcomes = []
+    for row in rows:
+        said = _answers(row.verdict)
+        outcomes.append(
+            [bool(said[k]) == true for k, true in _answers(row.label).items() if said.get(k) is not None]
+        )
+    return metrics.ratio(
+        "agreement",
+        [sum(task) for task in outcomes],
+        [len(task) for task in outcomes],
+        protocol="official",
+        included=[bool(task) for task in outcomes],
+    )
