@@ -1,0 +1,32 @@
+"""Finding the user's Langfuse project in the environment."""
+
+import os
+from typing import TYPE_CHECKING
+
+from autojudge.errors import InputError
+
+if TYPE_CHECKING:
+    from autojudge.langfuse_io.server import Server
+
+KEYS = ("LANGFUSE_PUBLIC_KEY", "LANGFUSE_SECRET_KEY")
+_CLOUD = "https://cloud.langfuse.com"
+
+
+def setting(name: str) -> str:
+    return os.environ.get(name, "").strip()
+
+
+def connect(*, timeout: float) -> "Server":
+    """Nothing is sent yet."""
+    try:
+        import langfuse  # noqa: F401
+    except ImportError:
+        raise InputError(
+            'Langfuse needs a package that is not installed: pip install ".[langfuse]"'
+        ) from None
+    from autojudge.langfuse_io.server import Server
+
+    if missing := [name for name in KEYS if not setting(name)]:
+        raise InputError(f"Langfuse needs both of its keys: set {' and '.join(missing)}")
+    url = setting("LANGFUSE_BASE_URL") or setting("LANGFUSE_HOST") or _CLOUD
+    return Server(url, setting(KEYS[0]), setting(KEYS[1]), timeout)

@@ -1,0 +1,176 @@
+"""Requests to a Langfuse server, with errors of one line that hold no key.
+
+This uses the SDK's API client and not its tracing client, which is one per key for the whole process,
+hides failures in its log, and holds up the process's exit while the host is silent.
+"""
+
+import gzip
+import json
+import time
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import count
+from typing import Any, TypeVar
+from urllib.parse import quote
+
+import httpx
+from langfuse.api import CreateScoreRequest, LangfuseAPI
+from langfuse.api.core import ApiError
+from pydantic.alias_generators import to_camel
+
+from autojudge.errors import InputError, RunStopped
+from autojudge.files import parse_json
+from autojudge.importers.values import Json, mapping, records
+from autojudge.text import encodable
+
+T = TypeVar("T")
+
+_ATTEMPTS = 3
+_ATTEMPTS_WHEN_THROTTLED = 8
+_LONGEST_WAIT = 60
+_SCORES_A_REQUEST = 15
+
+
+class BadKeys(InputError):
+    pass
+
+
+class Refused(RunStopped):
+    def __init__(self, address: str, response: httpx.Response) -> None:
+        super().__init__(f"Langfuse at {address} answered HTTP {response.status_code}")
+        self.status = response.status_code
+        wait = response.headers.get("retry-after", "")
+        self.retry_after = min(float(wait), _LONGEST_WAIT) if wait.isdecimal() else None
+
+    @property
+    def lacks_route(self) -> bool:
+        return self.status in (404, 405, 501)
+
+
+class Server:
+    def __init__(self, url: str, public_key: str, secret_key: str, timeout: float) -> None:
+        try:
+            parsed = httpx.URL(url)
+        except (httpx.InvalidURL, ValueError):
+            parsed = httpx.URL()
+        if parsed.scheme not in ("http", "https") or not parsed.host:
+            raise InputError("LANGFUSE_BASE_URL or LANGFUSE_HOST must be a URL, as in http://localhost:3000")
+        self.address = f"{parsed.scheme}://{parsed.netloc.decode()}"
+        self._is_legacy = False
+        self._http = httpx.Client(
+            base_url=url,
+            auth=(encodable(public_key), encodable(secret_key)),
+            timeout=timeout,
+            event_hooks={"response": [self._check]},
+        )
+        self._api = LangfuseAPI(base_url=url.rstrip("/"), httpx_client=self._http)
+
+    def close(self) -> None:
+        self._http.close()
+
+    def _check(self, response: httpx.Response) -> None:
+        if not response.is_success:
+            raise Refused(self.address, response)
+
+    def _ask(self, request: Callable[[], T], *, repeatable: bool = True) -> T:
+        """A request that is not `repeatable` is sent again only if it surely did not arrive."""
+        attempt = 0
+        while True:
+            attempt += 1
+            wait = 0.25 * 2**attempt
+            try:
+                return request()
+            except Refused as error:
+                if error.status in (401, 403):
+                    raise BadKeys(
+                        f"{error}: check LANGFUSE_PUBLIC_KEY, LANGFUSE_SECRET_KEY and the host"
+                    ) from None
+                passing = error.status in (429, 503) or (repeatable and error.status in (500, 502, 504))
+                if not passing or attempt >= (_ATTEMPTS_WHEN_THROTTLED if error.status == 429 else _ATTEMPTS):
+                    raise
+                wait = wait if error.retry_after is None else error.retry_after
+            except httpx.HTTPError as error:
+                if attempt >= _ATTEMPTS or not (repeatable or isinstance(error, httpx.ConnectError)):
+                    raise RunStopped(
+                        f"cannot reach Langfuse at {self.address} ({type(error).__name__})"
+                    ) from None
+            except (ApiError, ValueError, TypeError, RecursionError):
+                raise RunStopped(f"{self.address} did not answer as Langfuse does; check the host") from None
+            time.sleep(wait)
+
+    def observations(self, *, conditions: Sequence[Json] = (), **query: Any) -> Iterator[Json]:
+        """Every page of the v2 API. A page can be empty before the end."""
+        get = partial(self._api.observations.get_many, filter=json.dumps(conditions) if conditions else None)
+        cursor, followed = None, set()
+        while True:
+            page = self._ask(partial(get, cursor=cursor, **query))
+            yield from ({to_camel(name): value for name, value in row} for row in page.data)
+            if not (cursor := page.meta.cursor):
+                return
+            if cursor in followed:
+                raise RunStopped(f"Langfuse at {self.address} keeps sending the same page")
+            followed.add(cursor)
+
+    def observations_in(self, trace_ids: list[str]) -> list[Json]:
+        """Their ids and times, from either kind of server."""
+        if not self._is_legacy:
+            condition = {
+                "type": "stringOptions",
+                "column": "traceId",
+                "operator": "any of",
+                "value": trace_ids,
+            }
+            try:
+                return list(self.observations(conditions=[condition], fields="core", limit=1000))
+            except Refused as error:
+                if not error.lacks_route:
+                    raise
+        rows = [row for trace_id in trace_ids for row in self.legacy_rows("observations", traceId=trace_id)]
+        self._is_legacy = True
+        return rows
+
+    def legacy_rows(self, route: str, **query: Any) -> Iterator[Json]:
+        """The SDK no longer has the routes of v3 servers."""
+        query = {key: value for key, value in query.items() if value}
+        for page in count(1):
+            reply = self._ask(partial(self._legacy_page, route, query | {"page": page, "limit": 100}))
+            yield from (rows := records(reply["data"]))
+            pages = mapping(reply.get("meta")).get("totalPages")
+            if not rows or (isinstance(pages, int) and page >= pages):
+                return
+
+    def legacy_trace(self, trace_id: str) -> Json:
+        # Dots too, as an id of ".." would name another route.
+        route = f"traces/{quote(encodable(trace_id), safe='').replace('.', '%2E')}"
+        return mapping(
+            parse_json(self._ask(lambda: self._http.get(f"api/public/{route}")).content, "its reply")
+        )
+
+    def _legacy_page(self, route: str, query: Json) -> Json:
+        reply = mapping(self._http.get(f"api/public/{route}", params=query).json())
+        if "data" not in reply:
+            raise ValueError("not a page")
+        return reply
+
+    def send_spans(self, protobuf: bytes) -> None:
+        headers = {
+            "content-type": "application/x-protobuf",
+            "content-encoding": "gzip",
+            "x-langfuse-ingestion-version": "4",
+        }
+        post = partial(self._http.post, "api/public/otel/v1/traces", content=gzip.compress(protobuf, 1))
+        self._ask(partial(post, headers=headers), repeatable=False)
+
+    def send_scores(self, scores: Sequence[Json]) -> None:
+        if self._is_legacy:
+            for score in scores:
+                # These servers take one at a time, and have no type for text.
+                score = score | {"dataType": "CATEGORICAL"} if score["dataType"] == "TEXT" else score
+                self._ask(partial(self._http.post, "api/public/scores", json=score))
+            return
+        rejected = 0
+        for start in range(0, len(scores), _SCORES_A_REQUEST):
+            batch = [CreateScoreRequest(**score) for score in scores[start : start + _SCORES_A_REQUEST]]
+            rejected += getattr(self._ask(partial(self._api.scores.create, request=batch)), "rejected", 0)
+        if rejected:
+            raise RunStopped(f"Langfuse at {self.address} rejected {rejected} of {len(scores)} scores")
