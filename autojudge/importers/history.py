@@ -46,6 +46,8 @@ class History:
         self._shown_at: dict[Hashable, int] = {}
         self._asked_at: defaultdict[Hashable, dict[str, int]] = defaultdict(dict)
         self._replied_at: dict[str | None, int] = {}
+        self._repliers: dict[Hashable, str] = {}
+        self._recapped: set[str] = set()
         self._call_ids: set[str] = set()
         self._unstarted, self._unanswered = _Calls(), _Calls()
         self._gists: dict[str, str] = {}
@@ -86,15 +88,24 @@ class History:
             unseen = self._is_unseen(key, message, counts)
             if unseen or (part.kind == "text" and self._shown_at[key] < since):
                 parts.append(self._show(part, key))
+        self._recapped |= {part.call_id for part in parts if part.kind == "result" and part.call_id}
         if parts and message.role == "assistant":
             self._replied_at[agent] = self._replied_at[None] = self.now()
         return [replace(message, parts=parts)] if parts else []
 
     def reply(self, message: Message, agent: str) -> Message:
         """A model's output is always new."""
-        parts = [self._show(part, self._key(part, message, agent)) for part in message.parts]
+        parts = []
+        for part in message.parts:
+            key = self._key(part, message, agent)
+            self._repliers[key] = agent
+            parts.append(self._show(part, key))
         self._replied_at[agent] = self._replied_at[None] = self.now()
         return replace(message, parts=parts)
+
+    def was_recapped(self, call: Part) -> bool:
+        """Whether an agent's own account, which had no time to go by, has told this call and its result."""
+        return call.call_id in self._recapped and self._unstarted.find(("id", call.call_id)) is None
 
     def start(self, call: Part) -> tuple[int, Part, bool]:
         """A tool starts: the number of its call, the call, and whether it is yet to be shown."""
@@ -118,6 +129,8 @@ class History:
 
     def _is_asked_again(self, key: Hashable, agent: str) -> bool:
         """Whether a request comes again after it was answered, as with a history that is cut or not sent."""
+        if self._repliers.pop(key, None) == agent:
+            return True  # The user echoes the agent's own words.
         asked = self._asked_at[key]
         if agent in asked:
             return self._replied_at.get(agent, 0) > asked[agent]

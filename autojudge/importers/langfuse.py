@@ -62,7 +62,7 @@ def find_traces(documents: list[Json]) -> list[Found]:
     return [Found(trace, partial(read_trace, headers.get(trace, {}), rows[trace])) for trace in rows]
 
 
-def read_trace(header: Json, observations: list[Json]) -> Trace:
+def read_trace(header: Json, observations: list[Json], advice: str = _ADVICE) -> Trace:
     """`header` is Langfuse's own record of the trace, which its newer API no longer has."""
     rows: dict[str, Json] = {}
     for position, row in enumerate(observations):
@@ -73,7 +73,7 @@ def read_trace(header: Json, observations: list[Json]) -> Trace:
     spans = [_span(row_id, row) for row_id, row in rows.items()]
     whole = _span("trace", {key: header.get(key) for key in ("name", "input", "output")})
     if not (whole.inputs or whole.outputs):
-        return read_spans(spans, _ADVICE)
+        return read_spans(spans, advice)
     if any(span.inputs for span in spans if not span.parent):
         whole.inputs = []
     if any(span.outputs == whole.outputs for span in spans if not span.parent):
@@ -82,7 +82,7 @@ def read_trace(header: Json, observations: list[Json]) -> Trace:
         whole.start = min((span.start for span in spans if span.start), default=None)
         whole.id += "-as-a-whole" if whole.id in rows else ""
         spans = [whole, *(span if span.parent in rows else replace(span, parent=whole.id) for span in spans)]
-    trace = read_spans(spans, _ADVICE)
+    trace = read_spans(spans, advice)
     return replace(trace, task=whole.task or trace.task)
 
 

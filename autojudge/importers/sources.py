@@ -78,10 +78,13 @@ def _lines(path: Path) -> Iterator[tuple[int, bytes]]:
 
 def _has_lines(path: Path) -> bool:
     """Collectors write JSON Lines to .json files, and people save one indented trace as .jsonl."""
+    named_so = path.suffix.lower() in _LINES
+    if not named_so and path.stat().st_size > MAX_BYTES:
+        return False
     opening = [line for _, line in islice(_lines(path), 2)]
     if len(opening) < 2:
         return False
-    if path.suffix.lower() in _LINES:
+    if named_so:
         if b"\0" in opening[0][:4]:
             raise InputError("not UTF-8 text; save it as UTF-8")
         return opening[0].removeprefix(b"\xef\xbb\xbf").strip() not in (b"{", b"[")

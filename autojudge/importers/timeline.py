@@ -151,7 +151,7 @@ class _Narrator:
     def _open(self, node: _Node) -> None:
         span = node.span
         node.began = self._history.now()
-        if span.call:
+        if span.call and not self._history.was_recapped(span.call):
             number, call, is_new = self._history.start(span.call)
             self._calls[node] = number, call
             if is_new:

@@ -14,7 +14,7 @@ from autojudge.langfuse_io.judged import JudgedTrace
 if TYPE_CHECKING:
     from autojudge.langfuse_io.server import Server
 
-_BATCH = 20
+_BATCH = 40
 _BACKLOG = 10_000
 
 

@@ -1,7 +1,7 @@
 """Requests to a Langfuse server, with errors of one line that hold no key.
 
-This uses the SDK's API client and not its tracing client, which is one per key for the whole process,
-hides failures in its log, and holds up the process's exit while the host is silent.
+Reading goes through the SDK's API client. Writing does not go through its tracing client, which is one
+per key for the whole process, hides failures in its log, and holds up the exit while the host is silent.
 """
 
 import gzip
@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 from urllib.parse import quote
 
 import httpx
-from langfuse.api import CreateScoreRequest, LangfuseAPI
+from langfuse.api import LangfuseAPI
 from langfuse.api.core import ApiError
 from pydantic.alias_generators import to_camel
 
@@ -28,7 +28,7 @@ T = TypeVar("T")
 _ATTEMPTS = 3
 _ATTEMPTS_WHEN_THROTTLED = 8
 _LONGEST_WAIT = 60
-_SCORES_A_REQUEST = 15
+_SCORES_BODY_BYTES = 1_000_000
 
 
 class BadKeys(InputError):
@@ -168,9 +168,25 @@ class Server:
                 score = score | {"dataType": "CATEGORICAL"} if score["dataType"] == "TEXT" else score
                 self._ask(partial(self._http.post, "api/public/scores", json=score))
             return
-        rejected = 0
-        for start in range(0, len(scores), _SCORES_A_REQUEST):
-            batch = [CreateScoreRequest(**score) for score in scores[start : start + _SCORES_A_REQUEST]]
-            rejected += getattr(self._ask(partial(self._api.scores.create, request=batch)), "rejected", 0)
+        rejected = sum(self._ask(partial(self._post_scores, batch)) for batch in _batches(scores))
         if rejected:
             raise RunStopped(f"Langfuse at {self.address} rejected {rejected} of {len(scores)} scores")
+
+    def _post_scores(self, batch: list[Json]) -> int:
+        """How many were rejected."""
+        reply = self._http.post("api/public/scores", json=batch)
+        answer = mapping(reply.json() if reply.content else None)
+        return int(answer.get("rejected", len(batch))) if reply.status_code == 207 else 0
+
+
+def _batches(scores: Sequence[Json]) -> list[list[Json]]:
+    batches: list[list[Json]] = []
+    room = 0
+    for score in scores:
+        size = len(json.dumps(score)) + 2
+        if size > room:
+            batches.append([])
+            room = _SCORES_BODY_BYTES
+        batches[-1].append(score)
+        room -= size
+    return batches

@@ -17,6 +17,8 @@ from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, unquote, urlsplit
 
+from pydantic.alias_generators import to_snake
+
 PUBLIC_KEY, SECRET_KEY = "pk-lf-loopback", "sk-lf-loopback"
 _FIELDS = {
     "core": ("id", "traceId", "startTime", "endTime", "projectId", "parentObservationId", "type"),
@@ -90,7 +92,7 @@ class Receiver:
             case "POST", ["otel", "v1", "traces"], _:
                 return self._take_spans(body)
             case "POST", ["scores"], _:
-                return self._take_scores(json.loads(body))
+                return self._take_scores(json.loads(body)) if len(body) <= 2**20 else (413, {})
             case "GET", ["v2", "observations"], False:
                 return self._v2_page(shown, query)
             case "GET", ["observations"], True:
@@ -210,6 +212,10 @@ def _meets(row, condition):
 
 
 def _is_valid(score):
+    from langfuse.api import CreateScoreRequest
+
+    if not {to_snake(key) for key in score} <= set(CreateScoreRequest.model_fields):
+        return False
     value = score["value"]
     return (
         bool(score.get("traceId"))

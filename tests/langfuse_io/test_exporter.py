@@ -116,6 +116,13 @@ def test_odd_text_arrives_and_one_broken_trace_spares_the_others(receiver):
     assert values(receiver, "source") == {"autojudge.k\\ud800": "\\ud800"}
 
 
+def test_scores_go_in_requests_that_the_server_takes_and_rejections_are_reported(receiver):
+    assert export(replace(JUDGED, verdict={str(number): "x" * 9000 for number in range(120)})) is None
+    assert len(values(receiver, "source")) == 120
+    receiver.answer = lambda *_: (207, {"data": [], "meta": {}, "accepted": 12, "rejected": 1})
+    assert "rejected 1 of 13 scores" in export(JUDGED)
+
+
 def test_what_an_outage_lost_is_reported_and_sent_by_the_next_run(receiver):
     receiver.broken["scores"] = 500
     assert "HTTP 500" in export(JUDGED)
@@ -160,7 +167,7 @@ def test_the_process_ends_cleanly_in_an_outage(receiver, outage):
     receiver.silent = True
     if outage == "down":
         receiver.stop()
-    # Waiting for these 25 batches, or their retries, would take many minutes.
+    # Waiting for all these batches, or their retries, would take many minutes.
     ended = subprocess.run([sys.executable, "-c", RUN], capture_output=True, text=True, timeout=60)
     assert (ended.returncode, ended.stderr) == (0, "")
     assert ended.stdout.startswith("500 of 500 traces were not fully exported")
