@@ -11,7 +11,17 @@ from autojudge.errors import InputError
 from autojudge.files import MAX_DEPTH, read_json
 from autojudge.importers.messages import Part, output_text, read_parts
 from autojudge.importers.transcript import render, task_from
-from autojudge.importers.values import Found, Json, as_text, listed, mapping, not_judgeable, records, word
+from autojudge.importers.values import (
+    Found,
+    Json,
+    as_text,
+    listed,
+    mapping,
+    not_judgeable,
+    records,
+    whole,
+    word,
+)
 from autojudge.trace import Step, StepId, Trace
 
 
@@ -104,7 +114,7 @@ class _Reader:
             # Read alone, a continuation has nothing but its copied context to go by.
             if step.get("is_copied_context") and prefix:
                 continue
-            own_id = step.get("step_id", position)
+            own_id = whole(step.get("step_id", position))
             source = word(step, "source")
             speaker = {"user": user, "system": "system"}.get(source, agent)
             self._add_step(step, f"{prefix}{own_id}" if prefix else own_id, speaker)

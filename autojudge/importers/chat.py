@@ -13,7 +13,17 @@ from autojudge.importers.messages import (
 from autojudge.importers.span import Span
 from autojudge.importers.timeline import read_spans
 from autojudge.importers.transcript import Transcript
-from autojudge.importers.values import Json, as_text, decoded, first, mapping, records, stated_task, word
+from autojudge.importers.values import (
+    Json,
+    as_text,
+    decoded,
+    first,
+    mapping,
+    records,
+    stated_task,
+    whole,
+    word,
+)
 from autojudge.trace import StepId, Trace
 
 ADVICE = "save the messages again with their content"
@@ -51,7 +61,7 @@ def _step_ids(items: list[Any]) -> list[StepId]:
     """The messages' own ids if each has a different one, else their positions."""
     for key in ("step_id", "step", "index", "id"):
         if len({word(mapping(item), key) for item in items} - {""}) == len(items):
-            return [item[key] for item in items]
+            return [whole(item[key]) for item in items]
     return list(range(len(items)))
 
 

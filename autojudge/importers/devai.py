@@ -5,7 +5,7 @@ from typing import Any
 from autojudge.errors import InputError
 from autojudge.importers.plain import judgeable
 from autojudge.importers.transcript import task_from
-from autojudge.importers.values import as_text, mapping, word
+from autojudge.importers.values import as_text, mapping, whole, word
 from autojudge.trace import Step, Trace
 
 
@@ -31,7 +31,7 @@ def _step(position: int, step: Any) -> Step:
         "environment": step.get("environment"),
     }
     text = "\n".join(f"[{name}] {as_text(value)}" for name, value in sections.items() if value)
-    return Step(step["step"], word(agent, "agent_name") or "agent", text)
+    return Step(whole(step["step"]), word(agent, "agent_name") or "agent", text)
 
 
 def read_devai(steps: list[Any]) -> Trace:

@@ -134,7 +134,7 @@ class History:
         asked = self._asked_at[key]
         if agent in asked:
             return self._replied_at.get(agent, 0) > asked[agent]
-        return bool(asked) and self._replied_at.get(None, 0) > self._shown_at.get(key, 0)
+        return bool(asked and agent) and self._replied_at.get(None, 0) > self._shown_at.get(key, 0)
 
     def _key(self, part: Part, message: Message, agent: str) -> Hashable:
         if part.kind == "call":

@@ -121,7 +121,7 @@ def read_message(item: Any, role: str) -> list[Message]:
     if not word(item, "role") and kind not in _ROLES and "parts" not in item:
         return [said("assistant", item)]
     role = "assistant" if item.get("kind") == "response" else word(item, "role") or _ROLES.get(kind, role)
-    role = _ROLES.get(role.lower(), role)
+    role = _ROLES.get(role.strip().lower(), role)
     content = next((item[key] for key in ("parts", "contents", "content", "text") if _given(item, key)), None)
     if role == "tool" and mapping(content).get("type") == "function":
         return []  # LangChain lists the tools on offer as if they were messages.

@@ -7,7 +7,16 @@ from autojudge.errors import InputError
 from autojudge.files import parse_json
 from autojudge.importers.messages import read_message
 from autojudge.importers.transcript import render
-from autojudge.importers.values import TASK_KEYS, Json, as_text, first, not_judgeable, without_labels, word
+from autojudge.importers.values import (
+    TASK_KEYS,
+    Json,
+    as_text,
+    first,
+    not_judgeable,
+    whole,
+    without_labels,
+    word,
+)
 from autojudge.trace import Step, Trace
 
 _SPEAKER_KEYS = ("name", "agent_name", "agent", "speaker", "source", "role")
@@ -22,7 +31,7 @@ def read_plain(record: Json) -> Trace:
     for position, step in enumerate(record["steps"]):
         if not isinstance(step, dict) or not {"speaker", "text"} <= step.keys():
             raise InputError(f'step {position} needs a "speaker" and a "text"')
-        step_id = position if step.get("id") is None else step["id"]
+        step_id = position if step.get("id") is None else whole(step["id"])
         steps.append(Step(step_id, step["speaker"], step["text"], step.get("note") or ""))
     return judgeable(Trace(record["task"], steps))
 

@@ -57,9 +57,14 @@ def first(record: Json, *keys: str) -> Any:
     return next((record[key] for key in keys if record.get(key) not in (None, "")), None)
 
 
+def whole(value: Any) -> Any:
+    """Data frames write the id 3 as 3.0."""
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
 def word(record: Json, *keys: str) -> str:
     """A name or an id."""
-    value = first(record, *keys)
+    value = whole(first(record, *keys))
     return str(value) if isinstance(value, str | int) and not isinstance(value, bool) else ""
 
 

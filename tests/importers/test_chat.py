@@ -152,6 +152,14 @@ def test_the_plain_format_needs_only_speakers_and_text():
     assert trace == Trace("t", [Step(0, "a", "x")])
 
 
+def test_ids_as_data_frames_write_them_and_roles_as_people_type_them():
+    expected = Trace("t", [Step(3, "user", "t")], "7")
+    assert (
+        as_trace({"id": 7.0, "task": "t", "steps": [{"id": 3.0, "speaker": "user", "text": "t"}]}) == expected
+    )
+    assert as_trace({"id": 7.0, "messages": [{"index": 3.0, "role": " User ", "content": "t"}]}) == expected
+
+
 @pytest.mark.parametrize("encode", [list, json.dumps])
 def test_the_originals_history_counts_from_zero_whatever_it_holds(encode):
     history = [
