@@ -1,5 +1,6 @@
 """Reading users' files, with errors that name the file and the cause; writing ours in one piece."""
 
+import errno
 import io
 import json
 import tomllib
@@ -9,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from autojudge.errors import InputError
+from autojudge.errors import InputError, RunStopped
 
 MAX_BYTES = 256 * 2**20
 MAX_DEPTH = 100
@@ -88,6 +89,18 @@ def _deeper_than(value: Any, limit: int) -> bool:
             child for item in containers for child in (item.values() if isinstance(item, dict) else item)
         ]
     return True
+
+
+@contextmanager
+def disk_errors() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise RunStopped("the disk is full; nothing paid for is lost: make room and run again") from None
+        if error.filename:
+            raise InputError(f"{error.filename}: {error.strerror}") from None
+        raise
 
 
 @contextmanager

@@ -92,6 +92,10 @@ class Settings(BaseModel):
         return url
 
     @property
+    def uses_pool(self) -> bool:
+        return self.method in ("pool", "cascade")
+
+    @property
     def slots(self) -> int:
         """A model in this process answers one request at a time."""
         return 1 if self.model.startswith("local:") else self.concurrency

@@ -108,3 +108,6 @@ class Benchmark:
     @cached_property
     def objective(self) -> Objective:
         return self.own_objective or Objective.load(self.folder)
+
+    def gist_of(self, verdict: Mapping[str, Any]) -> Any:
+        return self.gist(verdict) if self.gist else [verdict.get(field) for field in self.scored_fields]

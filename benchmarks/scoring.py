@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 from autojudge_benchmarks.base import Array, Benchmark, Judged, Metric, Protocol
 from autojudge_benchmarks.intervals import Traces, evaluate, percentiles, resample, wilson
@@ -27,6 +27,7 @@ class Figure:
     baseline: float | None
     baseline_name: str | None
     ceiling: float | None
+    unit: Literal["fraction", "count"]
 
 
 def score(benchmark: Benchmark, rows: Sequence[Judged]) -> list[Figure]:
@@ -78,6 +79,7 @@ def _figures(benchmark: Benchmark, subset: str, traces: Traces) -> Iterator[Figu
             baseline=None if best is None else rivals[best],
             baseline_name=best,
             ceiling=ceilings.get(key) if ranked else None,
+            unit=metric.unit,
         )
 
 

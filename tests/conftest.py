@@ -1,13 +1,46 @@
+import json
 import os
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+import uuid
+from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
+from tests.stand_in import StandIn
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 
-SHARED = Path(__file__).resolve().parents[2] / "shared"
+ROOT = Path(__file__).resolve().parents[1]
+SHARED = ROOT.parent / "shared"
+
+# No test may spend the developer's money, or write to their Prefect, Langfuse or database.
+_THEIRS = ("OPENROUTER_", "OPENAI_", "AUTOJUDGE_", "POOL_GEN_", "AGENT_NODE_", "LANGFUSE_", "DB_", "PREFECT_")
+for _name in [name for name in os.environ if name.startswith(_THEIRS)]:
+    del os.environ[_name]
+PREFECT_HOME = os.environ["PREFECT_HOME"] = tempfile.mkdtemp(prefix="prefect-home-")
+os.environ |= {"DO_NOT_TRACK": "1", "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL"}
+
+
+def pytest_unconfigure():
+    shutil.rmtree(PREFECT_HOME, ignore_errors=True)
+
+
+@pytest.fixture(autouse=True)
+def _apart(tmp_path, monkeypatch):
+    """Each test works in a folder of its own, away from any .env, and leaves the environment as it was."""
+    monkeypatch.chdir(tmp_path)
+    before = dict(os.environ)
+    yield
+    os.environ.clear()
+    os.environ.update(before)
 
 
 @pytest.fixture(scope="session")
@@ -25,3 +58,136 @@ def require():
 def shared(require):
     require(SHARED.is_dir(), "needs the reference data in ../shared")
     return SHARED
+
+
+@pytest.fixture(scope="session")
+def who_and_when(shared):
+    return shared / "data" / "who_and_when"
+
+
+@pytest.fixture
+def server():
+    with StandIn() as stand_in:
+        yield stand_in
+
+
+@pytest.fixture(scope="session")
+def prefect_url():
+    """One real Prefect server for all tests. Processes that they start find it by PREFECT_API_URL."""
+    from autojudge_flows.server import prefect_server
+
+    with prefect_server() as wait:
+        from prefect.settings import PREFECT_API_URL, temporary_settings
+
+        with temporary_settings({PREFECT_API_URL: wait()}):
+            yield wait()
+
+
+@dataclass
+class Result:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+
+@pytest.fixture
+def cli(prefect_url, capsys, monkeypatch):
+    """Runs the `autojudge` command in this process, which saves seconds of imports each time."""
+    from autojudge_ui.main import main
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["autojudge", *map(str, arguments)])
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as ended:
+            main()
+        return Result(int(ended.value.code or 0), *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def model(server):
+    """The options that send a command to the stand-in server."""
+    return ["--base-url", server.url, "--model", "any"]
+
+
+@pytest.fixture
+def spawn():
+    """Starts the `autojudge` command as a process. In `env`, None unsets a variable."""
+    started = []
+
+    def spawn(*arguments, env=None, **options):
+        variables = {
+            name: str(value) for name, value in (os.environ | (env or {})).items() if value is not None
+        }
+        command = [Path(sys.executable).with_name("autojudge"), *map(str, arguments)]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        started.append(subprocess.Popen(command, env=variables, **pipes | options))
+        return started[-1]
+
+    yield spawn
+    for process in started:
+        process.kill()
+        process.communicate()
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+@pytest.fixture(scope="session")
+def postgres_server(require):
+    """A real PostgreSQL in a temporary folder. Yields its URL, without a database."""
+    import psycopg
+
+    found = [*sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))[-1:], shutil.which("initdb")]
+    require(found[0], "needs PostgreSQL's initdb and postgres programs")
+    programs, port = Path(found[0]).resolve().parent, free_port()
+    user = "nobody" if os.geteuid() == 0 else None  # PostgreSQL refuses to run as root.
+    with tempfile.TemporaryDirectory(prefix="postgres-") as folder:
+        if user:
+            shutil.chown(folder, user)
+        Path(folder, "password").write_text("pg-secret-0451")
+        quiet = {"user": user, "cwd": folder, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        login = ["-U", "judge", "-A", "scram-sha-256", "--pwfile", "password"]
+        subprocess.run(
+            [programs / "initdb", "-D", "db", "-E", "UTF8", "--no-sync", *login], check=True, **quiet
+        )
+        options = ["-D", "db", "-h", "127.0.0.1", "-p", str(port), "-k", folder, "-c", "fsync=off"]
+        with subprocess.Popen([programs / "postgres", *options], **quiet) as process:
+            url = f"postgresql://judge:pg-secret-0451@127.0.0.1:{port}"
+            try:
+                for _ in range(600):
+                    try:
+                        psycopg.connect(f"{url}/postgres").close()
+                        break
+                    except psycopg.OperationalError:
+                        time.sleep(0.05)
+                yield url
+            finally:
+                process.send_signal(2)  # fast shutdown
+
+
+@pytest.fixture
+def postgres(postgres_server):
+    """The URL of a new, empty database."""
+    import psycopg
+
+    name = f"test_{uuid.uuid4().hex}"
+    with psycopg.connect(f"{postgres_server}/postgres", autocommit=True) as connection:
+        connection.execute(f"CREATE DATABASE {name}")
+    return f"{postgres_server}/{name}"
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def store_url(request, tmp_path):
+    return (
+        request.getfixturevalue("postgres")
+        if request.param == "postgres"
+        else str(tmp_path / "ledger.sqlite")
+    )

@@ -17,7 +17,7 @@ from autojudge.settings import Settings
 from autojudge.text import count_tokens
 from autojudge.trace import Trace
 
-__all__ = ["Plan", "judge_trace"]
+__all__ = ["Plan", "judge_trace", "models_asked"]
 
 NOT_JUDGEABLE = "not judgeable: the trace has no text; export it again with message content included"
 
@@ -37,27 +37,26 @@ class Plan:
             baselines.step_field(self.objective.schema)
 
     @property
-    def uses_pool(self) -> bool:
-        return self.settings.method in ("pool", "cascade")
-
-    @property
     def models(self) -> list[str]:
-        """Those that may be asked."""
-        settings = self.settings
-        models = [judge.model or settings.model for judge in self.pool or ()] if self.uses_pool else []
-        models = models or [settings.model]
-        if self.uses_pool and (self.pool is None or (self.graph is None and settings.graph == "generated")):
-            models.append(settings.meta_model)
-        if settings.method == "cascade":
-            models.append(settings.cascade_model or settings.model)
-        if settings.summary_model and settings.context != "full":
-            models.append(settings.summary_model)
-        return list(dict.fromkeys(models))
+        return models_asked(self.settings, self.pool, self.graph)
 
     def expected_calls(self, trace: Trace) -> int:
         steps = len(trace.steps)
         searches = {"single": 0, "step-by-step": steps // 2, "binary-search": steps.bit_length()}
         return 1 + searches.get(self.settings.method, len(self.pool or ()) or self.settings.max_judges + 1)
+
+
+def models_asked(settings: Settings, pool: Pool | None, graph: Graph | None = None) -> list[str]:
+    models = [settings.model]
+    if settings.uses_pool and pool:
+        models = [judge.model or settings.model for judge in pool]
+    if settings.uses_pool and (pool is None or (graph is None and settings.graph == "generated")):
+        models.append(settings.meta_model)
+    if settings.method == "cascade":
+        models.append(settings.cascade_model or settings.model)
+    if settings.summary_model and settings.context != "full":
+        models.append(settings.summary_model)
+    return list(dict.fromkeys(models))
 
 
 async def judge_trace(session: Session, plan: Plan, trace: Trace) -> Outcome:

@@ -1,0 +1,3 @@
+from autojudge_ui.main import main
+
+main()

@@ -1,0 +1,57 @@
+from collections import Counter
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from autojudge.errors import InputError
+from autojudge_ui import options as shared
+from autojudge_ui.terminal import say, show_json
+
+
+@shared.with_options(["data", "subset"])
+def score(
+    target: Annotated[str, typer.Argument(metavar="RUN_DIR|BENCHMARK")],
+    predictions: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help='JSON Lines of {"trace_id", "verdict"}, for a benchmark.'),
+    ] = None,
+    as_json: shared.AsJson = False,
+    **options: Any,
+) -> None:
+    """Compute metrics only, without a model."""
+    from autojudge_benchmarks import registry, scoring
+    from autojudge_benchmarks.predictions import read_predictions
+    from autojudge_tasks.folder import RunFolder
+    from autojudge_tasks.scores import score_run
+    from autojudge_tasks.source import locate
+    from autojudge_ui.closing import show_defects, show_figures
+
+    folder = RunFolder(Path(target))
+    if folder.exists or not (predictions or target in registry.NAMES):
+        if predictions or options["data"] or options["subset"]:
+            raise InputError("a run's folder is scored as it is, without --predictions, --data or --subset")
+        benchmark, figures = folder.benchmark(), score_run(folder)
+        notes = folder.manifest().notices
+        if not folder.manifest().summary.complete:
+            notes.append("This run is incomplete: rows without a verdict count as wrong.")
+    else:
+        benchmark, subsets = registry.load(target), options["subset"] or []
+        if not predictions:
+            raise InputError(f"to score {target}, give --predictions FILE; or give the folder of a run")
+        read = benchmark.read_labels or benchmark.read
+        defects: Counter[str] = Counter()
+        cases = (
+            defects.update(set(case.defects)) or case
+            for case in read(locate(benchmark, options["data"], subsets), subsets or None)
+        )
+        rows, notes = read_predictions(benchmark, cases, predictions)
+        figures = scoring.score(benchmark, rows)
+        show_defects(defects)
+
+    if as_json:
+        show_json([vars(figure) for figure in figures])
+    else:
+        show_figures([vars(figure) for figure in figures], benchmark.headline)
+    for note in notes:
+        say(note)

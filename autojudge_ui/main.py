@@ -1,0 +1,32 @@
+"""The `autojudge` command. Commands import what is heavy only when they run, so that help is quick."""
+
+import sys
+
+import typer
+
+from autojudge.errors import AutoJudgeError, InputError
+from autojudge_ui.commands import benchmarks, estimate, judge, run, score
+from autojudge_ui.terminal import Exit, say
+
+app = typer.Typer(
+    help="Judge what AI agents did, at batch scale.",
+    epilog="Exit codes: 0 done; 1 stopped early or some traces failed (run again to go on); "
+    "2 bad usage or input; 3 a gate failed.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,  # They would print local variables, keys among them.
+)
+for command in (run.run, judge.judge, estimate.estimate, score.score, benchmarks.benchmarks):
+    app.command()(command)
+
+
+def main() -> None:
+    from autojudge.environment import load_dotenv, redact
+
+    try:
+        load_dotenv()
+        app()
+    except AutoJudgeError as error:
+        say(f"error: {' '.join(redact(str(error)).splitlines())}")
+        sys.exit(Exit.BAD_INPUT if isinstance(error, InputError) else Exit.UNFINISHED)

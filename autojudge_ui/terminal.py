@@ -1,0 +1,53 @@
+"""Printing. Text from traces, models and files stays text: no markup, and no terminal escapes."""
+
+import json
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from enum import IntEnum
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+out = Console(markup=False, emoji=False, highlight=False)
+err = Console(markup=False, emoji=False, highlight=False, stderr=True)
+
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+class Exit(IntEnum):
+    DONE = 0
+    UNFINISHED = 1
+    BAD_INPUT = 2
+    GATE_FAILED = 3
+
+
+def plain(value: object) -> str:
+    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], str(value))
+
+
+def say(message: object) -> None:
+    """A line that is not the command's result."""
+    err.print(plain(message), soft_wrap=True)
+
+
+def show(message: object = "") -> None:
+    out.print(plain(message), soft_wrap=True)
+
+
+def show_json(document: Any) -> None:
+    sys.stdout.write(json.dumps(document, indent=2, allow_nan=False, default=str) + "\n")
+
+
+def show_table(columns: Sequence[str], rows: Iterable[Sequence[object]], *, words: int = 1) -> None:
+    """The first `words` columns are text, and the others figures."""
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
+    for number, column in enumerate(columns):
+        table.add_column(Text(plain(column)), justify="left" if number < words else "right", overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(plain(cell)) for cell in row))
+    # A log file has no width to fold names into.
+    (out if out.is_terminal else Console(width=250)).print(table)

@@ -1,0 +1,91 @@
+"""What a run is asked to do, from options, a TOML file and the environment, in that order."""
+
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from importlib import resources
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
+
+from autojudge.errors import InputError
+from autojudge.files import read_toml
+from autojudge.settings import Count, Name, Settings
+
+
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str | Path) else value
+
+
+def _folder_name(name: str) -> str:
+    if (
+        name in (".", "..", "data")
+        or not name.isprintable()
+        or set(name) & set("/\\")
+        or len(name.encode()) > 200
+    ):
+        raise ValueError("Input should be a plain folder name other than 'data'")
+    return name
+
+
+UserPath = Annotated[Path, AfterValidator(Path.expanduser)]
+Moment = Annotated[datetime, AfterValidator(lambda time: time if time.tzinfo else time.replace(tzinfo=UTC))]
+
+
+class RunConfig(Settings):
+    model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
+
+    # A benchmark...
+    benchmark: Name | None = None
+    data: UserPath | None = None
+    subset: Annotated[list[Name], BeforeValidator(_listed)] = Field(default_factory=list)
+    show_answer: bool = False
+    # ...or the user's own traces, from files or from Langfuse.
+    traces: Annotated[list[UserPath], BeforeValidator(_listed)] = Field(default_factory=list)
+    langfuse: bool = False
+    since: Moment | None = None
+    until: Moment | None = None
+    tags: Annotated[list[Name], BeforeValidator(_listed)] = Field(default_factory=list)
+    labels: UserPath | None = None
+    # In place of the benchmark's.
+    objective: Name | None = None
+    taxonomy: UserPath | None = None
+    output_schema: UserPath | None = Field(None, alias="schema")
+
+    limit: Count | None = None
+    seed: int = 0
+    repeats: Annotated[Count, Field(le=1000)] = 1
+    box: Literal["gray", "black"] = "gray"  # whether a workspace's judge also sees the trajectory
+
+    results: UserPath = Path("results")
+    name: Annotated[Name, AfterValidator(_folder_name)] | None = None
+    cluster: Name | None = None
+
+    @property
+    def store_location(self) -> str:
+        return self.store.get_secret_value() if self.store else str(self.results / "ledger.sqlite")
+
+    @classmethod
+    def of(cls, values: Mapping[str, Any], options: Mapping[str, Any], source: str = "") -> Self:
+        """`options` over a file's `values`. A mistake in the file is reported under its name, `source`."""
+        cls.resolve(values, source)
+        return cls.resolve({**values, **{key: value for key, value in options.items() if value is not None}})
+
+    @classmethod
+    def load(cls, target: str, **options: Any) -> Self:
+        """From a benchmark's name or folder, or a config's path or name."""
+        if not (path := find_config(target)):
+            return cls.resolve({"benchmark": target} | options)
+        config = cls.of(read_toml(path), options, str(path))
+        if not (config.benchmark or config.traces or config.langfuse):
+            raise InputError(f"{path}: names nothing to judge; set benchmark, traces or langfuse")
+        return config
+
+
+def find_config(target: str) -> Path | None:
+    """A TOML file's path, or the name of one that ships with the package. None if it is neither."""
+    path = Path(target).expanduser()
+    shipped = Path(str(resources.files("autojudge_configs"))) / f"{path.name.removesuffix('.toml')}.toml"
+    if not path.is_file() and path.parent in (Path(), Path("configs")) and shipped.is_file():
+        return shipped
+    return path if path.suffix.lower() == ".toml" else None

@@ -1,0 +1,49 @@
+"""Writing Parquet a few rows at a time, so that memory does not grow with a run."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from autojudge.files import replacing
+
+GROUP_CHARACTERS = 2**20
+
+Columns = Mapping[str, type[pl.DataType]]
+
+
+class Rows:
+    def __init__(self, path: Path, columns: Columns) -> None:
+        self._schema = pl.DataFrame(schema=dict(columns)).to_arrow().schema
+        self._writer = pq.ParquetWriter(path, self._schema, compression="zstd")
+        self._rows: list[Mapping[str, Any]] = []
+        self._size = 0
+        self._groups = 0
+
+    def add(self, row: Mapping[str, Any]) -> tuple[int, int]:
+        """Returns the row's group, and its place in that. Columns that the row lacks are null."""
+        place = self._groups, len(self._rows)
+        self._rows.append(row)
+        self._size += sum(len(value) if isinstance(value, str) else 8 for value in row.values())
+        if self._size >= GROUP_CHARACTERS:
+            self._flush()
+        return place
+
+    def _flush(self) -> None:
+        if self._rows:
+            self._writer.write_table(pa.Table.from_pylist(self._rows, self._schema))
+            self._rows, self._size, self._groups = [], 0, self._groups + 1
+
+    def close(self) -> None:
+        with self._writer:
+            self._flush()
+
+
+@contextmanager
+def writing(path: Path, columns: Columns) -> Iterator[Rows]:
+    with replacing(path) as scratch, closing(Rows(scratch, columns)) as rows:
+        yield rows

@@ -1,0 +1,52 @@
+"""A run in progress: a job, with its folder locked and its store open."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+
+from autojudge.files import disk_errors, replacing
+from autojudge.gateway import Gateway
+from autojudge.records import Call
+from autojudge.store import Store
+from autojudge.store.ledger import Payer
+from autojudge.store.spill import Spill
+from autojudge_tasks.folder import Manifest, Summary, in_use
+from autojudge_tasks.job import Job
+
+
+@dataclass(frozen=True)
+class Run:
+    job: Job
+    manifest: Manifest
+    store: Store
+    payer: Payer
+    spill: Spill
+
+    def gateway(self, on_call: Callable[[Call], None]) -> Gateway:
+        return Gateway(self.job.config, self.store, self.payer, spill=self.spill, on_call=on_call)
+
+
+@contextmanager
+def open_run(job: Job, account: str | None = None) -> Iterator[Run]:
+    """`account` names a budget that several runs share. Without it the run has its own."""
+    folder = job.folder
+    with ExitStack() as stack:
+        stack.enter_context(disk_errors())
+        stack.enter_context(in_use(folder.path))
+        store = stack.enter_context(Store(job.config.store_location))
+        manifest = job.manifest()
+        spill = stack.enter_context(closing(Spill(folder.path / ".spill", store.ledger, job.config.slots)))
+        store.ledger.abandon(manifest.id)
+        with replacing(folder.file("labels")) as scratch:
+            job.cases.drop("answer").write_parquet(scratch, use_pyarrow=True)
+        if not folder.exists:
+            folder.save(manifest.model_copy(update={"summary": Summary(pending=job.rows)}))
+        yield Run(job, manifest, store, Payer(manifest.id, account or manifest.id), spill)
+
+
+def check_ready(job: Job) -> None:
+    """Raises what `open_run` would about the folder and the store, before anything slow is started."""
+    with disk_errors(), Store(job.config.store_location):
+        if job.folder.exists:
+            with in_use(job.folder.path):
+                pass

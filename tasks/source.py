@@ -1,0 +1,137 @@
+"""Where a run's traces come from: a benchmark, the user's files, or Langfuse."""
+
+import os
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from autojudge.environment import variable
+from autojudge.errors import InputError
+from autojudge.files import reading
+from autojudge.importers import Unreadable, read_traces
+from autojudge.objective import Objective, ready_objectives
+from autojudge.text import digest
+from autojudge.trace import Trace
+from autojudge_benchmarks import registry
+from autojudge_benchmarks.base import Benchmark, Case
+from autojudge_benchmarks.labels import labelled_benchmark, read_labels
+from autojudge_tasks.config import RunConfig
+
+OWN = "traces"  # stands where a benchmark's name would
+STARTED = datetime.now(UTC)  # one end for an open time range, however often it is read
+
+
+@dataclass(frozen=True)
+class Source:
+    benchmark: Benchmark
+    cases: Callable[[], Iterable[Case]]
+    signature: str  # changes when the cases may have, and is cheap to work out
+    origin: str
+    revision: str | None = None
+    labelled: Collection[str] = ()  # the ids in the user's own labels
+
+
+def open_source(config: RunConfig) -> Source:
+    if bool(config.benchmark) + bool(config.traces) + config.langfuse != 1:
+        raise InputError("give one thing to judge: a benchmark, trace files, or --langfuse")
+    if not config.langfuse and (config.since or config.until or config.tags):
+        raise InputError("since, until and tags choose traces in Langfuse, and need --langfuse")
+    return _benchmark(config, config.benchmark) if config.benchmark else _own(config)
+
+
+def locate(benchmark: Benchmark, data: Path | None, subsets: list[str]) -> Path:
+    """The benchmark's data on this disk, downloaded if need be."""
+    if unknown := [subset for subset in subsets if subset not in benchmark.subsets]:
+        raise InputError(
+            f"{benchmark.name} has no subset {unknown[0]!r}; it has {', '.join(benchmark.subsets)}"
+        )
+    if data:
+        with reading(data):
+            data.stat()
+        return data
+    if not benchmark.fetch:
+        raise InputError(f"{benchmark.name} needs --data. {benchmark.how_to_get}".strip())
+    return benchmark.fetch(subsets or None)
+
+
+def _benchmark(config: RunConfig, name: str) -> Source:
+    if config.labels:
+        raise InputError(f"{name} has its own labels; --labels is for `autojudge judge`")
+    benchmark = registry.load(name)
+    benchmark = replace(benchmark, own_objective=_objective(config, benchmark.objective))
+    data = locate(benchmark, config.data, config.subset)
+    return Source(
+        benchmark,
+        lambda: benchmark.read(data, config.subset or None),
+        digest([benchmark.name, benchmark.version, config.subset, _stamps([data], config.results)]),
+        origin=str(config.data or "default"),
+        revision=None if config.data else benchmark.revision,
+    )
+
+
+def _own(config: RunConfig) -> Source:
+    objective = _objective(config, None)
+    labels = read_labels(config.labels, objective.schema) if config.labels else {}
+    read: Callable[[], Iterable[Trace | Unreadable]]
+    if config.langfuse:
+        from autojudge.langfuse_io import fetch_traces
+
+        until = min(config.until or STARTED, STARTED)
+        project = [variable(f"LANGFUSE_{name}") for name in ("PUBLIC_KEY", "HOST", "BASE_URL")]
+        signature: Any = [project, str(config.since), str(until), config.tags]
+        read = partial(fetch_traces, since=config.since, until=until, tags=config.tags)
+    else:
+        signature = _stamps(config.traces, config.results)
+        read = partial(read_traces, config.traces)
+
+    def cases() -> Iterator[Case]:
+        unmatched = set(labels)
+        for item in read():
+            unmatched.discard(item.id)
+            if isinstance(item, Unreadable):
+                yield Case("all", item.id, None, labels.get(item.id), error=item.error)
+            else:
+                yield Case("all", item.id, item, labels.get(item.id))
+        if unmatched and unmatched == set(labels):
+            raise InputError(f"{config.labels}: no trace_id, such as {min(unmatched)!r}, is that of a trace")
+
+    origin = "Langfuse" if config.langfuse else ", ".join(map(str, config.traces))
+    return Source(
+        labelled_benchmark(OWN, objective, labels),
+        cases,
+        digest([signature, labels]),
+        origin,
+        labelled=labels,
+    )
+
+
+def _objective(config: RunConfig, default: Objective | None) -> Objective:
+    base = Objective.named(config.objective) if config.objective else default
+    taxonomy = config.taxonomy or (base.taxonomy if base else None)
+    schema = config.output_schema or (base.schema if base else None)
+    if not taxonomy or not schema:
+        raise InputError(
+            "say what to judge: --taxonomy FILE and --schema FILE, "
+            f"or --objective {'|'.join(ready_objectives())}"
+        )
+    return Objective.of(taxonomy, schema)
+
+
+def _stamps(paths: Iterable[Path], results: Path) -> list[Any]:
+    """Each file's name, size and times. The results folder may lie inside, and is not data."""
+    stamps: list[Any] = []
+    for path in paths:
+        with reading(path):
+            path.stat()
+        files = [path] if path.is_file() else []
+        for folder, folders, names in os.walk(path, followlinks=True):
+            folders[:] = [
+                n for n in folders if n[0] != "." and Path(folder, n).resolve() != results.resolve()
+            ]
+            files += [Path(folder, name) for name in names]
+        found = ((str(file.absolute()), file.stat()) for file in sorted(files) if file.exists())
+        stamps += [(name, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for name, stat in found]
+    return stamps
