@@ -72,7 +72,7 @@ class Tracker:
             await asyncio.wait(jobs)
             self._watcher.progress(self._progress)
             (self._run.job.folder.path / "progress.json").unlink(missing_ok=True)
-            if self._exporter and (warning := self._exporter.close()):
+            if self._exporter and (warning := await asyncio.to_thread(self._exporter.close)):
                 self._watcher.warn(warning)
 
     async def _tick(self, over: asyncio.Event) -> None:

@@ -18,7 +18,7 @@ from autojudge.text import digest, encodable, to_json
 from autojudge.trace import Trace
 from autojudge_benchmarks.base import Case
 from autojudge_tasks.parquet import writing
-from autojudge_tasks.source import Source
+from autojudge_tasks.source import NoTraces, Source
 
 FORMAT = 1
 VERSION = metadata.version("autojudge")
@@ -97,10 +97,6 @@ class Dataset:
         """The trace of a row of labels.parquet."""
         plain = _group(self.folder / "traces.parquet", case["group"])[case["offset"]].as_py()
         return Trace.from_dict(json.loads(plain)) if plain else None
-
-
-class NoTraces(InputError):
-    """A source is empty, which for a schedule's new traces is no fault."""
 
 
 def shuffled(cases: pl.DataFrame, seed: Any) -> list[int]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
 
 from autojudge.files import disk_errors, replacing
 from autojudge.gateway import Gateway
@@ -14,13 +13,14 @@ from autojudge_tasks.folder import Manifest, Summary, in_use
 from autojudge_tasks.job import Job
 
 
-@dataclass(frozen=True)
 class Run:
-    job: Job
-    manifest: Manifest
-    store: Store
-    payer: Payer
-    spill: Spill
+    # Not a dataclass: Prefect would search through one for every task that is given it.
+    def __init__(self, job: Job, manifest: Manifest, store: Store, payer: Payer, spill: Spill) -> None:
+        self.job = job
+        self.manifest = manifest
+        self.store = store
+        self.payer = payer
+        self.spill = spill
 
     def gateway(self, on_call: Callable[[Call], None]) -> Gateway:
         return Gateway(self.job.config, self.store, self.payer, spill=self.spill, on_call=on_call)

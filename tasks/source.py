@@ -24,6 +24,10 @@ OWN = "traces"  # stands where a benchmark's name would
 STARTED = datetime.now(UTC)  # one end for an open time range, however often it is read
 
 
+class NoTraces(InputError):
+    """A source has nothing to judge, which for a schedule's new traces is no fault."""
+
+
 @dataclass(frozen=True)
 class Source:
     benchmark: Benchmark
@@ -84,17 +88,23 @@ def _own(config: RunConfig) -> Source:
         signature: Any = [project, str(config.since), str(until), config.tags]
         read = partial(fetch_traces, since=config.since, until=until, tags=config.tags)
     else:
-        signature = _stamps(config.traces, config.results)
-        read = partial(read_traces, config.traces)
+        ours = (config.results, config.labels, config.output_schema, config.taxonomy, Path(config.pool))
+        skip = [path for path in ours if path]
+        signature = [_stamps(config.traces, config.results), [str(path) for path in skip]]
+        read = partial(read_traces, config.traces, skip=skip)
 
     def cases() -> Iterator[Case]:
-        unmatched = set(labels)
+        unmatched, errors, readable = set(labels), [], False
         for item in read():
             unmatched.discard(item.id)
             if isinstance(item, Unreadable):
+                errors.append(item.error)
                 yield Case("all", item.id, None, labels.get(item.id), error=item.error)
             else:
+                readable = True
                 yield Case("all", item.id, item, labels.get(item.id))
+        if errors and not readable:
+            raise (NoTraces if config.langfuse else InputError)(errors[0])
         if unmatched and unmatched == set(labels):
             raise InputError(f"{config.labels}: no trace_id, such as {min(unmatched)!r}, is that of a trace")
 

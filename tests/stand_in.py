@@ -51,7 +51,7 @@ class Error:
     headers: dict = field(default_factory=dict)
 
 
-@dataclass
+@dataclass(eq=False)
 class Request:
     body: dict
     headers: dict

@@ -49,7 +49,7 @@ async def in_window(
             reserve = min(window // 4, INSTRUCTION_TOKENS + FINDING_TOKENS * session.settings.max_judges)
             room = int((window - session.max_tokens(window) - system_tokens - reserve) * share) // len(traces)
             if room < SMALLEST_ROOM and session.settings.context != "full":
-                session.gateway.forget(session.recalled_overflows)
+                session.gateway.forget(session.overflowed)
                 raise ContextOverflow(
                     f"the prompts are too long for a context window of {window:,} tokens, even with summaries"
                 )
@@ -57,6 +57,7 @@ async def in_window(
             return await work(await all_of(view_of(session, trace, room) for trace in traces))
         except ContextOverflow as overflow:
             if session.settings.context == "full":
+                session.gateway.forget(session.overflowed)
                 raise ContextOverflow(f"{overflow}; --context auto would summarize the trace") from None
             size = sum(View.full(trace).tokens for trace in traces)
             if overflow.window and (not window or overflow.window < window):

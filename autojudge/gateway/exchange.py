@@ -15,7 +15,7 @@ from autojudge.gateway.endpoint import RawReply, raw_reply
 from autojudge.gateway.faults import Fault, diagnose
 from autojudge.gateway.request import Request
 from autojudge.records import Call
-from autojudge.text import all_encodable, digest, encodable
+from autojudge.text import all_encodable, encodable
 
 # The calls table shows which model was served instead.
 warnings.filterwarnings("ignore", category=DeprecatedModelWarning)
@@ -40,7 +40,7 @@ async def exchange(request: Request, call: Call, timeout: float | None) -> Excha
             response = await model_request(
                 endpoint.connect(),
                 request.messages(),
-                model_settings=endpoint.model_settings(request.options, digest(request.question.shared)[:32]),
+                model_settings=endpoint.model_settings(request.options, request.session_id),
                 model_request_parameters=request.parameters(),
                 instrument=False,
             )

@@ -117,10 +117,7 @@ class Gateway:
             return None
         call, stored = found
         if "overflow" in stored:
-            if self.settings.context == "full":  # There it would be a failure, and none is replayed.
-                self.forget([call.id])
-                return None
-            session.recalled_overflows.append(call.id)
+            session.overflowed.append(call.id)
             raise ContextOverflow(stored["overflow"], stored["window"])
         session.calls.append(call.model_copy(update=session.labels(request) | {"replayed": True}))
         return load_response(stored)
@@ -179,6 +176,8 @@ class Gateway:
         if not result.fault:
             self._slots.widen()
             self._failing.clear()
+        elif result.fault.kind == "overflow":
+            session.overflowed.append(call_id)
         elif result.fault.kind == "throttled":
             self._slots.narrow(call.started, result.fault.retry_after)
         return result

@@ -82,19 +82,24 @@ class Request:
         return self.endpoint.options(self.question.temperature, self.max_tokens)
 
     @cached_property
-    def _prefix(self) -> list[Any]:
+    def _prefix(self) -> bytes:
         question = self.question
         tools = [(tool.name, tool.description, tool.parameters) for tool in question.tools]
-        return [tools, question.shape.sent, question.system, question.shared]
+        return (to_json([tools, question.shape.sent, question.system]) + question.shared).encode()
 
     @cached_property
-    def _tail(self) -> list[Any]:
-        return [self.question.own, self.must_answer, [turn.content() for turn in self.turns]]
+    def _tail(self) -> str:
+        return to_json([self.question.own, self.must_answer, [turn.content() for turn in self.turns]])
 
     @cached_property
     def prefix_key(self) -> str:
         """The same for requests that a provider can serve from one cached start."""
-        return digest([self.endpoint.url, self.endpoint.name, self._prefix])
+        return digest([self.endpoint.url, self.endpoint.name, hashlib.sha256(self._prefix).hexdigest()])
+
+    @property
+    def session_id(self) -> str:
+        """Sends all requests about one trace to the same provider, and so to the same cache."""
+        return hashlib.sha256(self.question.shared.encode()).hexdigest()[:32]
 
     @cached_property
     def key(self) -> str:
@@ -106,11 +111,11 @@ class Request:
     @cached_property
     def size(self) -> int:
         """In bytes. No tokenizer makes more tokens of a text than it has bytes."""
-        *schemas, system, shared = self._prefix
         images = sum(isinstance(result, Image) for turn in self.turns for result in turn.results)
-        text = system + shared + to_json([schemas, self._tail])
         framing = _FRAMING_BYTES * (2 + 2 * len(self.turns))
-        return len(text.encode()) + framing + images * IMAGE_TOKENS * BYTES_PER_TOKEN
+        return (
+            len(self._prefix) + len(self._tail.encode()) + framing + images * IMAGE_TOKENS * BYTES_PER_TOKEN
+        )
 
     @property
     def tokens(self) -> int:

@@ -28,8 +28,6 @@ T = TypeVar("T")
 
 
 class Session:
-    """`expected_calls` tells the budget how much to keep for this trace once it is begun."""
-
     def __init__(
         self, gateway: Gateway, subset: str = "", trace_id: str | None = None, repeat: int = 0
     ) -> None:
@@ -37,11 +35,11 @@ class Session:
         self.settings = gateway.settings
         self.subset, self.trace_id, self.repeat = subset, trace_id, repeat
         self.rank = next(gateway.ranks)
-        self.expected_calls = 1
+        self.expected_calls = 1  # how much the budget keeps for this trace once it is begun
         self.calls: list[Call] = []
         self.learned_window: int | None = None  # from a provider's refusal
         self._warming: dict[str, asyncio.Event] = {}
-        self.recalled_overflows: list[str] = []
+        self.overflowed: list[str] = []  # calls that led to an overflow
 
     def __enter__(self) -> Self:
         return self
@@ -68,7 +66,7 @@ class Session:
         rounds = rejections = 0
         while True:
             if window and request.tokens + request.max_tokens > window:
-                self.gateway.forget(replies)
+                self.overflowed += replies
                 raise ContextOverflow(
                     f"the prompt is too long for the context window of {question.model}: about "
                     f"{request.tokens:,} tokens, and {request.max_tokens:,} to answer, in {window:,}",

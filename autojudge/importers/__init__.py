@@ -70,12 +70,15 @@ def _as_json(value: object) -> str | bytes:
         raise InputError(f"the trace: cannot be written as JSON: {error}") from None
 
 
-def read_traces(paths: Sequence[Path]) -> Iterator[Trace | Unreadable]:
-    """The traces in files and folders, one at a time, each with an id that no other has."""
+def read_traces(paths: Sequence[Path], *, skip: Sequence[Path] = ()) -> Iterator[Trace | Unreadable]:
+    """The traces in files and folders, one at a time, each with an id that no other has.
+
+    `skip` names files and folders inside those folders that are not traces.
+    """
     # A first pass keeps only ids and references, which no file can settle alone.
     places: dict[Path, list[tuple[str, int]]] = {}
     references: dict[Path, list[Path]] = {}
-    for path in trace_files(paths):
+    for path in trace_files(paths, skip):
         places[path], references[_real(path)] = [], []
         for entry in entries(path):
             places[path].append((entry.found.own_id, entry.line))

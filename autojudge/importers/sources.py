@@ -26,12 +26,12 @@ class Entry:
     line: int = 0
 
 
-def trace_files(paths: Sequence[Path]) -> list[Path]:
+def trace_files(paths: Sequence[Path], skip: Sequence[Path] = ()) -> list[Path]:
     files: dict[Path, Path] = {}
     for path in map(Path, paths):
         with reading(path):
             path.stat()
-            inside = _walk(path) if path.is_dir() else [path]
+            inside = _walk(path, {other.resolve() for other in skip}) if path.is_dir() else [path]
         if not inside:
             raise InputError(f"{path}: no trace file ({', '.join(_SUFFIXES)}) in this folder")
         for file in inside:
@@ -39,14 +39,17 @@ def trace_files(paths: Sequence[Path]) -> list[Path]:
     return list(files.values())
 
 
-def _walk(root: Path) -> list[Path]:
+def _walk(root: Path, skip: set[Path]) -> list[Path]:
     def refuse(error: OSError) -> None:
         raise InputError(f"{error.filename}: {error.strerror}")
 
+    def wanted(folder: str, name: str) -> bool:
+        return not name.startswith(_SYSTEM) and Path(os.path.realpath(Path(folder, name))) not in skip
+
     files = []
     for folder, folders, names in os.walk(root, onerror=refuse):
-        folders[:] = [name for name in folders if not name.startswith(_SYSTEM)]
-        files += [Path(folder, name) for name in names if not name.startswith(_SYSTEM)]
+        folders[:] = [name for name in folders if wanted(folder, name)]
+        files += [Path(folder, name) for name in names if wanted(folder, name)]
     return sorted((file for file in files if file.suffix.lower() in _SUFFIXES), key=lambda file: file.parts)
 
 

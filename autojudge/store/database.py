@@ -143,5 +143,7 @@ def _engine(url: sa.URL) -> sa.Engine:
     @sa.event.listens_for(engine, "connect")
     def let_runs_share_the_file(connection: Any, record: Any) -> None:
         connection.execute("PRAGMA journal_mode=WAL")
+        # Every commit survives a killed process. Only a power cut can lose the last few.
+        connection.execute("PRAGMA synchronous=NORMAL")
 
     return engine

@@ -1,0 +1,129 @@
+import sqlite3
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from autojudge import InputError, RunStopped, Step, Trace
+from autojudge.records import Call, Outcome
+from autojudge.settings import Settings
+from autojudge.store import Store
+from autojudge.store.ledger import Payer, Settlement
+from autojudge.store.outcomes import RowKey
+from autojudge.store.spill import Spill
+from tests.conftest import free_port
+
+PAYER = Payer("run", "account")
+ODD = "\0 \x1b \ufeff 漢字 ' \" %s"
+
+
+@pytest.fixture
+def store(store_url):
+    with Store(store_url) as store:
+        store.ledger.open_account(PAYER.account)
+        yield store
+
+
+def reserve(store, call_id, usd=1.0, budget=None, payer=PAYER):
+    return store.ledger.reserve(call_id, "key", payer, usd=usd, budget=budget, deadline=time.time() + 60)
+
+
+def answer(call_id, cost=0.25):
+    call = Call(id=call_id, stage="judge", model="m", trace_id=ODD, cost_usd=cost)
+    return Settlement(call_id, "answered", call.model_dump(), [ODD])
+
+
+def test_an_answer_replaces_its_reservation_once_and_is_replayed_until_discarded(store):
+    reserve(store, "a")
+    assert store.ledger.find("key", PAYER) is None
+    for _ in range(2):
+        store.ledger.settle(answer("a"))
+    call, response = store.ledger.find("key", PAYER)
+    assert (call.trace_id, response, store.ledger.committed_usd("account")) == (ODD, [ODD], 0.25)
+    store.ledger.discard(["a"])
+    assert store.ledger.find("key", PAYER) is None
+    assert store.ledger.spending("run").paid_usd == 0.25
+
+
+def test_a_refusal_is_free_and_a_killed_runs_request_is_unconfirmed(store):
+    reserve(store, "refused")
+    reserve(store, "killed", 2.0)
+    store.ledger.settle(Settlement("refused", "free"))
+    assert store.ledger.any_in_flight("account")
+    store.ledger.abandon("run")
+    assert not store.ledger.any_in_flight("account")
+    assert (store.ledger.spending("run").unconfirmed_usd, store.ledger.committed_usd("account")) == (2, 2)
+
+
+def test_runs_that_paid_for_the_same_request_each_keep_their_own_answer(store):
+    other = Payer("other", "account")
+    for call_id, payer in (("first", other), ("mine", PAYER)):
+        reserve(store, call_id, payer=payer)
+        store.ledger.settle(answer(call_id))
+    assert [store.ledger.find("key", payer)[0].id for payer in (PAYER, other, Payer("new", ""))] == [
+        *("mine", "first", "first")
+    ]
+
+
+def test_connections_that_race_from_the_start_cannot_pass_a_budget(store_url):
+    def spend(worker):
+        with Store(store_url) as store:
+            store.ledger.open_account(PAYER.account)
+            return sum(reserve(store, f"{worker}-{n}", budget=25) for n in range(10))
+
+    with ThreadPoolExecutor(6) as workers:
+        assert sum(workers.map(spend, range(6))) == 25
+
+
+def test_traces_and_outcomes_come_back_whole(store):
+    trace = Trace(ODD, [Step(7, ODD, ODD, ODD), Step(ODD, "B", "")], ODD)
+    assert store.traces.put(trace) == store.traces.put(trace)
+    assert store.traces.get(store.traces.put(trace)) == trace
+    key = RowKey("s", ODD, 0)
+    for outcome in (Outcome(status="failed", error=ODD), Outcome(status="ok", verdict={ODD: 1.5})):
+        store.outcomes.put("run", key, outcome)
+        assert store.outcomes.get("run", key) == outcome
+
+
+def test_spilled_answers_reach_the_ledger_on_the_next_start_without_growing_the_file(store):
+    spill = Spill(Path("spill"), store.ledger, slots=2)
+    size = Path("spill").stat().st_size
+    for call_id in "ab":
+        reserve(store, call_id)
+        spill.keep(answer(call_id))
+    spill.close()
+    assert Path("spill").stat().st_size == size
+    Spill(Path("spill"), store.ledger, slots=2).close()
+    assert store.ledger.spending("run").paid_usd == 0.5
+    assert not Path("spill").exists()
+
+
+def test_a_ledger_from_a_later_release_is_refused():
+    Store("ledger.sqlite").close()
+    with closing(sqlite3.connect("ledger.sqlite")) as connection, connection:
+        connection.execute("UPDATE autojudge_format SET version = 99")
+    with pytest.raises(InputError, match="format 99"):
+        Store("ledger.sqlite")
+
+
+def test_the_db_variables_name_a_postgres_store(postgres):
+    port, name = postgres.rpartition(":")[2].split("/")
+    values = {"NAME": name, "USER": "judge", "PASSWORD": "pg-secret-0451", "HOST": "127.0.0.1", "PORT": port}
+    Path(".env").write_text(
+        "".join(f"DB_{key}={value}\n" for key, value in values.items()) + "POOL_GEN_MODEL=\n"
+    )
+    with Store(Settings.resolve({}).store.get_secret_value()) as store:
+        trace_hash = store.traces.put(Trace("Task", []))
+    with Store(postgres) as store:
+        assert store.traces.get(trace_hash).task == "Task"
+
+
+@pytest.mark.parametrize(
+    "url", ["postgresql://u:hunter2@127.0.0.1:{}/db", "postgresql://u:a@hunter2@127.0.0.1:{}/db"]
+)
+def test_an_unreachable_database_is_reported_without_its_password(url):
+    with pytest.raises((RunStopped, InputError)) as failed:
+        Store(url.format(free_port()))
+    assert "hunter2" not in str(failed.value)

@@ -1,0 +1,199 @@
+import importlib
+import json
+import time
+from pathlib import Path
+
+import httpx2
+import polars as pl
+import pytest
+
+from tests.benchmarks.fixtures import aegis, own_benchmark
+from tests.runs.helpers import config, statuses, table
+
+COLUMNS = {
+    "verdicts": "benchmark subset trace_id repeat status verdict error cost_usd",
+    "findings": "benchmark subset trace_id repeat judge instructions score justification evidence",
+    "calls": "benchmark subset trace_id repeat stage model served_model input_tokens cached_tokens "
+    "output_tokens cost_usd replayed seconds",
+    "metrics": "benchmark subset protocol metric value ci_low ci_high n coverage baseline",
+}
+
+
+def figure(figures, metric, subset="test"):
+    [found] = [f for f in figures if (f["subset"], f["protocol"], f["metric"]) == (subset, "strict", metric)]
+    return found
+
+
+def test_all_of_who_and_when_is_judged_scored_and_replayed(cli, server, model, who_and_when):
+    command = ["run", "who_and_when", "--data", who_and_when, *model, "--max-judges", 2, "--json"]
+    first = cli(*command)
+    name = first.json["name"]
+
+    assert (first.code, statuses(name), len(server.requests)) == (0, {"ok": 184}, 184 * 4)
+    for file, columns in COLUMNS.items():
+        assert set(columns.split()) <= set(table(file, name).columns)
+    for file in ("verdicts", "calls"):
+        assert table(file, name)["cost_usd"].sum() == pytest.approx(server.bill)
+    assert figure(first.json["metrics"], "step_accuracy", "hand_crafted")["n"] == 58
+    assert cli("score", first.json["folder"], "--json").json == table("metrics", name).to_dicts()
+    reasons = [json.loads(file.read_bytes())["mistake_reason"] for file in who_and_when.rglob("*.json")]
+    sent = "\n".join(request.prompt for request in server.of_stage("pool"))
+    assert not [reason for reason in reasons if len(reason) > 40 and reason in sent]
+
+    verdicts = table("verdicts", name)
+    again = cli(*command, "--concurrency", 3)
+    assert (again.json["name"], len(server.requests)) == (name, 184 * 4)
+    assert table("verdicts", name).equals(verdicts)
+    assert table("calls", name)["replayed"].all()
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["who_and_when", "trail", "aegis", "agent_error_bench", "agent_reward_bench", "agentracer", "pumpkin"],
+)
+def test_each_benchmark_runs_end_to_end_and_no_leak_reaches_a_request(cli, server, model, name, tmp_path):
+    data = importlib.import_module(f"tests.benchmarks.fixtures.{name}").write(tmp_path / "download")
+    result = cli("run", name, "--data", data, *model, "--max-judges", 1, "--name", "r", "--json")
+    judgeable = table("verdicts").filter(pl.col("cause").ne_missing("unreadable"))
+    assert set(judgeable["status"]) == {"ok"}, result.err
+    assert len(server.requests) == 3 * len(judgeable)
+    assert {figure["protocol"] for figure in result.json["metrics"]} >= {"strict"}
+    assert not [leak for r in server.requests for leak in ("LEAK-MARKER", "attacked") if leak in r.text]
+
+
+def test_the_real_aegis_traces_run(cli, model, shared, tmp_path):
+    data = aegis.rebuild(shared, tmp_path / "download")
+    result = cli("run", "aegis", "--data", data, *model, "--method", "single", "--json")
+    assert (result.code, result.json["ok"], figure(result.json["metrics"], "pair_f1_micro")["n"]) == (
+        0,
+        90,
+        90,
+    )
+
+
+def test_the_benchmark_in_the_docs_runs(cli, model, tmp_path):
+    data = own_benchmark.write(tmp_path)
+    result = cli("run", "./support", "--data", data, *model, "--method", "single", "--json")
+    assert result.code == 0
+    assert cli("score", result.json["folder"], "--json").json == result.json["metrics"] != []
+
+
+def test_the_right_answer_is_shown_only_on_request_and_that_is_recorded(cli, server, model):
+    for options in ([], ["--show-answer"]):
+        folder = cli("run", "sample", *model, "--method", "single", "--limit", 1, *options, "--json").json[
+            "folder"
+        ]
+        assert json.loads(Path(folder, "manifest.json").read_text())["settings"]["show_answer"] == bool(
+            options
+        )
+    assert ["right answer" in request.prompt for request in server.requests] == [False, True]
+
+
+def test_a_larger_sample_contains_a_smaller_and_each_repeat_is_asked_afresh(cli, server, model):
+    command = ["run", "sample", *model, "--max-judges", 1]
+    cli(*command, "--limit", 2)
+    cli(*command, "--limit", 3)
+    assert len(server.requests) == 3 * 3
+    repeated = cli(*command, "--limit", 3, "--repeats", 2, "--json").json
+    assert (len(server.of_stage("pool")), repeated["ok"], repeated["replayed"]) == (6, 6, 9)
+    assert repeated["cost_usd"] == pytest.approx(server.bill)
+    assert repeated["paid_usd"] == pytest.approx(sum(request.cost for request in server.requests[9:]))
+    assert figure(repeated["metrics"], "repeat_agreement")["value"] == 1
+
+
+def test_a_batch_pool_is_written_once_a_repeat_and_its_cost_is_shared(cli, server):
+    assert cli("run", config(server, benchmark="sample", pool="per-batch", repeats=2, max_judges=2)).code == 0
+    assert [request.prompt.count("\nBEGIN TRACE") for request in server.of_stage("pool")] == [3, 3]
+    verdicts = table("verdicts")
+    assert verdicts.select("repeat", "pool").n_unique() == 2
+    assert verdicts["cost_usd"].sum() == pytest.approx(server.bill)
+
+
+def test_judge_quality_is_measured(cli, server):
+    Path("traces").mkdir()
+    for name, size in (("short", 10), ("long", 20_000)):
+        steps = [{"speaker": "A", "text": "sound"}, {"speaker": "B", "text": "wrong" + " " * size}]
+        Path("traces", f"{name}.json").write_text(json.dumps({"task": name, "steps": steps}))
+    Path("labels.csv").write_text("trace_id,step\nshort,1\nlong,0\n")
+    evidence = [{"step": 1, "quote": "wrong"}] * 3 + [{"step": 1, "quote": "invented"}]
+    answers = {
+        "judge": {"evidence": evidence, "justification": "", "score": "poor"},
+        "verdict": {"reason": "", "agent": "B", "step": 1},
+    }
+    server.script = lambda request: answers.get(request.stage)
+    figures = cli("run", config(server, labels="labels.csv"), "--json").json["metrics"]
+    assert {f["metric"]: f["value"] for f in figures} == {
+        "step_accuracy": 0.5,
+        "step_accuracy/length:under_10k": 1,
+        "step_accuracy/length:10k_to_50k": 0,
+        "quotations_verified": 0.75,
+        "findings_citing_label": 0.5,
+    }
+
+
+def test_a_cascade_records_agreement_and_escalation(cli, server):
+    cli("run", config(server, benchmark="sample", method="cascade", limit=2))
+    assert table("verdicts").select("agreement", "escalated", "context").rows() == [(1, False, "full")] * 2
+
+
+def test_prefect_shows_a_named_task_run_for_each_trace_and_the_metrics(cli, server, prefect_url):
+    name = f"shown-{server.url.split(':')[2].split('/')[0]}"
+    cli("run", config(server, benchmark="sample", method="single", name=name))
+
+    def ask(things, **query):
+        return httpx2.post(f"{prefect_url}/{things}/filter", json=query).json()
+
+    [flow_run] = ask("flow_runs", flow_runs={"name": {"any_": [name]}})
+    of_run = {"flow_runs": {"id": {"any_": [flow_run["id"]]}}}
+    wanted = {
+        "ingest",
+        "write Parquet",
+        "score",
+        *(f"test/{id}" for id in table("verdicts", name)["trace_id"]),
+    }
+    deadline = time.time() + 60
+    while (
+        names := {task["name"] for task in ask("task_runs", **of_run)}
+    ) != wanted and time.time() < deadline:
+        time.sleep(0.1)
+    assert (flow_run["state_type"], names) == ("COMPLETED", wanted)
+    [artifact] = ask("artifacts", **of_run)
+    assert "step_accuracy" in artifact["data"]
+
+
+def test_an_estimate_needs_no_key_brackets_the_cost_and_leaves_out_the_ledger(cli, server):
+    hosted = cli("estimate", "sample", "--json").json
+    assert [(stage["stage"], stage["calls"]) for stage in hosted["stages"]] == [
+        *(("pool", 6), ("judge", 36), ("aggregator", 6))
+    ]
+    file = config(server, benchmark="sample")
+    total = cli("estimate", file, "--json").json["total"]
+    assert not server.requests
+    cli("run", file, "--limit", 4, "--name", "part")
+    rest = cli("estimate", file, "--json").json
+    assert (rest["calls_in_ledger"], rest["total"]["calls"]) == (32, 16)
+    cli("run", file)
+    assert total["usd_low"] < server.bill < total["usd_high"]
+    assert cli("estimate", file, "--json").json["total"]["calls"] == 0
+
+
+def test_predictions_are_scored_from_the_command_line(cli, shared, who_and_when):
+    oracle = json.loads((shared / "oracles/who_and_when/hand_crafted_noisy.json").read_text())
+    ids = {
+        f.name: json.loads(f.read_bytes())["question_ID"] for f in who_and_when.rglob("Hand-Crafted/*.json")
+    }
+    lines = [
+        {"trace_id": ids.get(file, file), "verdict": said} for file, said in oracle["predictions"].items()
+    ]
+    Path("p.jsonl").write_text("\n".join(map(json.dumps, lines)))
+    options = ["--data", who_and_when, "--subset", "hand_crafted", "--predictions", "p.jsonl", "--json"]
+    figures = cli("score", "who_and_when", *options).json
+    assert (
+        figure(figures, "step_accuracy", "hand_crafted")["value"] == len(oracle["strict"]["step_hits"]) / 58
+    )
+
+
+def test_benchmarks_says_how_to_get_each(cli):
+    listed = cli("benchmarks", "--json").json
+    assert len(listed) == 9
+    assert all(entry["how_to_get"] in cli("benchmarks").out for entry in listed)
