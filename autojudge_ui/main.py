@@ -5,7 +5,7 @@ import sys
 import typer
 
 from autojudge.errors import AutoJudgeError, InputError
-from autojudge_ui.commands import benchmarks, estimate, judge, run, score
+from autojudge_ui.commands import benchmarks, compare, estimate, judge, run, score
 from autojudge_ui.terminal import Exit, say
 
 app = typer.Typer(
@@ -17,7 +17,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,  # They would print local variables, keys among them.
 )
-for command in (run.run, judge.judge, estimate.estimate, score.score, benchmarks.benchmarks):
+for command in (run.run, judge.judge, estimate.estimate, score.score, compare.compare, benchmarks.benchmarks):
     app.command()(command)
 
 

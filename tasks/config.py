@@ -28,6 +28,7 @@ def _folder_name(name: str) -> str:
     return name
 
 
+FolderName = Annotated[Name, AfterValidator(_folder_name)]
 UserPath = Annotated[Path, AfterValidator(Path.expanduser)]
 Moment = Annotated[datetime, AfterValidator(lambda time: time if time.tzinfo else time.replace(tzinfo=UTC))]
 
@@ -58,7 +59,9 @@ class RunConfig(Settings):
     box: Literal["gray", "black"] = "gray"  # whether a workspace's judge also sees the trajectory
 
     results: UserPath = Path("results")
-    name: Annotated[Name, AfterValidator(_folder_name)] | None = None
+    # The folders between `results` and the run's: its sweep's, say. The ledger and the data stay shared.
+    within: list[FolderName] = Field(default_factory=list)
+    name: FolderName | None = None
     cluster: Name | None = None
 
     @property

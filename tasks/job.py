@@ -33,6 +33,7 @@ from autojudge_tasks.source import Source, open_source
 _INCIDENTAL = {
     *("store", "concurrency", "budget", "prices", "timeout", "retry_wait", "results", "name", "cluster"),
     *("data", "subset", "traces", "since", "until", "tags", "labels", "objective", "taxonomy", "schema"),
+    "within",
 }
 _LOCAL_NOTICE = (
     "A model as small as SmolLM2 only shows that the plumbing works: its verdicts are noise. "
@@ -140,7 +141,7 @@ class Job:
         model = re.sub(r"[^A-Za-z0-9.]+", "-", self.config.model.rpartition("/")[2]).strip("-.")[:40]
         stamp = digest(json.dumps(self.identity, sort_keys=True))[:8]
         name = self.config.name or f"{self.benchmark.name}-{self.config.method}-{model}-{stamp}"
-        return RunFolder(self.config.results / name)
+        return RunFolder(self.config.results.joinpath(*self.config.within, name))
 
     def _check_name(self) -> None:
         before = self.folder.manifest().identity if self.folder.exists else self.identity
