@@ -5,11 +5,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from prefect import flow
+from prefect.exceptions import FailedRun
 from prefect.states import aget_state_exception
 
 from autojudge.errors import AutoJudgeError, BudgetReached, RunStopped
 from autojudge.gateway import Gateway
 from autojudge.store.outcomes import RowKey
+from autojudge_flows.cluster import judge_on_cluster
 from autojudge_flows.interrupts import gently
 from autojudge_flows.tracker import Tracker, snapshot
 from autojudge_flows.watch import watcher
@@ -59,7 +61,8 @@ async def _judge(run: Run) -> RunStopped | None:
     """Returns why it stopped early, if it did."""
     tracker = Tracker(run)
     async with tracker.running(), run.gateway(tracker.call) as gateway:
-        work = asyncio.create_task(_judge_here(run, gateway, tracker))
+        judge = judge_on_cluster if run.job.config.cluster else _judge_here
+        work = asyncio.create_task(judge(run, gateway, tracker))
         with gently(lambda: gateway.stop(RunStopped("interrupted")), work.cancel):
             await asyncio.wait([work])
         try:
@@ -78,7 +81,8 @@ async def _judge_here(run: Run, gateway: Gateway, tracker: Tracker) -> None:
         while not gateway.stopped and (key := next(keys, None)):
             state = await tasks.judge_trace(run, gateway, key, tracker.row, return_state=True)  # type: ignore[misc]
             error = await aget_state_exception(state) if state.is_failed() and state.data else None
-            if error and not isinstance(error, BudgetReached):
+            # FailedRun stands for a trace without a verdict, which is a row and no reason to stop.
+            if error and not isinstance(error, BudgetReached | FailedRun):
                 gateway.stop(
                     error if isinstance(error, RunStopped) else RunStopped(f"internal error: {error!r}")
                 )
