@@ -4,7 +4,7 @@ import asyncio
 import gc
 import time
 from collections.abc import Callable, Coroutine, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
@@ -84,6 +84,14 @@ class TerminalWatcher(Watcher):
 
     def finished(self, folder: Path) -> None:
         self.close()
+        try:
+            from autojudge_ui.report import write_report
+
+            write_report(folder)
+        except Exception as error:  # The results are paid for, and whole without their report.
+            with suppress(OSError):
+                (folder / "report.html").unlink()  # An earlier one would show other figures.
+            say(f"No report was written for {folder}, whose other files are whole: {error!r}")
 
     def close(self) -> None:
         if self._bar is not None:

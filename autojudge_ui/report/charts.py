@@ -1,0 +1,22 @@
+"""Where things go in a chart: in percentages, so that it fits any width and its text keeps its size."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+_DRAWN = ("value", "ci_low", "ci_high", "baseline", "ceiling")
+
+
+@dataclass(frozen=True)
+class Scale:
+    low: float
+    high: float
+
+    def __call__(self, value: float) -> str:
+        return f"{100 * (value - self.low) / ((self.high - self.low) or 1):.2f}%"
+
+    @classmethod
+    def of_figures(cls, figures: Iterable[Mapping[str, Any]]) -> Self:
+        """0 to 1, or from -1 where a figure such as kappa goes below zero."""
+        drawn = (f.get(column) or 0 for f in figures if f["unit"] != "count" for column in _DRAWN)
+        return cls(-1 if min(drawn, default=0) < 0 else 0, 1)
