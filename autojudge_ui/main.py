@@ -5,7 +5,18 @@ import sys
 import typer
 
 from autojudge.errors import AutoJudgeError, InputError
-from autojudge_ui.commands import benchmarks, compare, estimate, judge, run, score
+from autojudge_ui.commands import (
+    benchmarks,
+    compare,
+    estimate,
+    judge,
+    run,
+    score,
+    serve,
+    sweep,
+    table,
+    verify,
+)
 from autojudge_ui.terminal import Exit, say
 
 app = typer.Typer(
@@ -17,8 +28,19 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,  # They would print local variables, keys among them.
 )
-for command in (run.run, judge.judge, estimate.estimate, score.score, compare.compare, benchmarks.benchmarks):
+for command in (
+    run.run,
+    judge.judge,
+    estimate.estimate,
+    score.score,
+    table.table,
+    sweep.sweep,
+    compare.compare,
+    benchmarks.benchmarks,
+    serve.serve,
+):
     app.command()(command)
+app.command()(verify.verify)
 
 
 def main() -> None:

@@ -74,7 +74,7 @@ def compare(
         known = ", ".join(_strict(benchmark, baseline)) if baseline else "none"
         raise InputError(f"{benchmark.name} has no strict metric {unknown[0]!r}; there are {known}")
 
-    adjusted = _holm([test.p_value for test, _ in tests])
+    adjusted = holm([test.p_value for test, _ in tests])
     found = [_decided(test, metric, p) for (test, metric), p in zip(tests, adjusted, strict=True)]
     return found + [replace(test, subset=POOLED) for test in found if copied]
 
@@ -167,7 +167,7 @@ def _permutation_test(metric: Metric, old: Array, new: Array) -> float:
     return float(np.mean(~(draws < draws[0] - 1e-9)))
 
 
-def _holm(p_values: Sequence[float | None]) -> list[float | None]:
+def holm(p_values: Sequence[float | None]) -> list[float | None]:
     ranked = sorted((p, at) for at, p in enumerate(p_values) if p is not None)
     adjusted: list[float | None] = [None] * len(p_values)
     highest = 0.0

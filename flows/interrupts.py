@@ -5,10 +5,31 @@ import signal
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 
 from autojudge_flows.watch import watcher
 
 GRACE_SECONDS = 20
+
+_noted: ContextVar[threading.Event | None] = ContextVar("noted", default=None)
+
+
+@contextmanager
+def noting() -> Iterator[threading.Event]:
+    """For a flow of several runs. A signal outside `gently` sets the event, and stops the next `gently`."""
+    noted = threading.Event()
+
+    def note() -> None:
+        if noted.is_set():
+            raise KeyboardInterrupt
+        noted.set()
+
+    token = _noted.set(noted)
+    try:
+        with _on_signals(note):
+            yield noted
+    finally:
+        _noted.reset(token)
 
 
 @contextmanager
@@ -26,14 +47,22 @@ def gently(stop: Callable[[], object], abandon: Callable[[], object]) -> Iterato
         stop()
         timer = loop.call_later(GRACE_SECONDS, abandon)
 
+    try:
+        with _on_signals(lambda: loop.call_soon_threadsafe(interrupt)):
+            if (noted := _noted.get()) and noted.is_set():
+                interrupt()
+            yield
+    finally:
+        if timer:
+            timer.cancel()
+
+
+@contextmanager
+def _on_signals(handle: Callable[[], object]) -> Iterator[None]:
     numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    before = {
-        number: signal.signal(number, lambda *_: loop.call_soon_threadsafe(interrupt)) for number in numbers
-    }
+    before = {number: signal.signal(number, lambda *_: handle()) for number in numbers}
     try:
         yield
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
-        if timer:
-            timer.cancel()

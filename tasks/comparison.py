@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from autojudge.errors import InputError
-from autojudge_benchmarks.base import Judged
+from autojudge_benchmarks.base import Benchmark, Judged
 from autojudge_benchmarks.paired import Difference, Flip, compare, flipped
 from autojudge_benchmarks.scoring import POOLED
 from autojudge_tasks.folder import Manifest, RunFolder, Summary
@@ -47,6 +47,14 @@ def compare_runs(
     if incomplete:
         differences = [replace(found, regression=False, improvement=False) for found in differences]
     return Comparison(differences, flipped(benchmark, old, new), list(dict.fromkeys(incomplete)))
+
+
+def difference_in(
+    benchmark: Benchmark, baseline: Sequence[Judged], candidate: Sequence[Judged], metric: str
+) -> Difference:
+    """One test of one strict metric, over all these rows together."""
+    (found,) = compare(replace(benchmark, pooled=False), _pooled(baseline), _pooled(candidate), [metric])
+    return found
 
 
 def why_incomplete(summary: Summary) -> str | None:

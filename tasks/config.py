@@ -1,5 +1,6 @@
 """What a run is asked to do, from options, a TOML file and the environment, in that order."""
 
+import json
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from importlib import resources
@@ -8,6 +9,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
 
+from autojudge.environment import public_url, redact
 from autojudge.errors import InputError
 from autojudge.files import read_toml
 from autojudge.settings import Count, Name, Settings
@@ -68,6 +70,11 @@ class RunConfig(Settings):
     def store_location(self) -> str:
         return self.store.get_secret_value() if self.store else str(self.results / "ledger.sqlite")
 
+    def without_secrets(self) -> dict[str, Any]:
+        settings = self.model_dump(mode="json", exclude={"store"})
+        settings["base_url"] = self.base_url and public_url(self.base_url.get_secret_value())
+        return dict(json.loads(redact(json.dumps(settings))))
+
     @classmethod
     def of(cls, values: Mapping[str, Any], options: Mapping[str, Any], source: str = "") -> Self:
         """`options` over a file's `values`. A mistake in the file is reported under its name, `source`."""
@@ -79,10 +86,29 @@ class RunConfig(Settings):
         """From a benchmark's name or folder, or a config's path or name."""
         if not (path := find_config(target)):
             return cls.resolve({"benchmark": target} | options)
-        config = cls.of(read_toml(path), options, str(path))
+        config = cls.of(read_config(target, "run")[1], options, str(path))
         if not (config.benchmark or config.traces or config.langfuse):
             raise InputError(f"{path}: names nothing to judge; set benchmark, traces or langfuse")
         return config
+
+
+Kind = Literal["run", "table", "sweep"]
+
+
+def config_kind(target: str) -> Kind:
+    """The command that a target is for. A sweep's file has [grid], and a table's has [benchmarks]."""
+    values = read_toml(path) if (path := find_config(target)) else {}
+    return "sweep" if "grid" in values else "table" if "benchmarks" in values else "run"
+
+
+def read_config(target: str, kind: Kind) -> tuple[Path, dict[str, Any]]:
+    """The path and values of a config, which must be of this kind."""
+    if not (path := find_config(target)):
+        raise InputError(f"{target}: not a TOML file, nor the name of a config that ships with AutoJudge")
+    if (found := config_kind(target)) != kind:
+        lacks = {"sweep": "has no [grid], so it ", "table": "has no [benchmarks], so it "}.get(kind, "")
+        raise InputError(f"{path}: {lacks}describes a {found}; use `autojudge {found}`")
+    return path, read_toml(path)
 
 
 def find_config(target: str) -> Path | None:

@@ -12,7 +12,6 @@ from typing import Any
 
 import polars as pl
 
-from autojudge.environment import public_url, redact
 from autojudge.errors import InputError
 from autojudge.gateway.endpoint import Endpoint
 from autojudge.methods import Plan, models_asked
@@ -28,9 +27,10 @@ from autojudge_tasks.config import RunConfig
 from autojudge_tasks.dataset import VERSION, Dataset, shuffled
 from autojudge_tasks.folder import Data, Manifest, RunFolder
 from autojudge_tasks.source import Source, open_source
+from autojudge_tasks.workspaces import fingerprint
 
 # These change no verdict, or only name files whose content is in the identity instead.
-_INCIDENTAL = {
+INCIDENTAL = {
     *("store", "concurrency", "budget", "prices", "timeout", "retry_wait", "results", "name", "cluster"),
     *("data", "subset", "traces", "since", "until", "tags", "labels", "objective", "taxonomy", "schema"),
     "within",
@@ -55,13 +55,13 @@ class Job:
         pool = fixed_pool(config)
         # Keys come before a download, but after mistakes in the paths that were typed.
         if check_models and not (config.data or config.traces):
-            _check_models(config, models_asked(config, pool))
+            require_models(config, models_asked(config, pool))
         source = open_source(config)
         benchmark = source.benchmark
         plan = Plan(benchmark.objective, config, pool, gist=benchmark.gist_of)
         job = cls(config, source, Dataset.ingest(source, config.results), plan)
         if check_models:
-            _check_models(config, plan.models)
+            require_models(config, plan.models)
         if config.show_answer and job.cases["answer"].is_null().all():
             raise InputError(f"{benchmark.name} has no right answers to show; leave out show_answer")
         job._check_name()
@@ -111,17 +111,15 @@ class Job:
     @cached_property
     def settings(self) -> dict[str, Any]:
         """The config, without secrets."""
-        config = self.config
-        settings = config.model_dump(mode="json", exclude={"store"})
-        settings["base_url"] = config.base_url and public_url(config.base_url.get_secret_value())
-        if config.benchmark and config.benchmark not in registry.NAMES:
+        settings = self.config.without_secrets()
+        if self.config.benchmark and self.config.benchmark not in registry.NAMES:
             settings["benchmark"] = str(self.benchmark.folder)
-        return dict(json.loads(redact(json.dumps(settings))))
+        return settings
 
     @cached_property
     def identity(self) -> dict[str, Any]:
         objective = self.plan.objective
-        return {key: value for key, value in self.settings.items() if key not in _INCIDENTAL} | {
+        return {key: value for key, value in self.settings.items() if key not in INCIDENTAL} | {
             "benchmark": self.benchmark.name,
             "subset": sorted(self.cases["subset"].unique()),
             "data": self._hash("trace_hash", *["answer"] * self.config.show_answer),
@@ -129,7 +127,13 @@ class Job:
             "schema": digest([objective.schema.json_schema, objective.schema.prose]),
             "pool": digest(self.plan.pool.to_dict()) if self.plan.pool else self.config.pool,
             "prompts": prompts_hash(),
+            **self._workspaces(),
         }
+
+    def _workspaces(self) -> dict[str, str]:
+        if not (assignment := self.source.assignment):
+            return {}
+        return {"workspaces": digest([fingerprint(assignment(*key)) for key in self._positions])}
 
     def _hash(self, *columns: str) -> str:
         return digest(
@@ -140,7 +144,8 @@ class Job:
     def folder(self) -> RunFolder:
         model = re.sub(r"[^A-Za-z0-9.]+", "-", self.config.model.rpartition("/")[2]).strip("-.")[:40]
         stamp = digest(json.dumps(self.identity, sort_keys=True))[:8]
-        name = self.config.name or f"{self.benchmark.name}-{self.config.method}-{model}-{stamp}"
+        method = "agent" if self.source.assignment and self.config.uses_pool else self.config.method
+        name = self.config.name or f"{self.benchmark.name}-{method}-{model}-{stamp}"
         return RunFolder(self.config.results.joinpath(*self.config.within, name))
 
     def _check_name(self) -> None:
@@ -189,7 +194,7 @@ class Job:
         )
 
 
-def _check_models(config: RunConfig, models: list[str]) -> None:
+def require_models(config: RunConfig, models: list[str]) -> None:
     for model in models:
         Endpoint(model, config).check()
 

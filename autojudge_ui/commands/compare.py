@@ -60,9 +60,7 @@ def _show(comparison: "Comparison", counts: set[str]) -> None:
         ],
         words=2,
     )
-    show(
-        "\nFractions are in percent. A difference is real when its p, adjusted by Holm's method, is under 0.05."
-    )
+    show("\nFractions are in percent. A difference is real when its adjusted p (Holm's) is under 0.05.")
     flips = comparison.flips
     show(f"\n{len(flips)} trace{'s' * (len(flips) != 1)} flipped{':' if flips else '.'}")
     for flip in sorted(flips, key=lambda flip: flip.candidate - flip.baseline)[:FLIPS_SHOWN]:

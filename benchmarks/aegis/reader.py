@@ -52,7 +52,10 @@ def _test_files(data: Path) -> list[Path]:
     if len(lines) > 1:
         raise InputError(f"{data}: holds both {lines[0]} and {lines[1]}; point --data at one of them")
     tables = [f for f in files if f.suffix == ".parquet" and "test" in (f.stem.split("-")[0], f.parent.name)]
-    lone = files if len(files) == 1 and not re.match("train|val", files[0].name) else []
+    # A file of another name, deeper down, may be anything.
+    lone = [
+        f for f in files if len(files) == 1 and f.parent.samefile(data) and not re.match("train|val", f.name)
+    ]
     return lines or tables or lone
 
 

@@ -7,7 +7,7 @@ _METRICS = ("step_accuracy", "step_module_accuracy", "step_module_type_accuracy"
 _PUBLISHED: dict[tuple[str, str], tuple[float, ...]] = {  # percent
     ("all", "AutoJudge paper, full trace"): (26.93, 7.77),
     ("all", "AutoJudge paper, summary"): (8.78, 2.06),
-    ("all", "AutoJudge paper, the benchmark's judge on Gemini 2.5 Flash"): (20.33, 8.00),
+    ("all", "AutoJudge paper, the benchmark's own judge"): (20.33, 8.00),
     ("all", "AutoJudge paper, best published"): (42.0, 32.0),
     ("all", "AgentDebug paper, GPT-4.1"): (45.0, 31.3, 24.3),
     ("gaia", "AgentDebug paper, GPT-4.1"): (58.0, 44.0, 38.0),

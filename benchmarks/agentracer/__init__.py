@@ -17,6 +17,10 @@ _PUBLISHED: dict[str, tuple[float, ...]] = {
     "AgenTracer paper, Claude Sonnet 4, with the answer": (65.98, 15.51, 46.03, 38.10, 55.20, 30.33),
     "AgenTracer paper, Claude Sonnet 4": (63.78, 11.02, 50.79, 46.03, 49.13, 29.80),
 }
+_PUBLISHED |= {
+    "AutoJudge paper, the benchmark's own judge": _PUBLISHED["AgenTracer paper, AgenTracer-8B"][:2],
+    "AutoJudge paper, best published": _PUBLISHED["AgenTracer paper, AgenTracer-8B, with the answer"][:2],
+}
 _COLUMNS = [(subset, metric) for subset in reader.SUBSETS for metric in ("agent_accuracy", "step_accuracy")]
 
 BENCHMARK = Benchmark(

@@ -4,7 +4,7 @@ from autojudge_benchmarks.base import Benchmark, Published
 from autojudge_benchmarks.who_and_when import reader, scorer
 
 # Percent: agent and step on Algorithm-Generated, then on Hand-Crafted.
-_PUBLISHED = {
+_PUBLISHED: dict[str, tuple[float, ...]] = {
     "AutoJudge paper, full trace": (63.23, 43.38, 59.19, 12.07),
     "AutoJudge paper, summary": (55.55, 41.23, 61.49, 17.25),
     "Who&When paper, GPT-4o, all at once, with the answer": (54.33, 12.50, 55.17, 5.26),
@@ -15,6 +15,10 @@ _PUBLISHED = {
     "Who&When paper, GPT-4o, binary search": (30.11, 16.59, 36.21, 6.90),
     "AgenTracer paper, AgenTracer-8B, with the answer": (69.62, 42.86, 69.10, 20.68),
 }
+# The AutoJudge paper takes, for each figure, the best of the three methods that saw the answer.
+_WITH_ANSWER = [row for source, row in _PUBLISHED.items() if "GPT-4o" in source and "answer" in source]
+_BEST = tuple(max(column) for column in zip(*_WITH_ANSWER, strict=True))
+_PUBLISHED |= {"AutoJudge paper, the benchmark's own judge": _BEST, "AutoJudge paper, best published": _BEST}
 _COLUMNS = [(subset, metric) for subset in reader.FILES for metric in ("agent_accuracy", "step_accuracy")]
 
 BENCHMARK = Benchmark(

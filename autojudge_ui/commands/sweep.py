@@ -1,0 +1,90 @@
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from autojudge_ui import options as shared
+from autojudge_ui.terminal import say, show, show_table
+from autojudge_ui.wording import NOTHING, amount, dollars, interval, percent
+
+if TYPE_CHECKING:
+    from autojudge_tasks.series import SeriesManifest
+
+Row = Mapping[str, Any]
+
+
+@shared.with_options(shared.BENCHMARK, shared.OBJECTIVE, shared.METHOD, shared.GATEWAY)
+def sweep(
+    target: Annotated[str, typer.Argument(metavar="CONFIG", help="A TOML file with a [grid].")],
+    as_json: shared.AsJson = False,
+    **options: Any,
+) -> None:
+    """Run a grid of settings under one budget, and set cost against accuracy.
+
+    An option that names a key of the grid fixes that key. The same command again resumes.
+    """
+    from autojudge_ui.launch import launcher
+
+    with launcher() as launch:
+        from autojudge_tasks.sweep import Sweep
+
+        sweep = Sweep.load(target, **options)
+        for notice in sweep.notices:
+            say(notice)
+        sweep.series.check_ready()
+
+        from autojudge_flows.sweep import run_sweep
+        from autojudge_ui.series import close_series
+
+        raise typer.Exit(close_series(launch(lambda: run_sweep(sweep)), _show, as_json=as_json))
+
+
+def _show(rows: Sequence[Row], manifest: "SeriesManifest") -> None:
+    show_table(
+        ["cell", "status", "cost alone", "paid here"],
+        [
+            [
+                *(run.label, run.state),
+                NOTHING if run.status == "not run" else dollars(run.summary.cost_usd),
+                dollars(run.summary.paid_usd),
+            ]
+            for run in manifest.runs
+        ],
+        words=2,
+    )
+    for choice in manifest.choices:
+        keys = ("benchmark", "data", "subset", "protocol", "metric")
+        group = [
+            row for row in rows if row["status"] == "complete" and all(row[k] == choice[k] for k in keys)
+        ]
+        first = group[0]
+        show(
+            f"\n{choice['benchmark']}, {choice['subset']}, {choice['metric']} "
+            f"({first['n']} traces; the best trivial predictor gets {amount(first, 'baseline')})"
+        )
+        columns = [
+            "cell",
+            "value",
+            "95% interval",
+            "coverage",
+            "cost",
+            "points/$",
+            "frontier",
+            "p against best",
+        ]
+        show_table(columns, [_figures(row) for row in sorted(group, key=lambda row: row["cost_usd"] or 0)])
+        label = next((row["label"] for row in group if row["chosen"]), "unknown, for want of a price")
+        show(f"The cheapest cell that is not clearly worse than the best: {label}")
+    show()
+    for notice in manifest.notices:
+        show(notice)
+
+
+def _figures(row: Row) -> list[str]:
+    points, p = row["points_per_dollar"], row["p_value"]
+    return [
+        *(row["label"], amount(row), interval(row), percent(row["coverage"]), dollars(row["cost_usd"])),
+        NOTHING if points is None else f"{points:,.1f}",
+        "yes" if row["on_frontier"] else "no",
+        NOTHING if p is None else "<0.0001" if p < 1e-4 else f"{p:.4f}",
+    ]

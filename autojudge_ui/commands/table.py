@@ -1,0 +1,50 @@
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from autojudge_ui import options as shared
+from autojudge_ui.terminal import say, show, show_table
+
+if TYPE_CHECKING:
+    from autojudge_tasks.series import SeriesManifest
+
+
+@shared.with_options([name for name in shared.METHOD if name not in ("method", "context")], shared.GATEWAY)
+def table(
+    target: Annotated[str, typer.Argument(metavar="CONFIG", help="Such as configs/paper.toml.")],
+    data: Annotated[
+        Path | None,
+        typer.Option(metavar="PATH", help="Holds the benchmarks' downloads, in folders named after them."),
+    ] = None,
+    as_json: shared.AsJson = False,
+    **options: Any,
+) -> None:
+    """Run the paper's table on the data at hand, beside the published one. The same command again resumes."""
+    from autojudge_ui.launch import launcher
+
+    with launcher() as launch:
+        from autojudge_tasks.table import Table
+
+        table = Table.load(target, data=data, **options)
+        table.series.check_ready()
+        if table.series.absent:
+            say(f"No data for {', '.join(table.series.absent)}. The table's notes will say why.")
+
+        from autojudge_flows.table import run_table
+        from autojudge_ui.series import close_series
+
+        raise typer.Exit(close_series(launch(lambda: run_table(table)), _show, as_json=as_json))
+
+
+def _show(rows: Sequence[dict[str, Any]], manifest: "SeriesManifest") -> None:
+    from autojudge_tasks.table.sheets import notes, sheets
+
+    for sheet in sheets(rows, manifest):
+        show(f"{sheet.title}. {sheet.caption}\n")
+        show_table(sheet.columns, sheet.rows, words=sheet.words)
+        show()
+    for heading, remarks in notes(rows, manifest):
+        show("\n  ".join([heading, *remarks]))
+    show()
