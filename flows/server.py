@@ -19,6 +19,7 @@ from autojudge.errors import RunStopped
 from autojudge.text import one_line
 
 DRAIN_SECONDS = 10
+OWN_SERVER = "AUTOJUDGE_OWN_PREFECT"  # the variable that holds the URL of a server that we started
 _QUIET = {
     "DO_NOT_TRACK": "1",
     "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
@@ -46,7 +47,7 @@ def prefect_server(*, lasting: bool = False) -> Iterator[Callable[[], str]]:
 
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    url = os.environ["PREFECT_API_URL"] = f"http://127.0.0.1:{port}/api"
+    url = os.environ["PREFECT_API_URL"] = os.environ[OWN_SERVER] = f"http://127.0.0.1:{port}/api"
     command = [
         sys.executable,
         "-P",

@@ -16,37 +16,35 @@ from autojudge.files import read_json, reading, replacing, write_text
 FORMAT = 1
 
 # A row is one figure of one run of one firing. A firing that judged nothing is only in the manifest.
-COLUMNS = pl.Schema(
-    {
-        "firing": pl.String,
-        "started": pl.Datetime("us", "UTC"),
-        "complete": pl.Boolean,  # of the whole firing; if not, its figures measure the machinery
-        "run": pl.String,  # which run of a table or sweep, the same in every firing; else empty
-        "folder": pl.String,  # the run's, from the schedule's
-        "served_models": pl.String,  # as the provider named them, joined by ", "
-        "traces": pl.Int64,
-        "cost_usd": pl.Float64,  # of the run, and so the same in all its rows
-        # As in metrics.parquet: the strict headline metrics, or without labels the share of verdicts with
-        # each value, named "field=value". A run with neither has the one metric "coverage".
-        "benchmark": pl.String,
-        "subset": pl.String,
-        "metric": pl.String,
-        "value": pl.Float64,
-        "ci_low": pl.Float64,
-        "ci_high": pl.Float64,
-        "n": pl.Int64,
-        "coverage": pl.Float64,
-        "baseline": pl.Float64,  # the best trivial predictor
-        "unit": pl.String,
-        # Against the schedule's baseline; null where the figure entered no gate.
-        "reference": pl.Float64,  # the baseline's value
-        "difference": pl.Float64,
-        "difference_low": pl.Float64,
-        "difference_high": pl.Float64,
-        "p_adjusted": pl.Float64,
-        "regression": pl.Boolean,
-    }
-)
+COLUMNS: dict[str, Any] = {
+    "firing": pl.String,
+    "started": pl.Datetime("us", "UTC"),
+    "complete": pl.Boolean,  # of the whole firing; if not, its figures measure the machinery
+    "run": pl.String,  # which run of a table or sweep, the same in every firing; else empty
+    "folder": pl.String,  # the run's, from the schedule's
+    "served_models": pl.String,  # as the provider named them, joined by ", "
+    "traces": pl.Int64,
+    "cost_usd": pl.Float64,  # of the run, and so the same in all its rows
+    # As in metrics.parquet: the strict headline metrics, or without labels the share of verdicts with
+    # each value, named "field=value". A run with neither has the one metric "coverage".
+    "benchmark": pl.String,
+    "subset": pl.String,
+    "metric": pl.String,
+    "value": pl.Float64,
+    "ci_low": pl.Float64,
+    "ci_high": pl.Float64,
+    "n": pl.Int64,
+    "coverage": pl.Float64,
+    "baseline": pl.Float64,  # the best trivial predictor
+    "unit": pl.String,
+    # Against the schedule's baseline; null where the figure entered no gate.
+    "reference": pl.Float64,  # the baseline's value
+    "difference": pl.Float64,
+    "difference_low": pl.Float64,
+    "difference_high": pl.Float64,
+    "p_adjusted": pl.Float64,
+    "regression": pl.Boolean,
+}
 
 
 class Firing(BaseModel):

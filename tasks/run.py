@@ -11,6 +11,7 @@ from autojudge.store.ledger import Payer
 from autojudge.store.spill import Spill
 from autojudge_tasks.folder import Manifest, Summary, in_use
 from autojudge_tasks.job import Job
+from autojudge_tasks.shard_cluster import check_cluster
 
 
 class Run:
@@ -50,3 +51,5 @@ def check_ready(job: Job) -> None:
         if job.folder.exists:
             with in_use(job.folder.path):
                 pass
+    if job.config.cluster:
+        check_cluster(job)

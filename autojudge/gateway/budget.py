@@ -22,6 +22,7 @@ class Budget:
         self._promised: dict[Hashable, float] = {}
         self._changed = asyncio.Event()
         self.reached: BudgetReached | None = None
+        self.share = 1.0  # of what is left, where gateways on other machines begin traces too
 
     async def admit(self, trace: Hashable, expected: float, worst_request: float) -> None:
         """Begin a trace only when there is money to finish it as well as those already begun.
@@ -32,7 +33,8 @@ class Budget:
             self._check_running()
             if self.reached:
                 raise self.reached
-            left = self._usd - self._ledger.committed_usd(self._payer.account) - sum(self._promised.values())
+            ours = (self._usd - self._ledger.committed_usd(self._payer.account)) * self.share
+            left = ours - sum(self._promised.values())
             if not self._promised or expected + worst_request <= left:
                 self._promised[trace] = expected
             else:

@@ -37,7 +37,7 @@ USUAL_ANSWER_TOKENS = 1000
 
 
 class Gateway:
-    """Belongs to one event loop. `on_call` hears of every call that is paid for."""
+    """Belongs to one event loop. `on_call` hears of every call that is paid for; ids start with `sender`."""
 
     def __init__(
         self,
@@ -47,6 +47,7 @@ class Gateway:
         *,
         spill: Spill | None = None,
         on_call: Callable[[Call], None] = lambda call: None,
+        sender: str = "",
     ) -> None:
         self.settings = settings
         self.store = store
@@ -55,6 +56,7 @@ class Gateway:
         self.budget = Budget(store.ledger, payer, settings.budget, self._check_running)
         self._spill = spill
         self._on_call = on_call
+        self._sender = sender
         self._endpoints: dict[str, Endpoint] = {}
         self._slots = Slots(settings.slots)
         self._asking: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
@@ -147,7 +149,7 @@ class Gateway:
             await self._sleep((fault.retry_after or 0) + backoff * random.uniform(0.5, 1))
 
     async def _attempt(self, request: Request, session: "Session", worst: float | None) -> Exchange:
-        call_id = uuid.uuid4().hex
+        call_id = self._sender + uuid.uuid4().hex
         try:
             await self.budget.reserve(
                 call_id, request.key, worst and worst * self._markup, self.settings.timeout

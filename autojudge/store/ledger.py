@@ -120,12 +120,11 @@ class Ledger:
         with self._database.transaction() as connection:
             connection.execute(calls.update().where(calls.c.id.in_(call_ids)).values(state="wasted"))
 
-    def abandon(self, run: str) -> None:
-        """Stop waiting for what an earlier process of this run had in flight."""
+    def abandon(self, run: str, sender: str = "") -> None:
+        """Stop waiting for what an earlier process of this run, or one dead sender, had in flight."""
+        lost = calls.c.run == run, calls.c.state == "sent", calls.c.id.startswith(sender)
         with self._database.transaction() as connection:
-            connection.execute(
-                calls.update().where(calls.c.run == run, calls.c.state == "sent").values(state="unconfirmed")
-            )
+            connection.execute(calls.update().where(*lost).values(state="unconfirmed"))
 
     def committed_usd(self, account: str) -> float:
         """Paid, unconfirmed and reserved: what counts against the budget."""
