@@ -49,6 +49,7 @@ class RunConfig(Settings):
     since: Moment | None = None
     until: Moment | None = None
     tags: Annotated[list[Name], BeforeValidator(_listed)] = Field(default_factory=list)
+    exclude: UserPath | None = None  # a JSON list of the ids of own traces to leave out
     labels: UserPath | None = None
     # In place of the benchmark's.
     objective: Name | None = None
