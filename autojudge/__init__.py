@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from autojudge.pool import Judge, Pool
     from autojudge.shortcut import ajudge, judge
     from autojudge.standalone import Verdict
+    from autojudge.workspace.shortcut import Verification, averify, verify
 
 __all__ = [
     "AutoJudgeError",
@@ -23,8 +24,11 @@ __all__ = [
     "Trace",
     "TraceFailed",
     "Verdict",
+    "Verification",
     "ajudge",
+    "averify",
     "judge",
+    "verify",
 ]
 
 # Nothing goes online unasked.
@@ -33,6 +37,7 @@ os.environ.setdefault("PYDANTIC_AI_NO_VERSION_CHECK", "1")
 
 # Imported on first use: pydantic-ai takes seconds to load, and `autojudge --help` must not wait for it.
 _HOMES = {"Judge": "pool", "Pool": "pool", "Verdict": "standalone", "ajudge": "shortcut", "judge": "shortcut"}
+_HOMES |= dict.fromkeys(("Verification", "averify", "verify"), "workspace.shortcut")
 
 
 def __getattr__(name: str) -> Any:

@@ -52,9 +52,11 @@ def judgeable(source: Any) -> Trace:
 
 
 @asynccontextmanager
-async def open_session(settings: Settings, models: Iterable[str]) -> AsyncIterator[Session]:
-    """Without a `store` setting, the ledger is in memory. A budget caps this session alone."""
-    name = uuid.uuid4().hex
+async def open_session(
+    settings: Settings, models: Iterable[str], account: str | None = None
+) -> AsyncIterator[Session]:
+    """Without a `store` setting, the ledger is in memory. A budget caps `account`, or this session alone."""
+    name = account or uuid.uuid4().hex
     with Store(settings.store.get_secret_value() if settings.store else None) as store:
         async with Gateway(settings, store, Payer(name, name)) as gateway:
             gateway.check(models)

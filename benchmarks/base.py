@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from autojudge.objective import Objective
 from autojudge.trace import StepId, Trace
+from autojudge.workspace.requirements import Assignment
 
 Array = NDArray[np.float64]
 Protocol = Literal["strict", "official"]
@@ -101,6 +102,11 @@ class Benchmark:
     fetch: Callable[[Sequence[str] | None], Path] | None = None
     revision: str | None = None  # what `fetch` downloads
     read_labels: Reader | None = None  # for scoring alone, where `read` is slow or needs more files
+    # Where cases are workspaces: each one's, from the data, subset and trace id. The agent judge judges them.
+    assignment: Callable[[Path, str, str], Assignment] | None = None
+    # Verdicts that come with the data, by subset and trace id, and a sentence that says whose they are.
+    released: Callable[[Path], Mapping[tuple[str, str], Any]] | None = None
+    released_notice: str = ""
     version: str = "1"  # change it when `read` gives something else, so that data is ingested again
     notice: str = ""  # printed with every result
     own_objective: Objective | None = field(default=None, repr=False)  # in place of the folder's

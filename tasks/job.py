@@ -33,7 +33,7 @@ from autojudge_tasks.workspaces import fingerprint
 INCIDENTAL = {
     *("store", "concurrency", "budget", "prices", "timeout", "retry_wait", "results", "name", "cluster"),
     *("data", "subset", "traces", "since", "until", "tags", "labels", "objective", "taxonomy", "schema"),
-    "within",
+    *("within", "exclude"),
 }
 _LOCAL_NOTICE = (
     "A model as small as SmolLM2 only shows that the plumbing works: its verdicts are noise. "

@@ -10,6 +10,7 @@ from autojudge.pool import Pool
 from autojudge.records import Outcome
 from autojudge.store.outcomes import RowKey
 from autojudge_tasks.job import Job
+from autojudge_tasks.workspaces import judge_workspace
 
 
 def batch_key(repeat: int) -> RowKey:
@@ -33,4 +34,6 @@ async def judge_row(job: Job, gateway: Gateway, key: RowKey, batch: Outcome | No
         return Outcome(status="failed", error=case["error"] or "there is no trace", cause="unreadable")
     plan = replace(job.plan, pool=Pool.from_dict(batch.pool)) if batch else job.plan
     with Session(gateway, *key) as session:
+        if assignment := job.source.assignment:
+            return await judge_workspace(session, assignment(key.subset, key.trace_id), trace, job.config.box)
         return await judge_trace(session, plan, trace)

@@ -10,11 +10,12 @@ from typing import Any
 
 from autojudge.environment import variable
 from autojudge.errors import InputError
-from autojudge.files import reading
+from autojudge.files import read_json, reading
 from autojudge.importers import Unreadable, read_traces
 from autojudge.objective import Objective, ready_objectives
 from autojudge.text import digest
 from autojudge.trace import Trace
+from autojudge.workspace.requirements import Assignment
 from autojudge_benchmarks import registry
 from autojudge_benchmarks.base import Benchmark, Case
 from autojudge_benchmarks.labels import labelled_benchmark, read_labels
@@ -36,6 +37,7 @@ class Source:
     origin: str
     revision: str | None = None
     labelled: Collection[str] = ()  # the ids in the user's own labels
+    assignment: Callable[[str, str], Assignment] | None = None  # where the cases are workspaces
 
 
 def open_source(config: RunConfig) -> Source:
@@ -64,26 +66,38 @@ def locate(benchmark: Benchmark, data: Path | None, subsets: list[str]) -> Path:
 def _benchmark(config: RunConfig, name: str) -> Source:
     if config.labels:
         raise InputError(f"{name} has its own labels; --labels is for `autojudge judge`")
+    if config.exclude:
+        raise InputError(f"exclude is for your own traces; {name} takes --subset and --limit")
     benchmark = registry.load(name)
     benchmark = replace(benchmark, own_objective=_objective(config, benchmark.objective))
     data = locate(benchmark, config.data, config.subset)
+    stamps: Any
+    if benchmark.assignment:
+        from autojudge_tasks.workspaces import survey  # It loads the gateway, which scoring does without.
+
+        stamps, notice = survey(benchmark, data, config)
+        benchmark = replace(benchmark, notice=f"{benchmark.notice} {notice}".strip())
+    else:
+        stamps = _stamps([data], config.results)
     return Source(
         benchmark,
         lambda: benchmark.read(data, config.subset or None),
-        digest([benchmark.name, benchmark.version, config.subset, _stamps([data], config.results)]),
+        digest([benchmark.name, benchmark.version, config.subset, stamps]),
         origin=str(config.data or "default"),
         revision=None if config.data else benchmark.revision,
+        assignment=partial(benchmark.assignment, data) if benchmark.assignment else None,
     )
 
 
 def _own(config: RunConfig) -> Source:
     objective = _objective(config, None)
     labels = read_labels(config.labels, objective.schema) if config.labels else {}
+    excluded = _ids(config.exclude) if config.exclude else set()
     read: Callable[[], Iterable[Trace | Unreadable]]
     if config.langfuse:
         from autojudge.langfuse_io import fetch_traces
 
-        until = min(config.until or STARTED, STARTED)
+        until = config.until if config.until and config.until <= datetime.now(UTC) else STARTED
         project = [variable(f"LANGFUSE_{name}") for name in ("PUBLIC_KEY", "HOST", "BASE_URL")]
         signature: Any = [project, str(config.since), str(until), config.tags]
         read = partial(fetch_traces, since=config.since, until=until, tags=config.tags)
@@ -97,6 +111,8 @@ def _own(config: RunConfig) -> Source:
         unmatched, errors, readable = set(labels), [], False
         for item in read():
             unmatched.discard(item.id)
+            if item.id in excluded:
+                continue
             if isinstance(item, Unreadable):
                 errors.append(item.error)
                 yield Case("all", item.id, None, labels.get(item.id), error=item.error)
@@ -112,10 +128,16 @@ def _own(config: RunConfig) -> Source:
     return Source(
         labelled_benchmark(OWN, objective, labels),
         cases,
-        digest([signature, labels]),
+        digest([signature, labels, sorted(excluded)]),
         origin,
         labelled=labels,
     )
+
+
+def _ids(file: Path) -> set[str]:
+    if not isinstance(ids := read_json(file), list) or not all(isinstance(one, str) for one in ids):
+        raise InputError(f"{file}: must be a JSON list of trace ids")
+    return set(ids)
 
 
 def _objective(config: RunConfig, default: Objective | None) -> Objective:

@@ -21,6 +21,7 @@ def score(
 ) -> None:
     """Compute metrics only, without a model."""
     from autojudge_benchmarks import registry, scoring
+    from autojudge_benchmarks.base import Judged
     from autojudge_benchmarks.predictions import read_predictions
     from autojudge_tasks.folder import RunFolder
     from autojudge_tasks.scores import score_run
@@ -37,15 +38,19 @@ def score(
             notes.append("This run is incomplete: rows without a verdict count as wrong.")
     else:
         benchmark, subsets = registry.load(target), options["subset"] or []
-        if not predictions:
+        released = benchmark.released
+        if not predictions and not released:
             raise InputError(f"to score {target}, give --predictions FILE; or give the folder of a run")
         read = benchmark.read_labels or benchmark.read
         defects: Counter[str] = Counter()
-        cases = (
-            defects.update(set(case.defects)) or case
-            for case in read(locate(benchmark, options["data"], subsets), subsets or None)
-        )
-        rows, notes = read_predictions(benchmark, cases, predictions)
+        data = locate(benchmark, options["data"], subsets)
+        cases = (defects.update(set(case.defects)) or case for case in read(data, subsets or None))
+        if predictions:
+            rows, notes = read_predictions(benchmark, cases, predictions)
+        else:
+            said, notes = released(data) if released else {}, [benchmark.released_notice]
+            labelled = ((case.subset, case.trace_id, case.label) for case in cases if case.label)
+            rows = [Judged(*row, said.get(row[:2])) for row in labelled]
         figures = scoring.score(benchmark, rows)
         show_defects(defects)
 

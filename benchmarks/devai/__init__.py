@@ -24,6 +24,10 @@ BENCHMARK = Benchmark(
     subsets=tuple(reader.DEVELOPERS),
     read=reader.read,
     read_labels=reader.read_labels,
+    assignment=assignment,
+    released=released,
+    released_notice="These are the released verdicts of the Agent-as-a-Judge paper's judge (gray box), "
+    "recounted. They are not AutoJudge's.",
     scorer=scorer.scorer,
     headline=("agreement", "kappa", "false_met", "false_not_met"),
     scored_fields=("requirements",),

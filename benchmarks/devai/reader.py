@@ -9,6 +9,7 @@ from autojudge.errors import InputError
 from autojudge.files import read_json, reading
 from autojudge.importers.devai import read_trajectory
 from autojudge.trace import Trace
+from autojudge.workspace.requirements import Assignment, read_requirements
 from autojudge_benchmarks.base import Case
 from autojudge_benchmarks.sources import choose_subsets, files_under
 
@@ -42,14 +43,13 @@ def read(data: Path, subsets: Sequence[str] | None) -> Iterator[Case]:
             yield replace(_case(subset, file), trace=_trace(file, trajectory))
 
 
-def assignment(data: Path, subset: str, trace_id: str) -> tuple[Path, list[dict[str, Any]]]:
+def assignment(data: Path, subset: str, trace_id: str) -> Assignment:
     """A run's workspace, and its requirements as people read them, which the task files sometimes reword."""
     root = _root(data)
-    record = _record(root / "judgment" / DEVELOPERS[subset] / "human_as_a_judge" / f"{trace_id}.json")
-    return _workspace(root, subset, trace_id), [
-        {"id": item["requirement_id"], "text": item["criteria"], "prerequisites": item["prerequisites"]}
-        for item in record["requirements"]
-    ]
+    judged = root / "judgment" / DEVELOPERS[subset] / "human_as_a_judge" / f"{trace_id}.json"
+    workspace = _workspace(root, subset, trace_id)
+    # judge/ is a cache that the paper's judge left.
+    return Assignment(workspace, read_requirements(judged)[1], hidden=[workspace / "judge"])
 
 
 def released(data: Path) -> dict[tuple[str, str], dict[str, Any]]:

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 
 from autojudge.errors import InputError
+from autojudge.workspace.requirements import Requirement
 from autojudge_benchmarks.devai import BENCHMARK, assignment, released
 from autojudge_benchmarks.scoring import score
 from tests.benchmarks.fixtures import devai
@@ -30,9 +31,9 @@ def test_only_runs_with_a_workspace_are_judged_and_they_see_no_leak(data, cases)
         ("openhands", SORT, 0),
     ]
     assert all(case.trace.task == devai.QUERY and LEAK not in case.trace.render() for case in cases)
-    workspace, requirements = assignment(data, "openhands", PLOT)
-    assert (workspace / "src/load.py").is_file()
-    assert requirements[2] == {"id": 2, "text": "The plot has a title.", "prerequisites": [1, 2]}
+    plot = assignment(data, "openhands", PLOT)
+    assert (plot.workspace / "src/load.py").is_file()
+    assert plot.requirements[2] == Requirement(2, "The plot has a title.", (1, 2))
     with pytest.raises(InputError, match="no MetaGPT workspace"):
         list(BENCHMARK.read(data, ["metagpt"]))
 
@@ -81,7 +82,7 @@ def test_real_files(shared, labels):
     assert len(labels) == 165
     [case] = BENCHMARK.read(shared / "data/devai", None)
     assert case.trace.step_ids == list(range(34))
-    assert len(assignment(shared / "data/devai", case.subset, case.trace_id)[1]) == 7
+    assert len(assignment(shared / "data/devai", case.subset, case.trace_id).requirements) == 7
     defects = Counter(defect for case in labels for defect in case.defects)
     assert defects["requirement is its own prerequisite"] == defects["category misspelt"] == 3
     assert defects["summary contradicts the verdicts"] == 1

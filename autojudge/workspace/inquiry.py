@@ -1,0 +1,151 @@
+"""Judging each requirement of a workspace: by a judge of its own with tools, or all in a single call."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
+
+from autojudge.context.fitting import ROOM_WITHOUT_WINDOW
+from autojudge.errors import ContextOverflow, InputError, RunStopped, TraceFailed
+from autojudge.evidence import EVIDENCE
+from autojudge.gateway import Question, Session, all_of
+from autojudge.json_schema import Json, record, text
+from autojudge.prompts import prompt
+from autojudge.schema import OutputSchema, Shape
+from autojudge.settings import SMALLEST_WINDOW, Settings
+from autojudge.text import count_tokens, to_json
+from autojudge.trace import Trace
+from autojudge.workspace import briefing
+from autojudge.workspace.citations import ruling
+from autojudge.workspace.requirements import Requirement
+from autojudge.workspace.tools import WorkspaceTools
+from autojudge.workspace.tree import Workspace
+
+TOOL_ROUNDS = 10
+USUAL_CALLS = 4
+SPARE_TOKENS = 700  # for the fences, and for correcting an answer
+
+Failure = TraceFailed | RunStopped
+
+
+def check_settings(settings: Settings) -> None:
+    if settings.method not in ("pool", "single"):
+        raise InputError(
+            f"a workspace cannot be judged by {settings.method}; "
+            "leave out the method for the agent judge, or choose single"
+        )
+    for name in ("pool", "graph", "context"):
+        if getattr(settings, name) != Settings.model_fields[name].default:
+            raise InputError(f"{name} does not apply to a workspace's judge; leave it out")
+
+
+@dataclass
+class Inquiry:
+    """`trace` is the task, with the trajectory's steps if the judges may see them."""
+
+    workspace: Workspace
+    requirements: Sequence[Requirement]
+    trace: Trace
+    rulings: dict[int, Json] = field(default_factory=dict)
+    failures: dict[int, Failure] = field(default_factory=dict)
+    left_out: str = ""  # what a judge without tools was not shown
+
+    def __post_init__(self) -> None:
+        censor = self.workspace.censor
+        steps = [replace(step, text=censor(step.text)) for step in self.trace.steps]
+        self.trace = Trace(censor(self.trace.task), steps)
+
+    @property
+    def stopped(self) -> RunStopped | None:
+        return next((f for f in self.failures.values() if isinstance(f, RunStopped)), None)
+
+    async def hold(self, session: Session) -> None:
+        """Gives each requirement a ruling or a failure. What overflows is asked again in less room."""
+        single = session.settings.method == "single"
+        session.expected_calls = 1 if single else USUAL_CALLS * len(self.requirements)
+        pending = list(self.requirements)
+        while True:
+            await (self._together(session) if single else self._apart(session, pending))
+            overflows = {key: f for key, f in self.failures.items() if isinstance(f, ContextOverflow)}
+            if not overflows or self.stopped:
+                return
+            known = session.window([session.settings.model])
+            told = [f.window for f in overflows.values() if f.window and (not known or f.window < known)]
+            window = min(told, default=(known or ROOM_WITHOUT_WINDOW) // 2)
+            if window < SMALLEST_WINDOW:
+                session.gateway.forget(session.overflowed)
+                return
+            session.learned_window = window
+            pending = [requirement for requirement in pending if requirement.id in overflows]
+            self.failures = {key: f for key, f in self.failures.items() if key not in overflows}
+
+    async def _apart(self, session: Session, requirements: Sequence[Requirement]) -> None:
+        has_tools = session.gateway.endpoint(session.settings.model).kind != "local"
+        shape = self._shape(self._answer())
+        question = self._question(session, "requirement", shape, has_tools=has_tools)
+
+        async def judge(requirement: Requirement) -> None:
+            tools = WorkspaceTools(self.workspace)
+            own = replace(
+                question,
+                own=prompt("requirement", requirement=requirement),
+                judge=f"requirement {requirement.id}",
+                tools=[*tools.all(), *question.tools] if has_tools else (),
+                reused=True,
+            )
+            try:
+                self._rule(requirement, await session.ask(own), tools.opened)
+            except (TraceFailed, RunStopped) as failure:
+                self.failures[requirement.id] = failure
+
+        await all_of(map(judge, requirements))
+
+    async def _together(self, session: Session) -> None:
+        keys = {f"requirement_{requirement.id}": requirement for requirement in self.requirements}
+        shape = self._shape(record(**dict.fromkeys(keys, self._answer())))
+        own = prompt("requirements", requirements=self.requirements)
+        try:
+            answer = await session.ask(self._question(session, "single", shape, has_tools=False, own=own))
+        except (TraceFailed, RunStopped) as failure:
+            self.failures = {requirement.id: failure for requirement in self.requirements}
+        else:
+            for key, requirement in keys.items():
+                self._rule(requirement, answer[key], ())
+
+    def _rule(self, requirement: Requirement, answer: Json, opened: Collection[str]) -> None:
+        self.rulings[requirement.id] = ruling(answer, requirement, self.workspace, self.trace, opened)
+
+    def _question(
+        self, session: Session, stage: str, shape: Shape, *, has_tools: bool, own: str = ""
+    ) -> Question:
+        settings = session.settings
+        system = prompt("workspace", tools=has_tools, rounds=TOOL_ROUNDS, trajectory=bool(self.trace.steps))
+        room = ROOM_WITHOUT_WINDOW
+        if window := session.window([settings.model]):
+            taken = count_tokens(system + own + to_json(shape.sent)) + SPARE_TOKENS
+            room = max(600, window - session.max_tokens(window) - taken)
+        if has_tools:
+            shown = briefing.for_tools(self.workspace, self.trace, session.gateway.store.traces, room)
+        else:
+            shown = briefing.in_full(self.workspace, self.trace, room)
+        self.left_out = shown.left_out
+        return Question(
+            stage=stage,
+            model=settings.model,
+            temperature=settings.temperature,
+            system=system,
+            shared=shown.text,
+            own=own,
+            shape=shape,
+            tools=shown.tools,
+            tool_rounds=TOOL_ROUNDS,
+        )
+
+    def _answer(self) -> Json:
+        return record(
+            evidence={"type": "array", "items": record(file={"type": "string"}, quote={"type": "string"})},
+            **({"steps": EVIDENCE} if self.trace.steps else {}),
+            reason=text("What the evidence shows, or what is missing."),
+            verdict={"type": "string", "enum": ["met", "not_met", "unverified"]},
+        )
+
+    def _shape(self, schema: Json) -> Shape:
+        return OutputSchema(schema).bind(self.trace)

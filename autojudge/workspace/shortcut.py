@@ -1,0 +1,92 @@
+"""The short way to verify one workspace."""
+
+import asyncio
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+from autojudge.errors import InputError
+from autojudge.importers import as_trace
+from autojudge.json_schema import Json
+from autojudge.records import Call
+from autojudge.settings import Settings
+from autojudge.standalone import Metered, open_session
+from autojudge.trace import Trace
+from autojudge.workspace.inquiry import Inquiry, check_settings
+from autojudge.workspace.requirements import Requirement, read_requirements
+from autojudge.workspace.tree import Workspace
+
+Requirements = str | Path | Sequence[str]
+
+
+class Verification(dict[str, Any], Metered):
+    """Each requirement's verdict, and what they come to. One that was not judged has an error instead."""
+
+    def __init__(self, inquiry: Inquiry, calls: list[Call]) -> None:
+        rows = [_row(inquiry, requirement) for requirement in inquiry.requirements]
+        met = {row["id"] for row in rows if row["verdict"] == "met"}
+        super().__init__(
+            requirements=rows,
+            all_met=len(met) == len(rows),
+            met=len(met),
+            met_with_prerequisites=sum(met >= {row["id"], *row["prerequisites"]} for row in rows),
+            pass_rate=len(met) / len(rows),
+            coverage=sum(row["verdict"] in ("met", "not_met") for row in rows) / len(rows),
+            left_out=inquiry.left_out or None,
+        )
+        self.calls = calls
+
+
+def _row(inquiry: Inquiry, requirement: Requirement) -> Json:
+    ruling = inquiry.rulings.get(requirement.id)
+    return {
+        "id": requirement.id,
+        "text": requirement.text,
+        "prerequisites": list(requirement.prerequisites),
+        **(ruling or {"verdict": None, "reason": None, "evidence": []}),
+        "error": None if ruling else str(inquiry.failures.get(requirement.id, "interrupted")),
+    }
+
+
+def prepare(
+    workspace: str | Path, requirements: Requirements, trajectory: Any, settings: Settings
+) -> Inquiry:
+    """Raises InputError for all that is wrong with the input."""
+    check_settings(settings)
+    requirements, trajectory = _as_path(requirements), _as_path(trajectory)
+    task, listed = read_requirements(requirements)
+    trace = Trace("", ()) if trajectory is None else as_trace(trajectory)
+    # Where these lie in the workspace, quoting them would pass for evidence from it.
+    hidden = [source for source in (requirements, trajectory) if isinstance(source, Path)]
+    opened = Workspace(_as_path(workspace), hidden)
+    store = settings.store.get_secret_value().removeprefix("sqlite:///") if settings.store else "://"
+    if "://" not in store and opened.holds(Path(store)):
+        raise InputError(f"{store}: the ledger must be outside the workspace, which is never written to")
+    return Inquiry(opened, listed, Trace(task or trace.task, trace.steps))
+
+
+def _as_path(value: Any) -> Any:
+    return Path(value).expanduser() if isinstance(value, str | Path) else value
+
+
+async def averify(
+    workspace: str | Path, requirements: Requirements, trajectory: Any = None, **settings: Any
+) -> Verification:
+    """Judge each requirement of a workspace. `settings` are the keys of a config file."""
+    resolved = Settings.resolve(settings)
+    inquiry = prepare(workspace, requirements, trajectory, resolved)
+    async with open_session(resolved, [resolved.model]) as session:
+        await inquiry.hold(session)
+    if inquiry.stopped:
+        raise inquiry.stopped
+    return Verification(inquiry, session.calls)
+
+
+def verify(
+    workspace: str | Path, requirements: Requirements, trajectory: Any = None, **settings: Any
+) -> Verification:
+    """`averify`, for code that is not async."""
+    # In a thread of its own, since a notebook's is already running an event loop.
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(asyncio.run, averify(workspace, requirements, trajectory, **settings)).result()

@@ -1,0 +1,122 @@
+import asyncio
+from dataclasses import astuple
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from autojudge.errors import InputError, RunStopped
+from autojudge.text import digest, one_line
+from autojudge_ui import options as shared
+from autojudge_ui.terminal import Exit, say, show, show_json
+from autojudge_ui.wording import dollars, percent
+
+if TYPE_CHECKING:
+    from autojudge.workspace.inquiry import Inquiry
+    from autojudge.workspace.shortcut import Verification
+    from autojudge.workspace.tree import Workspace
+    from autojudge_tasks.config import RunConfig
+
+# The same command, for the budget's sake, is one that asks the same questions.
+_ASKED = {"model", "method", "temperature", "max_tokens", "reasoning", "context_window", "measurement"}
+
+
+@shared.with_options([name for name in shared.GATEWAY if name != "name"])
+def verify(
+    workspace: Annotated[Path, typer.Argument(metavar="WORKSPACE", help="The folder that an agent left.")],
+    requirements: Annotated[Path, typer.Option(metavar="FILE", help="A Markdown list, or a DevAI task.")],
+    trajectory: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The agent's trace, in any format that judge reads.")
+    ] = None,
+    method: Annotated[
+        str | None,
+        typer.Option(
+            "--method", metavar="single", help="One call without tools, in place of the agent judge."
+        ),
+    ] = None,
+    config: Annotated[Path | None, typer.Option(metavar="FILE", help="Settings and prices, as TOML.")] = None,
+    as_json: shared.AsJson = False,
+    **options: Any,
+) -> None:
+    """Check a workspace against requirements. Exits 3 unless all are met."""
+    from autojudge.files import disk_errors, read_toml
+    from autojudge.workspace.shortcut import prepare
+    from autojudge_tasks.config import RunConfig
+
+    settings = RunConfig.of(read_toml(config) if config else {}, options | {"method": method}, str(config))
+    inquiry = prepare(workspace, requirements, trajectory, settings)
+    with disk_errors():
+        result, stopped = asyncio.run(_judge(inquiry, _with_ledger(settings, inquiry.workspace)))
+
+    replayed = sum(call.replayed for call in result.calls)
+    if as_json:
+        bill = {"calls": len(result.calls), "replayed": replayed, "cost_usd": result.cost}
+        show_json(result | bill | {"stopped": stopped})
+    else:
+        _show(result)
+    (say if as_json else show)(
+        f"Cost: {dollars(result.cost)} for {len(result.calls):,} calls ({replayed:,} replayed)."
+    )
+    if unjudged := sum(row["verdict"] is None for row in result["requirements"]):
+        if stopped:
+            say(f"Stopped early: {stopped}.")
+        say(f"{unjudged} could not be judged. Running again asks only for what is missing.")
+    raise typer.Exit(Exit.UNFINISHED if unjudged else Exit.DONE if result["all_met"] else Exit.GATE_FAILED)
+
+
+def _with_ledger(config: "RunConfig", workspace: "Workspace") -> "RunConfig":
+    from pydantic import SecretStr
+
+    from autojudge.environment import variable
+
+    if config.store:
+        return config
+    results = config.results
+    if workspace.holds(results) and "results" not in config.model_fields_set:
+        results = Path(variable("XDG_STATE_HOME") or Path.home() / ".local" / "state") / "autojudge"
+        say(f"The ledger is in {results}, to keep it out of the workspace.")
+    if workspace.holds(results):
+        raise InputError(
+            f"{results}: is inside the workspace, which is never written to; give other --results"
+        )
+    return config.model_copy(update={"store": SecretStr(str(results / "ledger.sqlite"))})
+
+
+async def _judge(inquiry: "Inquiry", config: "RunConfig") -> tuple["Verification", str | None]:
+    """The result so far, and why it stopped early, if it did."""
+    from autojudge.standalone import open_session
+    from autojudge.workspace.shortcut import Verification
+    from autojudge_flows.interrupts import gently
+
+    asked = [
+        list(map(astuple, inquiry.requirements)),
+        inquiry.trace.to_dict(),
+        config.model_dump(include=_ASKED),
+    ]
+    account = f"verify-{digest([inquiry.workspace.fingerprint, *asked])[:32]}"
+    async with open_session(config, [config.model], account) as session:
+        session.gateway.store.ledger.abandon(account)
+        work = asyncio.create_task(inquiry.hold(session))
+        with gently(lambda: session.gateway.stop(RunStopped("interrupted")), work.cancel):
+            await asyncio.wait([work])
+        if not work.cancelled():
+            work.result()
+    stopped = inquiry.stopped or ("interrupted" if work.cancelled() else None)
+    return Verification(inquiry, session.calls), stopped and str(stopped)
+
+
+def _show(result: "Verification") -> None:
+    for row in result["requirements"]:
+        show(f"{row['id']}. {row['verdict'] or 'not judged'}: {one_line(row['text'])}")
+        show(f"  {one_line(row['error'] or row['reason'], 1500)}")
+        for item in row["evidence"]:
+            place = item["file"] if "file" in item else f"step {item['step']}"
+            line = f":{item['line']}" if item.get("line") else ""
+            quote = f': "{one_line(item["quote"])}"' if item["quote"] else ""
+            show(f"  {one_line(place)}{line} ({item['check']}){quote}")
+    total = len(result["requirements"])
+    show(f"\nPass rate: {percent(result['pass_rate'])} ({result['met']} of {total} met).")
+    show(f"Coverage: {percent(result['coverage'])} are met or not met.")
+    show(f"Met with their direct prerequisites: {result['met_with_prerequisites']} of {total}.")
+    if result["left_out"]:
+        show(f"Left out of the prompt: {result['left_out']}.")

@@ -1,0 +1,202 @@
+import json
+import signal
+import sys
+from pathlib import Path
+
+import polars as pl
+import pytest
+
+from autojudge.errors import InputError
+from autojudge_tasks.config import RunConfig
+from autojudge_tasks.job import Job
+from autojudge_ui.main import main
+from tests.benchmarks.fixtures import devai
+from tests.conftest import Result
+from tests.stand_in import Use
+from tests.workspace.scripts import QUOTED, images_in, playing, read, requirement_of, says, snapshot, write
+
+
+@pytest.fixture
+def command(capsys, monkeypatch):
+    """As `cli`, for the commands that need no Prefect."""
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["autojudge", *map(str, arguments)])
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as ended:
+            main()
+        return Result(int(ended.value.code or 0), *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def options(model, tmp_path):
+    return ["--requirements", write(tmp_path, {"needs.md": "- An SVR\n- A plot\n"}) / "needs.md", *model]
+
+
+@pytest.mark.parametrize(
+    ("second", "code", "line"),
+    [
+        (says("met", QUOTED), 0, "Pass rate: 100.0% (2 of 2 met)"),
+        (says("not_met"), 3, "Coverage: 100.0%"),
+        (says("met", ("plot.png", "")), 3, "2. unverified: A plot\n  Missing:"),
+        ("prose", 1, "2. not judged: A plot"),
+        ("401", 1, "2. not judged: A plot"),
+    ],
+)
+def test_the_exit_code_gates(command, server, workspace, options, second, code, line):
+    server.script = playing({1: [says("met", QUOTED)], 2: [second]})
+    result = command("verify", workspace, *options)
+    assert result.code == code
+    assert line in result.out
+    rows = command("verify", workspace, *options, "--json").json["requirements"]
+    assert {"id": 1, "verdict": "met", "reason": "So it seems."}.items() <= rows[0].items()
+    assert (rows[1]["verdict"] is None) == (code == 1)
+    assert Path("results/ledger.sqlite").exists()
+
+
+def test_verifying_the_current_folder_writes_nothing_into_it(
+    command, server, workspace, options, monkeypatch
+):
+    monkeypatch.setenv("XDG_STATE_HOME", str(workspace.parent / "state"))
+    monkeypatch.chdir(workspace)
+    before = snapshot(workspace)
+    server.script = playing([read("results/score.txt"), says("met", ("results/score.txt", "RMSE"))])
+    assert [command("verify", ".", *options, "--json").json["replayed"] for _ in range(2)] == [0, 4]
+    for inside in (["--results", "results"], ["--store", "sqlite:///ledger.sqlite"]):
+        assert command("verify", ".", *options, *inside).code == 2
+    assert snapshot(workspace) == before
+    assert (workspace.parent / "state/autojudge/ledger.sqlite").exists()
+
+
+def test_the_budget_holds_across_repeats(command, server, workspace, options):
+    Path("prices.toml").write_text("prices.any = { input = 0.30, output = 2.50 }\nmax_tokens = 200")
+    server.script = playing([*(read("src/model.py", offset=n) for n in range(6)), says("met", QUOTED)])
+    capped = ["verify", workspace, *options, "--config", "prices.toml", "--json", "--budget"]
+    for _ in range(4):
+        result = command(*capped, 0.004)
+        assert result.code == 1
+        assert "budget" in result.json["stopped"]
+    assert 0 < server.bill <= 0.004
+    assert command(*capped, 1).code == 0
+    assert len(server.requests) == 14
+
+
+def test_an_interrupt_keeps_the_answer_in_flight(spawn, command, server, workspace, options):
+    server.delay = 1
+    server.script = playing([read("src/model.py"), says("met", QUOTED)])
+    process = spawn("verify", workspace, *options)
+    server.wait_for(1)
+    process.send_signal(signal.SIGINT)
+    assert "Stopped early: interrupted" in process.communicate()[1]
+    assert process.returncode == 1
+    server.delay = 0
+    assert command("verify", workspace, *options).code == 0
+    assert len(server.requests) == 4
+
+
+def test_the_released_verdicts_are_recounted_and_credited(command, shared):
+    result = command("score", "devai", "--data", shared / "data/devai", "--json")
+    strict = [figure for figure in result.json if figure["protocol"] == "strict"]
+    expected = {
+        "agreement": [0.9208, 0.8661, 0.9016],
+        "false_met": [17, 28, 19],
+        "false_not_met": [12, 21, 17],
+    }
+    assert {
+        name: [round(f["value"], 4) for f in strict if f["metric"] == name] for name in expected
+    } == expected
+    assert "They are not AutoJudge's" in result.err
+
+
+def test_the_real_workspace_is_judged_with_every_tool(cli, server, model, shared):
+    data, report = shared / "data/devai", "results/drug_response_prediction_report.pdf"
+    before = snapshot(data / "benchmark/workspaces")
+    turns = {
+        0: [Use("search", {"text": "np.random"}), read("gdsc_dataset.csv"), says("not_met")],
+        1: [Use("get_content", {"step": 5}), says("met")],
+        2: [Use("locate", {"name": "model.py"}), says("not_met")],
+        3: [
+            Use("locate", {"text": "cross-validated"}),
+            says("met", ("results/performance.txt", "Cross-validated")),
+        ],
+        4: [Use("map", {"path": "results"}), says("met", ("results/performance.txt", "Mean RMSE: 0.99"))],
+        5: [read("results/rmse_scores.png"), says("met", ("results/rmse_scores.png", ""))],
+        6: [read(report), says("met", (report, "Drug Response Prediction"))],
+    }
+    server.script = playing(
+        {key: [*replies[:-1], replies[-1] | {"steps": []}] for key, replies in turns.items()}
+    )
+    result = cli("run", "devai", "--data", data, *model, "--json")
+    assert result.code == 0
+    assert "Of the 165 runs that people judged, 1 had a workspace" in result.err
+    assert snapshot(data / "benchmark/workspaces") == before
+
+    last = {requirement_of(request): request for request in server.requests}
+    seen = [
+        "101 rows",
+        "step 5 | agent",
+        "0 paths",
+        "performance.txt:4",
+        "340 bytes",
+        "The image follows",
+        "page 1",
+    ]
+    for key, text in enumerate(seen):
+        assert text in last[key].tool_results[-1]
+    assert "np.random" in last[0].tool_results[0]
+    assert len(images_in(last[5])) == 1
+
+    findings = pl.read_parquet(Path(result.json["folder"], "findings.parquet"))
+    assert list(findings["score"]) == ["not_met", "unverified", "not_met", "met", "unverified", "met", "met"]
+    assert json.loads(findings["evidence"][6])[0]["step"] == report
+    assert "the quotation is not in the file" in findings["justification"][4]
+    figures = {f["metric"]: f["value"] for f in result.json["metrics"] if f["protocol"] == "strict"}
+    assert [figures[name] for name in ("agreement", "false_met", "false_not_met")] == pytest.approx(
+        [3 / 7, 1, 1]
+    )
+
+
+@pytest.fixture
+def data(tmp_path):
+    return devai.write(tmp_path / "devai")
+
+
+def test_a_black_box_run_with_a_failed_requirement_is_partial(cli, server, model, data):
+    met = says("met", ("src/load.py", "tides"))
+    server.script = playing({0: [Use("locate", {"text": "leak"}), met], 1: [says("not_met")], 2: ["prose"]})
+    result = cli("run", "devai", "--data", data, "--box", "black", *model, "--json")
+    assert (result.code, result.json["partial"]) == (1, 2)
+    verdict = json.loads(pl.read_parquet(Path(result.json["folder"], "verdicts.parquet"))["verdict"][0])
+    assert [(row["id"], row["verdict"]) for row in verdict["requirements"]] == [(0, "met"), (1, "not_met")]
+    assert verdict["requirements"][0]["evidence"][0]["line"] == 1
+    for hidden in (devai.LEAK, "judge/", "Load it.", "get_content"):
+        assert not any(hidden in request.text for request in server.requests)
+
+
+def test_a_run_is_known_by_its_workspaces_and_follows_no_link(data):
+    def name(**options):
+        return Job.prepare(RunConfig.load("devai", data=data, **options), check_models=False).folder.path.name
+
+    workspace = data / "benchmark/workspaces/OpenHands" / devai.PLOT
+    for loop in ("a", "b", "c"):
+        (workspace / loop).symlink_to(".")
+    first = name()
+    assert first.startswith("devai-agent-")
+    write(workspace, {"judge/more.json": "{}"})
+    assert name() == first != name(box="black")
+    write(workspace, {"src/load.py": "tides = open('waves.csv').read()\n"})
+    assert name() != first
+    for refused in ({"method": "cascade"}, {"method": "binary-search"}, {"pool": "per-batch"}):
+        with pytest.raises(InputError, match="workspace"):
+            name(**refused)
+
+
+def test_both_methods_can_be_estimated(command, data):
+    agent, single = (
+        command("estimate", "devai", "--data", data, "--json", *method).json["total"]
+        for method in ([], ["--method", "single"])
+    )
+    assert (agent["calls_low"], agent["calls"], single["calls"]) == (6, 24, 2)
+    assert 0 < single["usd_high"] < agent["usd_high"]
