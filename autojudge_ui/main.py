@@ -11,6 +11,7 @@ from autojudge_ui.commands import (
     estimate,
     judge,
     run,
+    schedule,
     score,
     serve,
     sweep,
@@ -31,16 +32,17 @@ app = typer.Typer(
 for command in (
     run.run,
     judge.judge,
+    verify.verify,
     estimate.estimate,
     score.score,
     table.table,
     sweep.sweep,
     compare.compare,
+    schedule.schedule,
     benchmarks.benchmarks,
     serve.serve,
 ):
     app.command()(command)
-app.command()(verify.verify)
 
 
 def main() -> None:

@@ -19,7 +19,7 @@ TAIL_BYTES = 2**18  # A log's result is at its end.
 DOCUMENT_BYTES = 16 * 2**20  # of what must be parsed whole
 PDF_PAGES = 200
 PDF_STREAM_BYTES = 2 * 2**20
-PDF_OPERATIONS = 300_000
+PDF_OPERATIONS = 100_000
 TABLE_ROWS = 1000
 
 Kind = Literal["text", "table", "notebook", "pdf", "parquet", "workbook", "image", "binary"]
