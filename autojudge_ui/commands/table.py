@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from autojudge_ui import options as shared
-from autojudge_ui.terminal import say, show, show_table
+from autojudge_ui.terminal import out, say, show, show_table
 
 if TYPE_CHECKING:
     from autojudge_tasks.series import SeriesManifest
@@ -43,8 +43,9 @@ def _show(rows: Sequence[dict[str, Any]], manifest: "SeriesManifest") -> None:
 
     for sheet in sheets(rows, manifest):
         show(f"{sheet.title}. {sheet.caption}\n")
-        show_table(sheet.columns, sheet.rows, words=sheet.words)
-        show()
+        for piece in sheet.pieces(out.width) if out.is_terminal else [sheet]:
+            show_table(piece.columns, piece.rows, words=piece.words)
+            show()
     for heading, remarks in notes(rows, manifest):
         show("\n  ".join([heading, *remarks]))
     show()

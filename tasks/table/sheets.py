@@ -1,7 +1,7 @@
 """The table as people read it, in plain text that the terminal and each file format then escape."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from autojudge_tasks.series import SeriesManifest
 from autojudge_tasks.table.paper import VARIANTS
@@ -19,6 +19,25 @@ class Sheet:
     columns: Sequence[str]
     rows: Sequence[Sequence[str]]
     words: int = 2
+
+    def pieces(self, width: int) -> list["Sheet"]:
+        """For a narrow screen: the figures a few columns at a time, each piece with the words again."""
+        widths = [max(map(len, column)) + 2 for column in zip(self.columns, *self.rows, strict=True)]
+        # Words can wrap, so they get two fifths of the width at most.
+        room = width - min(sum(widths[: self.words]), width * 2 // 5)
+        groups: list[list[int]] = [[]]
+        for at in range(self.words, len(widths)):
+            if groups[-1] and sum(widths[column] for column in (*groups[-1], at)) > room:
+                groups.append([])
+            groups[-1].append(at)
+
+        def cut(cells: Sequence[str], group: list[int]) -> list[str]:
+            return [*cells[: self.words], *(cells[at] for at in group)]
+
+        return [
+            replace(self, columns=cut(self.columns, group), rows=[cut(row, group) for row in self.rows])
+            for group in groups
+        ]
 
 
 def sheets(rows: Sequence[Row], manifest: SeriesManifest) -> list[Sheet]:

@@ -1,0 +1,81 @@
+import json
+import shutil
+
+import pytest
+
+from autojudge.errors import InputError
+from autojudge_tasks.comparison import compare_runs
+from autojudge_tasks.config import RunConfig
+from autojudge_tasks.job import Job
+from tests.benchmarks.fixtures import who_and_when as invented
+from tests.series.planting import plant
+
+SPREAD = [0, 1, 2, 3, 96, 97, 98, 99]  # four in each subset, where neither alone would show it
+
+
+@pytest.fixture
+def job(who_and_when):
+    def job(name, **options):
+        usual = {"data": who_and_when, "limit": 100, "name": name}
+        return Job.prepare(RunConfig.load("who_and_when", **usual | options), check_models=False)
+
+    return job
+
+
+@pytest.mark.parametrize("fields", [["agent"], ["agent", "step"]])
+def test_eight_traces_in_a_hundred_are_a_real_difference(cli, job, fields):
+    good, bad = plant(job("good")).path, plant(job("bad"), SPREAD, fields=fields).path
+
+    better = cli("compare", bad, good, "--fail-on-regression", "--json")
+    first = better.json["differences"][0]
+    assert (better.code, first["subset"], first["n"], first["fixed"], first["broke"]) == (0, "all", 100, 8, 0)
+    assert (first["p_value"], first["p_adjusted"], first["improvement"]) == (2 / 2**8, 4 / 2**8, True)
+    assert 0 < first["ci_low"] < first["difference"] == pytest.approx(0.08)
+    assert {flip["subset"] for flip in better.json["flips"]} == {"algorithm_generated", "hand_crafted"}
+
+    worse = cli("compare", good, bad, "--fail-on-regression")
+    assert (worse.code, worse.out.count("  broke  ") - 1) == (3, 8)  # One is the column's name.
+    assert "0.0078" in worse.out
+    assert "0.0156" in worse.out
+    assert "worse in agent_accuracy (all)" in worse.err
+    assert cli("compare", good, bad).code == 0
+    assert cli("compare", bad, bad, "--fail-on-regression").code == 0
+
+
+def test_a_gain_in_one_subset_does_not_hide_a_loss_in_another(job):
+    comparison = compare_runs(plant(job("old"), range(12)), plant(job("new"), range(88, 100)))
+    assert comparison.differences[0].difference == 0
+    assert {d.subset for d in comparison.differences if d.regression} == {"hand_crafted"}
+    assert comparison.regressed
+
+
+@pytest.mark.parametrize(("how", "reason"), [("pending", "20 rows pending"), ("outage", "lost to an outage")])
+def test_an_incomplete_run_neither_passes_nor_fails_the_gate(cli, job, how, reason):
+    whole, holed = plant(job("whole")).path, plant(job("holed"), **{how: range(20)}).path
+    for pair in ((whole, holed), (holed, whole)):
+        result = cli("compare", *pair, "--fail-on-regression", "--json")
+        assert (result.code, result.json["regressed"], reason in result.err) == (1, False, True)
+        assert not any(found["improvement"] for found in result.json["differences"])
+
+
+def test_other_traces_or_labels_are_refused(job, tmp_path):
+    data = invented.write(tmp_path / "first")
+    first = plant(job("first", data=data))
+    with pytest.raises(InputError, match=r"different data \(5 and 4 traces\)"):
+        compare_runs(first, plant(job("fewer", data=data, limit=4)))
+
+    file = shutil.copytree(data, tmp_path / "second") / "Who&When/Hand-Crafted/1.json"
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"mistake_step": "1"}))
+    with pytest.raises(InputError, match="different labels"):
+        compare_runs(first, plant(job("relabelled", data=tmp_path / "second")))
+
+
+def test_a_nested_run_shares_the_data_and_cannot_leave_the_results(job, tmp_path):
+    data = invented.write(tmp_path / "invented")
+    alone, nested = job("r", data=data), job("r", data=data, within=["a", "b"])
+    assert plant(nested).path.as_posix() == "results/a/b/r"
+    assert (nested.identity, nested.dataset) == (alone.identity, alone.dataset)
+    assert nested.folder.trace("hand_crafted", "h2").steps
+    for parent in ("..", "/tmp", "a/../..", "data", ""):
+        with pytest.raises(InputError, match="within"):
+            job("r", data=data, within=[parent])

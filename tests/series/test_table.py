@@ -1,0 +1,255 @@
+import csv
+import importlib
+import shutil
+from pathlib import Path
+
+import huggingface_hub
+import polars as pl
+import pytest
+
+from autojudge.errors import InputError
+from autojudge.records import Outcome
+from autojudge_flows.tracker import snapshot
+from autojudge_tasks.config import RunConfig
+from autojudge_tasks.run import open_run
+from autojudge_tasks.table import Table, write_table
+from autojudge_tasks.table.paper import BACKGROUNDS
+from autojudge_tasks.table.probe import same_model
+from autojudge_tasks.table.sheets import Sheet
+from tests.series.planting import plant, toml
+
+
+@pytest.fixture(autouse=True)
+def downloads(monkeypatch):
+    """The data sets that were asked of the hub, which is never reached."""
+    asked = []
+
+    def refuse(repository, *arguments, **options):
+        asked.append(repository)
+        raise OSError("no network")
+
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", refuse)
+    monkeypatch.delenv("HF_TOKEN", raising=False)
+    return asked
+
+
+def invent(*benchmarks):
+    for name in benchmarks:
+        Path("downloads", name).mkdir(parents=True)
+        importlib.import_module(f"tests.benchmarks.fixtures.{name}").write(Path("downloads", name))
+    return Path("downloads")
+
+
+def prepared(target="paper", **options):
+    return Table.load(target, name="t", **options).prepare(check_models=False)
+
+
+def written(series, warnings=()):
+    manifest = write_table(series, series.manifest(), warnings)
+    return pl.read_parquet("results/t/table.parquet"), manifest
+
+
+def test_with_only_some_data_it_finishes_and_marks_the_other_rows(cli, server, downloads):
+    root = invent("agentracer", "agent_reward_bench", "aegis")
+    shutil.rmtree(root / "agent_reward_bench/cleaned")
+    (root / "aegis/Aegis-Bench/test.jsonl").write_text("<html>")
+    command = [
+        "configs/paper.toml",
+        "--data",
+        root,
+        "--base-url",
+        server.url,
+        "--limit",
+        1,
+        "--max-judges",
+        1,
+    ]
+    estimate = cli("estimate", *command, "--json")
+    assert (estimate.json["runs"], "Left out: TRAIL GAIA" in estimate.err) == (3, True)
+
+    server.served_model = "google/gemini-2.5-flash-20250617"
+    result = cli("table", *command, "--json")
+    rows = {row["title"]: row for row in result.json["rows"]}
+    assert (result.code, len(result.json["rows"]), downloads) == (0, 19, [])
+    assert [title for title, row in rows.items() if row["status"] != "no data"] == ["AgenTracer code"]
+    assert "has no folder trail" in rows["TRAIL GAIA"]["reason"]
+    assert "test.jsonl, line 1" in rows["Aegis"]["reason"]
+    assert "only its labels" in rows["AgentRewardBench (WebArena)"]["reason"]
+
+    row, probes = rows["AgenTracer code"], server.requests[:2]
+    assert server.of_stage("other") == probes
+    assert max(len(request.text) for request in probes) < 600
+    runs = [Path(result.json["folder"], row[f"{variant}_run"]) for variant in ("summary", "full")]
+    assert [pl.read_parquet(run / "verdicts.parquet")["context"][0] for run in runs] == ["summary", "full"]
+    assert [row[f"{variant}_coverage"] for variant in ("summary", "full", "single")] == [1, 1, 1]
+    assert row["single_cost_usd"] == pytest.approx(server.requests[-1].cost)
+    assert result.json["paid_usd"] == pytest.approx(server.bill)
+    (warning,) = result.json["notices"]
+    assert warning.startswith("Warning: google/gemini-3-flash-preview was asked for")
+    assert warning in row["model_note"]
+    assert result.err.index(warning) < result.err.index("Judging")
+
+    asked = len(server.requests)
+    again = cli("table", *command)
+    assert (again.code, len(server.requests), again.out.count("no data")) == (0, asked, 17 * 3)
+    assert Path(result.json["folder"], "table.md").read_text().count("| no data | no data | no data |") == 17
+
+
+@pytest.mark.parametrize("fault", ["401", "404"])
+def test_a_model_that_does_not_answer_stops_it_before_the_spending(cli, server, fault):
+    file = toml('[benchmarks.agentracer]\nmodel = "retired"')
+    server.script = lambda request: fault if request.model == "retired" else None
+    root = invent("who_and_when", "agentracer")
+    result = cli("table", file, "--data", root, "--base-url", server.url, "--json")
+    assert (result.code, result.json["stopped"].startswith("retired: ")) == (1, True)
+    assert server.of_stage("other") == server.requests
+    assert {run["status"] for run in result.json["runs"]} == {"not run"}
+    assert result.json["rows"][0]["reason"].startswith("summary is not run")
+
+
+def test_the_rows_and_figures_are_those_of_the_paper(shared):
+    Path("empty").mkdir()
+    rows, _ = written(prepared(data="empty"))
+    section = (shared / "paper.md").read_text().split("### The seven-benchmark table")[1].split("\n\n")[0]
+    lines = [[cell.strip() for cell in line.split("|")[1:-1]] for line in section.splitlines()[3:]]
+    ours = rows.select("title", "metric_title", "paper_summary", "paper_full", "own_judge", "best_published")
+    assert ours.rows() == [(*line[:2], *(round(float(n) / 100, 4) for n in line[2:])) for line in lines]
+    assert len(rows.filter(pl.max_horizontal("paper_summary", "paper_full") > pl.col("own_judge"))) == 14
+
+
+def test_every_row_finds_its_metric_in_its_benchmark():
+    series = prepared(data=invent(*BACKGROUNDS))
+    assert series.absent == {}
+    for job in series.jobs:
+        with open_run(job) as run:
+            for key in job.row_keys():
+                run.store.outcomes.put(run.payer.run, key, Outcome(status="failed", cause="refused"))
+            snapshot(run)
+    rows, _ = written(series)
+    assert set(rows["status"]) == {"complete"}
+    assert rows.select("n", "trivial", "full_coverage", "scorer_note").null_count().row(0) == (0, 0, 0, 0)
+    assert rows.filter(metric="agent_f1_micro")["ceiling"].item() < 1
+
+
+def test_wins_are_counted_over_complete_runs_and_paired_against_single(who_and_when):
+    series = prepared(data=who_and_when)
+    plants = [
+        *({"wrong": range(10)}, {"wrong": range(18)}, {"wrong": range(20)}),  # Hand-Crafted
+        *({"pending": [0]}, {"wrong": range(120)}, {"wrong": range(20)}),
+    ]
+    for job, options in zip(series.jobs, plants, strict=True):
+        plant(job, **options)
+    rows, manifest = written(series)
+
+    hand, generated = rows.row(0, named=True), rows.row(2, named=True)
+    assert (hand["summary_strict"], hand["summary_gain"]) == pytest.approx((48 / 58, 10 / 58))
+    assert (hand["summary_p_value"], hand["summary_p_adjusted"]) == (2 / 2**10, 4 / 2**10)
+    assert 0 < hand["summary_gain_low"] < hand["summary_gain"] < hand["summary_gain_high"]
+    assert (generated["summary_strict"], generated["summary_gain"]) == (None, None)
+    assert generated["reason"] == "summary is incomplete: 1 row pending"
+    wins = {(w.pop("variant"), w.pop("against")): tuple(w.values()) for w in manifest.wins}
+    # Rows, wins, clear wins and clear losses.
+    assert wins["summary", "single"] == wins["summary", "own judge"] == (2, 2, 2, 0)
+    assert wins["full", "single"] == (4, 2, 0, 2)
+    assert wins["single", "own judge"] == (4, 4, 3, 0)
+
+
+def test_users_and_models_text_stays_text():
+    root = invent("agentracer").rename("=cmd|x")
+    nasty = r"a|b <script> [x](y) \input{z} 5% $1 _x_ #&"
+    rows, _ = written(prepared(data=root, model=nasty), [f"served\n{nasty}"])
+    assert nasty in rows["model_note"][-1]
+
+    with Path("results/t/table.csv").open(encoding="utf-8", newline="") as file:
+        records = list(csv.DictReader(file))
+    assert (len(records), records[0]["own_judge"]) == (19, "0.5517")
+    assert records[0]["reason"].startswith("'=cmd|x has no folder")
+    markdown, latex = (Path(f"results/t/table.{kind}").read_text() for kind in ("md", "tex"))
+    assert r"- served a\|b \<script\> \[x\](y) \\input{z} 5% \$1 \_x\_ #&" in markdown
+    assert (
+        r"a\textbar{}b \textless{}script\textgreater{} {[}x](y) \textbackslash{}input\{z\} 5\% \$1 \_x\_ \#\&"
+        in latex
+    )
+    assert r"Who\&When Hand-Crafted & agent accuracy & no data" in latex
+
+
+def test_only_small_public_downloads_start_unasked_and_a_failure_marks_the_row(downloads):
+    absent = prepared().absent
+    assert set(downloads) == {"Kevin355/Who_and_When", "Fancylalala/AEGIS"}
+    assert "cannot download" in absent["Aegis"]
+    assert "7 GB" in absent["AgentRewardBench (WebArena)"]
+
+    downloads.clear()
+    prepared(toml("download = false\n[benchmarks.agent_reward_bench]\ndownload = true"))
+    assert downloads == ["McGill-NLP/agent-reward-bench"]
+
+    downloads.clear()
+    with pytest.raises(InputError, match="OPENROUTER_API_KEY"):
+        Table.load("paper").prepare()
+    assert downloads == []
+
+
+def test_an_option_beats_a_section_which_beats_the_top():
+    file = toml('model = "top"\nlimit = 5\n[benchmarks.aegis]\nmodel = "own"\nlimit = 6\ndata = "there"')
+    entries = Table.load(file, limit=7).entries
+    assert [(entries[n].config.model, entries[n].config.limit) for n in ("aegis", "trail")] == [
+        ("own", 7),
+        ("top", 7),
+    ]
+    assert Table.load(file, data=invent("trail")).entries["aegis"].config.data == Path("there")
+    assert Table.load(file, data=invent("aegis")).entries["aegis"].config.data == Path("downloads/aegis")
+
+
+def test_more_data_goes_on_in_the_same_folder_and_other_settings_do_not():
+    def folder(**options):
+        return Table.load("paper", data="downloads", **options).prepare(check_models=False).folder
+
+    invent("aegis")
+    first = folder()
+    invent("trail")
+    assert first == folder(budget=3, concurrency=2) != folder(limit=2)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('benchmarks = ["aegis"]', "must hold sections"),
+        ("[benchmarks.aegys]", "has no 'aegys'"),
+        ('method = "single"\n[benchmarks]', "cannot set 'method'"),
+        ("[benchmarks.aegis]\nbudget = 1", "cannot set 'budget'"),
+        ('[benchmarks.aegis]\ndownload = "no"', "download must be true or false"),
+        ("[benchmarks.aegis]\nlimit = 0", r"\[benchmarks.aegis\]: limit"),
+        ('data = "nowhere"\n[benchmarks]', "nowhere"),
+        ('benchmark = "aegis"', "use `autojudge run`"),
+    ],
+)
+def test_a_mistake_in_the_config_is_named(text, cause):
+    with pytest.raises(InputError, match=cause):
+        prepared(toml(text))
+
+
+def test_a_narrow_screen_gets_every_figure_beside_its_words():
+    sheet = Sheet("", "", ["name", "a", "b", "c"], [["x", "1" * 20, "2" * 20, "3" * 20]], words=1)
+    assert [piece.columns for piece in sheet.pieces(50)] == [["name", "a", "b"], ["name", "c"]]
+    assert sheet.pieces(50)[1].rows == [["x", "3" * 20]]
+    assert sheet.pieces(80) == [sheet]
+
+
+def test_run_names_the_command_for_a_table():
+    with pytest.raises(InputError, match="use `autojudge table`"):
+        RunConfig.load("configs/paper.toml")
+
+
+@pytest.mark.parametrize(
+    ("asked", "served", "same"),
+    [
+        ("openai/gpt-4o", "openai/gpt-4o-2024-11-20", True),
+        ("openai:gpt-4o", "gpt-4o-2024-08-06", True),
+        ("google/gemini-3-flash-preview:nitro", "google/gemini-3-flash-preview-20251217", True),
+        ("openai/gpt-4o-2024-05-13", "openai/gpt-4o-2024-11-20", False),
+        ("google/gemini-2.5-flash", "google/gemini-2.5-flash-lite", False),
+        ("llama3:8b", "llama3:70b", False),
+    ],
+)
+def test_a_date_makes_no_other_model(asked, served, same):
+    assert same_model(asked, served) == same
