@@ -27,6 +27,7 @@ def main(port: int, *, lasting: bool) -> None:
             "PREFECT_API_BLOCKS_REGISTER_ON_START": "false",
             "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_FLUSH_INTERVAL": "0.25",
         }
+    os.environ.setdefault("PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT", "false")
     gc.disable()  # Collecting during so many imports only slows them.
     asyncio.run(_serve(port, ready, lasting=lasting))
 

@@ -1,0 +1,72 @@
+import json
+import os
+import sys
+from typing import Annotated, Any
+from uuid import UUID
+
+import typer
+
+from autojudge_ui import options as shared
+from autojudge_ui.terminal import say, show, show_json
+
+_GATEWAY = [name for name in shared.GATEWAY if name != "measurement"]  # Each firing has its own.
+
+
+@shared.with_options(shared.BENCHMARK, shared.OBJECTIVE, shared.OWN_TRACES, shared.METHOD, _GATEWAY)
+def schedule(
+    target: Annotated[str, typer.Argument(metavar="CONFIG", help="A run's, table's or sweep's TOML file.")],
+    cron: Annotated[str, typer.Option(metavar="EXPR", help="When to fire: '0 2 * * *' is daily at 2:00.")],
+    timezone: Annotated[str, typer.Option(metavar="ZONE", help="The zone of --cron.")] = "UTC",
+    baseline: Annotated[
+        str | None,
+        typer.Option(metavar="FIRING|RUN_DIR", help="What to compare with (the first complete firing)."),
+    ] = None,
+    lag: Annotated[
+        float | None,
+        typer.Option(metavar="SECONDS", help="With Langfuse: leave newer traces to the next firing (120)."),
+    ] = None,
+    as_json: shared.AsJson = False,
+    **options: Any,
+) -> None:
+    """Judge afresh on a timetable, keep a history, and fail a firing that has got worse.
+
+    It serves a Prefect deployment until Ctrl-C. --budget is for each firing.
+    """
+    from autojudge_ui.launch import launcher
+
+    with launcher(lasting=True) as launch:
+        from prefect.settings import PREFECT_UI_URL
+
+        from autojudge.environment import public_url
+        from autojudge_flows.schedule_serving import deployment_name, serve, sole_server, timetable
+        from autojudge_tasks.history_plan import LAG_SECONDS, Schedule
+        from autojudge_ui.deployment import OPTIONS, firing_flow
+
+        times, first = timetable(cron, timezone)
+        options = {key: value for key, value in options.items() if value is not None}
+        plan = Schedule.load(target, options, baseline, LAG_SECONDS if lag is None else lag)
+        plan.check()
+        os.environ[OPTIONS] = json.dumps(options, default=str)
+        parameters = {
+            "config": str(plan.file),
+            "name": plan.config.name,
+            "results": str(plan.config.results.absolute()),
+            "baseline": baseline and plan.baseline(plan.folder.manifest()),
+            "lag": plan.lag,
+        }
+
+        def ready(deployment: UUID) -> None:
+            name = f"{firing_flow.name}/{deployment_name(plan)}"
+            ui = f"{public_url(PREFECT_UI_URL.value())}/deployments/deployment/{deployment}"
+            if as_json:
+                show_json({"deployment": name, "id": deployment, "ui": ui, "folder": plan.folder.path})
+            line = say if as_json else show
+            line(f"Serving {name} until Ctrl-C. It fires next at {first:%Y-%m-%d %H:%M} ({timezone}).")
+            line(f"Prefect's UI: {ui}")
+            line(f"History: {plan.folder.path}")
+            if plan.config.budget is None:
+                say("Every firing pays afresh, and nothing caps that: consider --budget.")
+            sys.stdout.flush()
+
+        with sole_server(plan.folder.path):
+            launch(lambda: serve(firing_flow, plan, times, parameters, ready))

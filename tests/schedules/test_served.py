@@ -1,0 +1,118 @@
+"""`autojudge schedule` as a process, with the Prefect server that it starts."""
+
+import json
+import os
+import signal
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import httpx
+import psutil
+import pytest
+
+from autojudge_flows.server import OWN_SERVER
+from tests.runs.helpers import everything_stored
+from tests.schedules.helpers import FOLDER, TRACES, judge_that_is_right_on, labelled
+
+QUICK = {
+    "PREFECT_RUNNER_POLL_FREQUENCY": 1,
+    "PREFECT_SERVER_SERVICES_SCHEDULER_RECENT_DEPLOYMENTS_LOOP_SECONDS": 0.5,
+    "PREFECT_API_URL": None,
+    OWN_SERVER: None,
+}
+
+
+def eventually(look, seconds=400):
+    deadline = time.time() + seconds
+    while not (found := look()):
+        assert time.time() < deadline
+        time.sleep(0.2)
+    return found
+
+
+def alive(processes):
+    found = []
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            found += [process] * (process.status() != psutil.STATUS_ZOMBIE)
+    return found
+
+
+class Served:
+    def __init__(self, process):
+        self.process = process
+        lines = iter(process.stdout.readline, "")
+        self.about = json.loads("".join(iter(lambda: next(lines), "}\n")) + "}")
+        self.http = httpx.Client(
+            base_url=self.about["ui"].split("/deployments")[0], trust_env=False, timeout=60
+        )
+
+    def ended(self, count):
+        def look():
+            ours = {"deployments": {"id": {"any_": [self.about["id"]]}}, "sort": "START_TIME_ASC"}
+            runs = self.http.post("/api/flow_runs/filter", json=ours).json()
+            states = [run["state"] for run in runs if run["end_time"] and run["state_name"] != "Skipped"]
+            return len(states) >= count and states
+
+        return eventually(look)
+
+    def family(self):
+        return psutil.Process(self.process.pid).children(recursive=True)
+
+
+@pytest.fixture
+def serve(spawn):
+    def serve(*arguments):
+        with Path("stderr").open("a") as log:
+            return Served(spawn("schedule", *arguments, "--json", env=QUICK, stderr=log, process_group=0))
+
+    return serve
+
+
+def test_two_firings_ask_afresh_and_a_regression_fails_the_second_though_it_crashed(serve, server):
+    url = server.url.replace("://", "://me:url-secret-0451@")
+    served = serve(labelled(server, concurrency=1), "--cron", "* * * * * */5", "--base-url", url)
+    assert "Prefect" in served.http.get("/", follow_redirects=True).text
+
+    seen = threading.Event()
+
+    def script(request):
+        sent = len(server.requests)
+        if sent == TRACES + 4:
+            [firing] = [child for child in served.family() if "spawn_main" in " ".join(child.cmdline())]
+            firing.kill()
+            return "drop"
+        if sent == 2 * TRACES + 3:
+            seen.wait(400)
+            os.killpg(served.process.pid, signal.SIGINT)  # as Ctrl-C does
+            eventually(lambda: "Stopping once" in Path("stderr").read_text())
+        return judge_that_is_right_on(TRACES if sent <= TRACES else 1)(request)
+
+    server.script = script
+    first, crashed, resumed = served.ended(3)[:3]
+    assert [state["name"] for state in (first, crashed, resumed)] == ["Completed", "Crashed", "Failed"]
+    assert "success_accuracy (all) went from 1.000 to 0.100" in resumed["message"]
+    recorded = "".join(served.http.post(f"/api/{kind}/filter").text for kind in ("deployments", "flow_runs"))
+    server.wait_for(2 * TRACES + 3)
+    family = served.family()
+    seen.set()
+
+    assert served.process.wait(400) == 0
+    eventually(lambda: not alive(family), 30)
+    history = FOLDER.manifest()
+    assert [(f.status, f.attempts) for f in history.firings] == [
+        ("complete", 1),
+        ("complete", 2),
+        ("open", 0),
+    ]
+    assert FOLDER.read().select("value", "regression").rows() == [(1.0, None), (0.1, True)]
+    # Each firing asked for every trace, and only the request that the crash cut off was sent again.
+    prompts = [request.prompt for request in server.requests if request.fault != "drop"]
+    assert prompts[:TRACES] == prompts[TRACES : 2 * TRACES]
+    interrupted = json.loads((FOLDER.path / history.firings[2].name / "manifest.json").read_text())["summary"]
+    assert (interrupted["stopped"], interrupted["unconfirmed_calls"]) == ("interrupted", 0)
+    assert (FOLDER.path / "trend.svg").exists()
+    assert "Traceback" not in Path("stderr").read_text()
+    assert b"url-secret-0451" not in everything_stored(".") + recorded.encode()
