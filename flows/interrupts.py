@@ -36,6 +36,7 @@ def noting() -> Iterator[threading.Event]:
 def gently(stop: Callable[[], object], abandon: Callable[[], object]) -> Iterator[None]:
     """The first signal calls `stop`. A second one, or the end of the grace period, calls `abandon`."""
     loop = asyncio.get_running_loop()
+    warn = watcher.get().warn  # A signal's handler runs outside this task's context.
     timer: asyncio.TimerHandle | None = None
 
     def interrupt() -> None:
@@ -43,7 +44,7 @@ def gently(stop: Callable[[], object], abandon: Callable[[], object]) -> Iterato
         if timer:
             abandon()
             return
-        watcher.get().warn("Stopping once the requests in flight are answered. Ctrl-C again abandons them.")
+        warn("Stopping once the requests in flight are answered. Ctrl-C again abandons them.")
         stop()
         timer = loop.call_later(GRACE_SECONDS, abandon)
 
