@@ -2,18 +2,25 @@
 
 from pathlib import Path
 
-from autojudge.files import read_json, write_text
+from autojudge.files import write_text
 from autojudge_tasks.folder import RunFolder
+from autojudge_ui.report.groups import group_view, kind_of
 from autojudge_ui.report.pages import render_alone
 from autojudge_ui.report.run import run_view
 from autojudge_ui.report.traces import Listing
 
 __all__ = ["write_report"]
 
+_PLOT_FILES = {"sweep": "frontier.svg", "history": "trend.svg"}
+
 
 def write_report(folder: Path) -> None:
-    if read_json(folder / "manifest.json")["kind"] != "run":
-        return
-    run = RunFolder(folder)
-    view = run_view(run, run.benchmark())
-    write_text(folder / "report.html", render_alone("run.html", **view, listing=Listing(run)))
+    """Also writes a sweep's or history's plots as a file of their own."""
+    if (kind := kind_of(folder)) == "run":
+        run = RunFolder(folder)
+        view = run_view(run, run.benchmark()) | {"listing": Listing(run)}
+    else:
+        view = group_view(folder)
+    write_text(folder / "report.html", render_alone(f"{kind}.html", **view))
+    if kind in _PLOT_FILES:
+        write_text(folder / _PLOT_FILES[kind], render_alone("plots.svg", **view))

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
+from autojudge_benchmarks.paired import Difference
+
 _DRAWN = ("value", "ci_low", "ci_high", "baseline", "ceiling")
 
 
@@ -20,3 +22,9 @@ class Scale:
         """0 to 1, or from -1 where a figure such as kappa goes below zero."""
         drawn = (f.get(column) or 0 for f in figures if f["unit"] != "count" for column in _DRAWN)
         return cls(-1 if min(drawn, default=0) < 0 else 0, 1)
+
+    @classmethod
+    def of_differences(cls, differences: Iterable[Difference]) -> Self:
+        """With zero in the middle."""
+        reach = max((abs(end or 0) for d in differences for end in (d.ci_low, d.ci_high)), default=0) or 1
+        return cls(-reach, reach)

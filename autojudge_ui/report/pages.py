@@ -6,6 +6,7 @@ import json
 from datetime import datetime
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import jinja2
 from markupsafe import Markup
@@ -51,6 +52,7 @@ def environment(*packages: str) -> jinja2.Environment:
         "shortened": shortened,
         "counted": _counted,
         "number": "{:,}".format,
+        "p_value": lambda p: wording.NOTHING if p is None else "< 0.0001" if p < 1e-4 else f"{p:.4f}",
         "as_text": lambda value: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False),
         "moment": lambda time: f"{datetime.fromisoformat(str(time)):%Y-%m-%d %H:%M %Z}",
     }
@@ -65,5 +67,9 @@ def render_alone(template: str, **values: Any) -> str:
     style = STYLE.read_text(encoding="utf-8")
     style_hash = base64.b64encode(hashlib.sha256(style.encode()).digest()).decode()
     return _REPORTS.get_template(template).render(
-        values, layout="report.html", style=Markup(style), style_hash=style_hash
+        values,
+        layout="report.html",
+        style=Markup(style),
+        style_hash=style_hash,
+        link=lambda inside: f"./{quote(inside)}/report.html",
     )

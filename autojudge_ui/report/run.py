@@ -4,11 +4,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-import polars as pl
-
 from autojudge_benchmarks.base import Benchmark
 from autojudge_tasks.folder import RunFolder
 from autojudge_tasks.scores import QUALITY
+from autojudge_ui.report.accounts import accounts
 
 Row = dict[str, Any]
 
@@ -25,10 +24,9 @@ def run_view(folder: RunFolder, benchmark: Benchmark) -> dict[str, Any]:
         "summary": manifest.summary,
         "benchmark": benchmark,
         "figures": groups,
-        "stages": _stages(calls),
         "tokens": calls.select("input_tokens", "cached_tokens", "output_tokens").sum().row(0, named=True),
         "served_models": calls["served_model"].drop_nulls().unique().sort().to_list(),
-        "failures": _failures(folder.read("verdicts")),
+        **accounts([folder]),
     }
 
 
@@ -43,31 +41,3 @@ def _group(figure: Row) -> str:
     if figure["metric"] in QUALITY:
         return "quality"
     return "length" if "/length:" in figure["metric"] else str(figure["protocol"])
-
-
-def _stages(calls: pl.DataFrame) -> list[Row]:
-    cost = pl.col("cost_usd")
-    return (
-        calls.group_by("stage", maintain_order=True)
-        .agg(
-            pl.col("input_tokens", "cached_tokens", "output_tokens").sum(),
-            calls=pl.len(),
-            # A sum that left out an unknown price would pass for the whole.
-            cost_usd=pl.when(cost.null_count() == 0).then(cost.sum()),
-        )
-        .to_dicts()
-    )
-
-
-def _failures(verdicts: pl.DataFrame) -> list[Row]:
-    return (
-        verdicts.filter(pl.col("status").is_in(["failed", "partial"]))
-        .group_by("cause", maintain_order=True)
-        .agg(
-            failed=(pl.col("status") == "failed").sum(),
-            partial=(pl.col("status") == "partial").sum(),
-            example=pl.col("error").first(),
-        )
-        .sort("failed", "partial", descending=True, maintain_order=True)
-        .to_dicts()
-    )
