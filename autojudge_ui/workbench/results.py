@@ -1,0 +1,109 @@
+"""The results folder, as pages may see it: nothing outside it, and no code that it names."""
+
+import json
+import os
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from fastapi import HTTPException
+
+from autojudge.errors import InputError
+from autojudge.objective import Objective
+from autojudge_benchmarks import registry
+from autojudge_benchmarks.base import Benchmark
+from autojudge_benchmarks.labels import labelled_benchmark
+from autojudge_flows.watch import Progress
+from autojudge_tasks.folder import Manifest, RunFolder
+from autojudge_ui.report.groups import kind_of
+from autojudge_ui.report.run import Row, headline
+
+STALE_SECONDS = 20  # A killed run leaves its progress.json behind.
+DEEPEST = 4  # a schedule, its firing, a sweep and its run
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A folder with a manifest. `name` is its path within the results."""
+
+    name: str
+    kind: str
+    changed: float
+    manifest: Manifest | None = None  # of a run
+    figures: list[Row] = field(default_factory=list)
+    problem: str | None = None
+    progress: Progress | None = None
+
+    @property
+    def judging(self) -> bool:
+        return self.progress is not None and time.time() - self.progress.updated < STALE_SECONDS
+
+
+@dataclass(frozen=True)
+class Results:
+    path: Path
+
+    def folder(self, name: str) -> Path:
+        with suppress(OSError, ValueError):
+            folder = self.path / name
+            if folder.resolve().is_relative_to(self.path.resolve()) and (folder / "manifest.json").is_file():
+                return folder
+        raise HTTPException(404, "There is no run of that name in the results folder.")
+
+    def entry(self, name: str) -> Entry:
+        folder = self.folder(name)
+        files = (folder / file for file in ("manifest.json", "metrics.parquet"))
+        entry = _entry(folder, name, max(file.stat().st_mtime for file in files if file.exists()))
+        with suppress(OSError, ValueError):
+            return replace(
+                entry, progress=Progress.model_validate_json((folder / "progress.json").read_text())
+            )
+        return entry
+
+    def entries(self) -> list[Entry]:
+        """The latest first, each followed by those inside it."""
+        found = {}
+        for folder, folders, files in os.walk(self.path):
+            parts = Path(folder).relative_to(self.path).parts
+            deeper = len(parts) < DEEPEST and parts != ("data",)
+            folders[:] = [name for name in folders if deeper and name.isprintable()]
+            if parts and "manifest.json" in files:
+                with suppress(HTTPException, OSError):  # Deleted meanwhile.
+                    found[parts] = self.entry("/".join(parts))
+
+        def place(parts: tuple[str, ...]) -> list[Any]:
+            above = (parts[:size] for size in range(1, len(parts) + 1))
+            return [(-found[path].changed, path) for path in above if path in found]
+
+        return [found[parts] for parts in sorted(found, key=place)]
+
+
+@lru_cache(maxsize=4096)
+def _entry(folder: Path, name: str, changed: float) -> Entry:
+    try:
+        if (kind := kind_of(folder)) != "run":
+            return Entry(name, kind, changed)
+        run = RunFolder(folder)
+        figures = run.read("metrics").to_dicts() if run.file("metrics").exists() else []
+        return Entry(name, kind, changed, run.manifest(), headline(figures, benchmark_of(run).headline))
+    except InputError as error:
+        return Entry(name, "unreadable", changed, problem=str(error))
+
+
+def needs_reader(run: RunFolder) -> bool:
+    """Whether loading its benchmark would run the reader.py that its manifest names."""
+    return run.manifest().settings["benchmark"] not in (None, *registry.NAMES)
+
+
+def benchmark_of(run: RunFolder) -> Benchmark:
+    """A user's own benchmark is made out from its schema and labels instead."""
+    if not needs_reader(run):
+        return run.benchmark()
+    manifest = run.manifest()
+    labels = {str(row): json.loads(text) for row, text in enumerate(run.read("labels")["label"]) if text}
+    return labelled_benchmark(
+        manifest.benchmark, Objective.of(manifest.taxonomy, manifest.output_schema), labels
+    )

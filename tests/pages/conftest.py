@@ -1,0 +1,32 @@
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from tests.pages.helpers import KEY, serving
+from tests.stand_in import StandIn
+
+
+@dataclass
+class Bench:
+    address: str
+    results: Path
+    server: StandIn
+
+
+@pytest.fixture(scope="session")
+def _served(tmp_path_factory, prefect_url):
+    """One `autojudge serve` for all tests. The runs that it launches report to the shared Prefect server."""
+    folder = tmp_path_factory.mktemp("workbench")
+    (folder / ".env").write_text(f"AUTOJUDGE_API_KEY={KEY}\n")
+    with StandIn() as server:
+        options = ["--base-url", server.url, "--model", "vendor/any", "--max-judges", 2]
+        with serving(*options, cwd=folder) as (address, _):
+            yield Bench(address, folder / "results", server)
+
+
+@pytest.fixture
+def bench(_served):
+    _served.server.script = lambda request: None
+    _served.server.requests.clear()
+    return _served

@@ -1,0 +1,168 @@
+import html
+import re
+from pathlib import Path
+from xml.etree import ElementTree
+
+import polars as pl
+import pytest
+
+from autojudge.errors import InputError
+from autojudge_tasks.sweep import Sweep, write_sweep
+from autojudge_tasks.table import Table, write_table
+from autojudge_ui import report
+from autojudge_ui.report import write_report
+from tests.benchmarks.fixtures import who_and_when
+from tests.pages.helpers import NASTY, NASTY_SHOWN, judge_job, knowing, make_run, write_history
+
+
+def words(folder, section=None):
+    """The text of a folder's report, or of one of its sections."""
+    write_report(folder)
+    page = (folder / "report.html").read_text("utf-8").partition("<main>")[2]
+    if section:
+        page = page.partition(f'<section id="{section}">')[2].partition("</section>")[0]
+    return " ".join(html.unescape(re.sub("<[^>]*>", " ", page)).split())
+
+
+def shapes(file, kind):
+    found = ElementTree.parse(file).iter()
+    return [shape.attrib for shape in found if shape.get("class") == kind]
+
+
+def share(text):
+    return float(text.removesuffix("%")) / 100
+
+
+def test_figures_stand_beside_their_intervals_and_baselines(server):
+    right = knowing(lambda request, name: name < "n")
+    server.script = lambda request: "prose" if "blue mugs" in request.prompt else right(request)
+    folder = make_run(server, method="single").path
+
+    assert "step_accuracy 66.7% 30.0 to 90.3% 33.3% 100.0% 6 83.3%" in words(folder, "metrics")
+    assert "Quotations found in their step 100.0%" in words(folder, "quality")
+    assert "invalid_answer 1 0 single: the answer is not a JSON object" in words(folder, "failures")
+    assert f"${server.bill:.4f} $0.00 {len(server.requests)}" in words(folder, "cost")
+    assert "all 6 right 4 wrong 1 failed 1" in words(folder, "traces")
+    assert "model-labelled" in words(folder)
+    assert "incomplete" not in words(folder)
+    chart = (folder / "report.html").read_text("utf-8").partition("step_accuracy")[2].partition("</svg>")[0]
+    assert re.findall(r'class="(interval|baseline|value)" (?:x1|cx)="(.*?)"', chart) == [
+        ("interval", "30.00%"),
+        ("baseline", "33.33%"),
+        ("value", "66.67%"),
+    ]
+
+
+def test_one_unknown_price_makes_the_cost_unknown(server):
+    def script(request):
+        server.states_cost = len(server.requests) != 2
+
+    server.script = script
+    folder = make_run(server, method="single").path
+    assert "Cost unknown" in words(folder)
+    assert "single unknown" in words(folder, "cost")
+
+
+def test_pending_rows_and_unconfirmed_spend_are_announced(server):
+    server.script = lambda request: "drop" if len(server.requests) == 1 else None
+    text = words(make_run(server, rows=2, method="single", prices={"any": {"input": 1, "output": 1}}).path)
+    assert "This run is incomplete. Pending: 4 of 6 rows." in text
+    assert re.search(r"Unconfirmed spend: \$0.0\d*[1-9]\d* at most. 1 request got no answer", text)
+
+
+def test_ten_thousand_wordy_traces_make_a_small_page_with_every_kind(server):
+    folder = make_run(server, method="single", limit=1)
+    verdict = f'{{"errors": {str(["word " * 400] * 30).replace(chr(39), chr(34))}}}'
+    rows = folder.read("verdicts")[[0] * 10_000].with_columns(verdict=pl.lit(verdict))
+    rows.with_columns(right=pl.int_range(pl.len()) == 9_999).write_parquet(folder.file("verdicts"))
+
+    assert "all 10,000 right 1 wrong 9,999 The first 201 are listed" in words(folder.path, "traces")
+    assert (folder.path / "report.html").stat().st_size < 2_000_000
+
+
+def test_a_command_writes_the_report_and_outlives_its_failure(cli, model, server, monkeypatch):
+    server.script = lambda request: "prose" if "boxed lunches" in request.prompt else None
+    command = ("run", "sample", *model, "--method", "single", "--name", "one", "--concurrency", 1, "--json")
+    first = cli(*command)
+    assert (first.json["ok"], first.json["failed"], first.json["stopped"]) == (5, 1, None)
+    assert "catering_order" in Path("results/one/report.html").read_text("utf-8")
+
+    server.script = lambda request: None
+    monkeypatch.setattr(report, "run_view", lambda *_: 1 / 0)
+    second = cli(*command)
+    assert (second.code, second.json["ok"]) == (0, 6)
+    assert "No report was written" in second.err
+    assert not Path("results/one/report.html").exists()
+
+
+def make_sweep(server, judged):
+    Path("grid.toml").write_text('benchmark = "sample"\n[grid]\nmethod = ["single", "pool", "cascade"]')
+    series = Sweep.load("grid.toml", base_url=server.url, model="any", max_judges=1).series
+    for job in series.jobs[:judged]:
+        judge_job(job)
+    series.folder.save(write_sweep(series, series.manifest()))
+    return series.folder.path
+
+
+def test_a_sweep_plots_its_complete_cells(server):
+    server.script = knowing(lambda request, name: "BEGIN FINDINGS" in request.prompt or name < "g")
+    folder = make_sweep(server, judged=2)
+    text = words(folder)
+    assert "This sweep is incomplete" in text
+    assert "1 method=single recommended frontier 50.0%" in text
+    assert "2 method=pool frontier 100.0%" in text
+    assert "3 method=cascade not run" in text
+    assert re.findall(r"(\w+) \$[\d.]+ \$0.00 6 ", words(folder, "cost")) == [
+        "single",
+        "pool",
+        "judge",
+        "aggregator",
+    ]
+
+    # The second plot is of step accuracy, from 100% at the top to 0% at the foot.
+    cheap, dear = shapes(folder / "frontier.svg", "dot")[-2:]
+    assert (share(cheap["cy"]), share(dear["cy"])) == (0.5, 0)
+    costs = pl.read_parquet(folder / "sweep.parquet")["cost_usd"]
+    assert share(cheap["cx"]) / share(dear["cx"]) == pytest.approx(costs.min() / costs.max(), rel=0.01)
+    assert shapes(folder / "frontier.svg", "ring good")[-1]["cx"] == cheap["cx"]
+    assert len(shapes(folder / "frontier.svg", "level trivial")) == 2
+
+
+def test_a_cell_of_unknown_cost_is_not_plotted_as_free(server):
+    server.states_cost = False
+    folder = make_sweep(server, judged=1)
+    assert "left out for want of a price: 1" in words(folder, "frontier")
+    assert not shapes(folder / "frontier.svg", "point")
+
+
+def test_a_table_sets_our_figures_beside_the_published_ones(server):
+    data = who_and_when.write(Path("data"))
+    Path("t.toml").write_text(f'download = false\n[benchmarks.who_and_when]\ndata = "{data}"')
+    series = Table.load("t.toml", base_url=server.url, model="any", max_judges=1, limit=1).series
+    judge_job(series.jobs[0])
+    series.folder.save(write_table(series, series.manifest()))
+
+    assert "Hand-Crafted: agent accuracy summary published: 61.5%" in words(series.folder.path, "metrics")
+    assert "TRAIL GAIA F1 no data no data no data 21.35" in words(series.folder.path)
+    link = f'href="./{series.cells[0].name}/report.html"'
+    assert link in (series.folder.path / "report.html").read_text("utf-8")
+
+
+def test_a_history_marks_regressions_and_leaves_incomplete_firings_off_the_line():
+    folder = write_history("nightly", [0.6, None, 0.62, 0.3], name=NASTY)
+    assert "The latest firing regressed. step_accuracy fell." in words(folder)
+    assert NASTY_SHOWN in words(folder)
+    dots = shapes(folder / "trend.svg", "dot")
+    assert (len(dots), len(shapes(folder / "trend.svg", "dot hollow"))) == (3, 1)
+    assert [line["x2"] for line in shapes(folder / "trend.svg", "joined")] == [dot["cx"] for dot in dots[1:]]
+    assert [ring["cx"] for ring in shapes(folder / "trend.svg", "ring bad")] == [dots[-1]["cx"]]
+
+
+def test_a_history_before_its_first_firing_has_a_report():
+    assert "Firings 0" in words(write_history("nightly", []))
+
+
+def test_another_folder_is_refused():
+    Path("manifest.json").write_text("[]")
+    with pytest.raises(InputError, match="not the folder of a run, table, sweep or schedule"):
+        write_report(Path())
