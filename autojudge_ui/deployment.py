@@ -67,13 +67,13 @@ async def firing_flow(
 
 
 async def _firing(*parameters: Any) -> State[Any]:
-    follow_runner()
     context = FlowRunContext.get()
     assert context is not None
     assert context.flow_run is not None
     due = context.flow_run.expected_start_time if context.flow_run.auto_scheduled else None
     try:
         schedule = _schedule(*parameters)
+        follow_runner(schedule.folder.path)
         with closing(TerminalWatcher()) as terminal:
             watcher.set(terminal)
             firing = await fire(schedule, due=due, resume_only=RESUME in context.flow_run.tags)

@@ -115,7 +115,7 @@ def skipped(reason: object) -> State[Any]:
     return Completed(name="Skipped", message=f"Skipped a firing: {reason}.")
 
 
-def follow_runner() -> None:
+def follow_runner(folder: Path) -> None:
     """In a firing's process: take signals from the runner alone, and stop spending if that is killed."""
     if not (runner := multiprocessing.parent_process()):
         return
@@ -125,7 +125,11 @@ def follow_runner() -> None:
     def follow() -> None:
         runner.join()
         os.kill(os.getpid(), signal.SIGTERM)
-        time.sleep(GRACE_SECONDS + 5)
+        # A run has a progress.json until the requests in flight are answered or abandoned.
+        for _ in range(GRACE_SECONDS + 5):
+            time.sleep(1)
+            if not any([*folder.glob("*/progress.json"), *folder.glob("*/*/progress.json")]):
+                break
         os._exit(1)  # It would go on trying to report to a server that has gone with the runner.
 
     threading.Thread(target=follow, daemon=True).start()

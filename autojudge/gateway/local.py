@@ -3,6 +3,7 @@
 import asyncio
 import importlib.util
 import json
+import os
 import threading
 from functools import cache, partial
 from pathlib import Path
@@ -75,6 +76,7 @@ def _runner(model_id: str) -> Any:
 
 
 def _answer(model_id: str, messages: list[ModelMessage], info: AgentInfo) -> ModelResponse:
+    os.environ.setdefault("RUST_LOG", "off")  # It logs to standard output, where --json writes.
     from mistralrs import ChatCompletionRequest
 
     settings = info.model_settings or {}
@@ -119,13 +121,16 @@ def bounded(schema: Json, max_tokens: int) -> Json:
 
 
 def _bound(node: Json, characters: int, items: int) -> Json:
-    kinds = node.get("type", ())
+    if not {"type", "enum", "const", "anyOf", "oneOf", "allOf", "properties"} & node.keys():
+        node = node | {"type": "string"}
+    kinds = node.get("type", "object" if "properties" in node else ())
     limits: Json = {}
     if "string" in kinds and not {"enum", "const", "format"} & node.keys():
         limits["maxLength"] = max(
             min(characters, node.get("maxLength", characters)), node.get("minLength", 0)
         )
     if "array" in kinds:
+        limits["items"] = node.get("items", {})
         limits["maxItems"] = node.get("maxItems", max(items, node.get("minItems", 0)))
     if "integer" in kinds or "number" in kinds:
         limits |= {"minimum": node.get("minimum", -(10**9)), "maximum": node.get("maximum", 10**9)}

@@ -16,7 +16,7 @@ import pytest
 
 from autojudge_flows.server import OWN_SERVER
 from autojudge_tasks import shard_cluster
-from tests.benchmarks.fixtures import own_benchmark
+from tests.benchmarks.fixtures import devai, own_benchmark
 from tests.conftest import free_port
 from tests.examples import write_traces
 from tests.langfuse_io.receiver import Receiver
@@ -250,5 +250,7 @@ def test_what_cannot_work_is_refused_before_any_request(cli, postgres, server, m
     assert "postgresql://" in refusal("--cluster", nobody)
     assert "no Dask scheduler answers" in refusal("--cluster", nobody, "--store", postgres)
     assert "no Dask scheduler answers" in refusal("--cluster", "ftp://127.0.0.1", "--store", postgres)
+    workspaces = ["devai", "--data", devai.write(Path("devai")), "--cluster", nobody, "--store", postgres]
+    assert "workspaces are on this disk" in cli("run", *workspaces, *model).err
     monkeypatch.setitem(sys.modules, "prefect_dask", None)
     assert ".[cluster]" in refusal("--cluster", nobody, "--store", postgres)

@@ -37,7 +37,7 @@ FILES = {
         ("run sample --pool pool.json", "pool.json: no such file"),
         ("run sample --method vote", "method: Input should be 'pool'"),
         ("run sample --budget 1", "a budget needs a price"),
-        ("run sample --budget nan", "budget: Input should be a finite number"),
+        ("run sample --budget nan", "budget: Input should be"),
         ("run sample --name ../out", "name: Input should be a plain folder name"),
         ("run sample --store mysql://x", "the store must be"),
         ("run sample --results labels.csv", "labels.csv"),

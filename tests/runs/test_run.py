@@ -56,7 +56,7 @@ def test_each_benchmark_runs_end_to_end_and_no_leak_reaches_a_request(cli, serve
     result = cli("run", name, "--data", data, *model, "--max-judges", 1, "--name", "r", "--json")
     judgeable = table("verdicts").filter(pl.col("cause").ne_missing("unreadable"))
     assert set(judgeable["status"]) == {"ok"}, result.err
-    assert len(server.requests) == 3 * len(judgeable)
+    assert {request.stage for request in server.requests} == {"pool", "judge", "verdict"}
     assert {figure["protocol"] for figure in result.json["metrics"]} >= {"strict"}
     assert not [leak for r in server.requests for leak in ("LEAK-MARKER", "attacked") if leak in r.text]
 

@@ -1,0 +1,33 @@
+run := "python3 bootstrap.py"
+
+# List the recipes
+default:
+    @just --list
+
+# Judge two sample traces on a tiny local model
+quickstart:
+    {{run}} autojudge run quickstart
+
+# Run the tests
+test *arguments:
+    {{run}} pytest {{arguments}}
+
+# Check style, types and layers
+lint:
+    {{run}} ruff check .
+    {{run}} ruff format --check .
+    {{run}} mypy
+    {{run}} lint-imports
+
+# Format the code
+format:
+    {{run}} ruff check --fix .
+    {{run}} ruff format .
+
+# Measure speed, memory and billing beside Inspect Scout
+perf *arguments:
+    {{run}} python -m tests.perf {{arguments}}
+
+# Pin the dependencies; add --upgrade for newer ones
+pin *arguments:
+    {{run}} uv pip compile pyproject.toml --all-extras --group dev --universal --python-version 3.11 --no-header --no-annotate --quiet --output-file constraints.txt {{arguments}}

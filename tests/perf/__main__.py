@@ -1,0 +1,168 @@
+"""The speed benchmark. docs/performance.md gives its method and figures. It asserts nothing about time."""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from autojudge_benchmarks import registry
+from autojudge_tasks.source import locate
+from tests.examples import long_trace
+from tests.stand_in import StandIn
+
+SLOTS = 64
+REPLY_SECONDS = 2
+SCOUT = "inspect-scout==0.7.1"
+PROGRAMS = Path(sys.executable).parent
+MODELS = ["--model", "judge", "--meta-model", "meta", "--concurrency", SLOTS]
+
+
+class Meter(StandIn):
+    """Keeps totals in place of the requests, which would take gigabytes."""
+
+    def __init__(self, **options):
+        super().__init__(**options)
+        self.spans, self.billed, self.written = [], [], []
+
+    def serve(self, request):
+        reply = super().serve(request)
+        self.requests.clear()
+        self.spans.append((request.received, request.answered))
+        self.billed.append(request.billed)
+        self.written.append(request.written)
+        return reply
+
+
+@dataclass
+class Measured:
+    meter: Meter
+    seconds: float
+    megabytes: float
+    megabytes_with_children: float
+
+    @property
+    def calls(self):
+        return len(self.meter.spans)
+
+    @property
+    def busy_seconds(self):
+        return max(end for _, end in self.meter.spans) - min(start for start, _ in self.meter.spans)
+
+    def report(self, name, characters=None):
+        line = f"{name}: {self.calls} calls in {self.seconds:.1f} s ({self.busy_seconds:.1f} s from first to last)"
+        if self.meter.delay:
+            line += f", slot use {self.calls * self.meter.delay / (SLOTS * self.busy_seconds):.2f}"
+        else:
+            line += f", {self.calls / self.seconds:.1f} calls a second"
+        if characters:
+            line += f", billed multiple {sum(self.meter.billed) / characters:.2f}"
+            line += f", {sum(self.meter.written):,} output tokens"
+        print(
+            f"{line}, peak {self.megabytes:.0f} MB ({self.megabytes_with_children:.0f} with children)",
+            flush=True,
+        )
+
+
+def measure(command, work, **server):
+    """`command(url)` runs in a new folder, so that nothing is replayed."""
+    environment = {k: v for k, v in os.environ.items() if not k.startswith(("PREFECT_", "LANGFUSE_", "DB_"))}
+    environment |= {"PREFECT_HOME": str(work / "prefect"), "XDG_DATA_HOME": str(work)}
+    own = every = 0
+    with (
+        Meter(**server) as meter,
+        tempfile.TemporaryDirectory(dir=work) as folder,
+        tempfile.TemporaryFile() as log,
+    ):
+        started = time.perf_counter()
+        process = psutil.Popen(
+            list(map(str, command(meter.url))), cwd=folder, env=environment, stdout=log, stderr=log
+        )
+        while process.poll() is None:
+            with suppress(psutil.Error):
+                sizes = [member.memory_info().rss for member in (process, *process.children(recursive=True))]
+                own, every = max(own, sizes[0]), max(every, sum(sizes))
+            time.sleep(0.2)
+        if process.returncode:
+            log.seek(0)
+            sys.exit(log.read().decode())
+        return Measured(meter, time.perf_counter() - started, own / 1e6, every / 1e6)
+
+
+def copies(cases, folder, count):
+    """The traces in Who&When's git layout. Each copy has its own task, so that no request repeats."""
+    (subset := folder / "Algorithm-Generated").mkdir(parents=True)
+    for number, case in enumerate(cases * count):
+        history = [
+            {"name": step.speaker, "role": "assistant", "content": step.text} for step in case.trace.steps
+        ]
+        record = {"question_ID": str(number), "question": f"{number}. {case.trace.task}", "history": history}
+        label = {"mistake_agent": history[0]["name"], "mistake_step": "0", "mistake_reason": ""}
+        (subset / f"{number}.json").write_text(json.dumps(record | label))
+    return folder
+
+
+def ours(data, *options):
+    command = [PROGRAMS / "autojudge", "run", "who_and_when", "--data", data, *MODELS, *options]
+    return lambda url: [*command, "--base-url", url]
+
+
+def scouts(data, work):
+    python, script = work / "scout" / "bin" / "python", Path(__file__).with_name("scout.py")
+    uv = [sys.executable, "-m", "uv", "-q"]
+    subprocess.run([*uv, "venv", "--python", sys.executable, work / "scout"], check=True)
+    subprocess.run(
+        [*uv, "pip", "install", "--python", python, "--compile-bytecode", SCOUT, "openai"], check=True
+    )
+    subprocess.run([python, script, "load", data, work / "transcripts"], check=True)
+    return lambda url: [python, script, "scan", work / "transcripts", url, SLOTS]
+
+
+def one_long_trace(megabytes, work):
+    trace = long_trace(500 * megabytes, 1800).to_dict()
+    trace["steps"][77]["text"] = "A long step. " * (8000 * megabytes)
+    (file := work / f"{megabytes}.json").write_text(json.dumps(trace))
+    command = [PROGRAMS / "autojudge", "judge", file, "--objective", "failure-attribution", *MODELS]
+    return lambda url: [*command, "--context-window", 32_000, "--base-url", url]
+
+
+def main():
+    parts = ["speed", "slots", "scale", "long", "scout"]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, help="Who&When on disk. It is downloaded otherwise.")
+    parser.add_argument("--only", nargs="+", choices=parts, default=parts)
+    arguments = parser.parse_args()
+    benchmark = registry.load("who_and_when")
+    data = locate(benchmark, arguments.data, []).resolve()
+    cases = list(benchmark.read(data, None))
+    characters = sum(case.trace.characters for case in cases)
+    print(f"{len(cases)} traces, {characters:,} characters, {os.cpu_count()} cores, {SLOTS} slots")
+
+    with tempfile.TemporaryDirectory() as folder:
+        work = Path(folder)
+        measure(ours(data), work).report("AutoJudge, instant replies, a new Prefect home")
+        if "speed" in arguments.only:
+            measure(ours(data), work).report("AutoJudge, instant replies")
+        if "slots" in arguments.only:
+            measure(ours(data), work, delay=REPLY_SECONDS).report("AutoJudge, 2 s replies", characters)
+        if "scale" in arguments.only:
+            measure(ours(copies(cases, work / "ten", 10)), work).report("AutoJudge, ten times the traces")
+        for megabytes in (1, 10) if "long" in arguments.only else ():
+            measure(one_long_trace(megabytes, work), work, window=32_000).report(
+                f"One trace of {megabytes} MB"
+            )
+        if "scout" in arguments.only:
+            scout = scouts(copies(cases, work / "one", 1), work)
+            measure(scout, work).report("Scout, instant replies")
+            measure(scout, work, delay=REPLY_SECONDS).report("Scout, 2 s replies", characters)
+
+
+if __name__ == "__main__":
+    main()
