@@ -57,7 +57,8 @@ class Measured:
         return max(end for _, end in self.meter.spans) - min(start for start, _ in self.meter.spans)
 
     def report(self, name, characters=None):
-        line = f"{name}: {self.calls} calls in {self.seconds:.1f} s ({self.busy_seconds:.1f} s from first to last)"
+        line = f"{name}: {self.calls} calls in {self.seconds:.1f} s"
+        line += f" ({self.busy_seconds:.1f} s from first to last)"
         if self.meter.delay:
             line += f", slot use {self.calls * self.meter.delay / (SLOTS * self.busy_seconds):.2f}"
         else:
