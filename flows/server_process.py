@@ -22,11 +22,7 @@ def main(port: int, *, lasting: bool) -> None:
 
     threading.Thread(target=follow_parent, daemon=True).start()
     if not lasting:
-        os.environ |= {
-            "PREFECT_UI_ENABLED": "false",
-            "PREFECT_API_BLOCKS_REGISTER_ON_START": "false",
-            "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_FLUSH_INTERVAL": "0.25",
-        }
+        os.environ |= {"PREFECT_UI_ENABLED": "false", "PREFECT_API_BLOCKS_REGISTER_ON_START": "false"}
     os.environ.setdefault("PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT", "false")
     gc.disable()  # Collecting during so many imports only slows them.
     asyncio.run(_serve(port, ready, lasting=lasting))
