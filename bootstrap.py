@@ -26,7 +26,8 @@ def set_up() -> None:
     print("Installing into .venv. This takes a minute or two, once.", file=sys.stderr)
     venv.create(VENV, with_pip=True, symlinks=os.name != "nt")
     pins = ["--quiet", "--constraint", "constraints.txt"]
-    project = ["--editable", ".[local,langfuse,cluster]", "--group", "dev"]
+    # Where Python may not cache bytecode, as in many containers, every start would take seconds longer.
+    project = ["--compile-bytecode", "--editable", ".[local,langfuse,cluster]", "--group", "dev"]
     subprocess.run(
         [PYTHON, "-m", "pip", "install", "--disable-pip-version-check", *pins, "uv"], cwd=ROOT, check=True
     )

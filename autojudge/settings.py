@@ -101,9 +101,10 @@ class Settings(BaseModel):
         return 1 if self.model.startswith("local:") else self.concurrency
 
     @classmethod
-    def resolve(cls, values: Mapping[str, Any], source: str = "") -> Self:
+    def resolve(cls, values: Mapping[str, Any], source: str = "", *, dotenv: bool = True) -> Self:
         """`values` over the environment over the defaults. Errors name `source`."""
-        load_dotenv()
+        if dotenv:
+            load_dotenv()
         given = {key: value for key, value in values.items() if value is not None}
         environment = {key: value for key, name in _VARIABLES.items() if (value := variable(name))}
         merged = _database() | _one_model_for_both(environment) | _one_model_for_both(given)

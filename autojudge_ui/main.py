@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from autojudge.environment import load_dotenv, redact
 from autojudge.errors import AutoJudgeError, InputError
 from autojudge_ui.commands import (
     benchmarks,
@@ -45,11 +46,14 @@ for command in (
     app.command()(command)
 
 
-def main() -> None:
-    from autojudge.environment import load_dotenv, redact
-
-    try:
+@app.callback()
+def _before(context: typer.Context) -> None:
+    if context.invoked_subcommand != "verify":  # It first looks at whose .env that is.
         load_dotenv()
+
+
+def main() -> None:
+    try:
         app()
     except AutoJudgeError as error:
         say(f"error: {' '.join(redact(str(error)).splitlines())}")

@@ -77,10 +77,13 @@ class RunConfig(Settings):
         return dict(json.loads(redact(json.dumps(settings))))
 
     @classmethod
-    def of(cls, values: Mapping[str, Any], options: Mapping[str, Any], source: str = "") -> Self:
+    def of(
+        cls, values: Mapping[str, Any], options: Mapping[str, Any], source: str = "", *, dotenv: bool = True
+    ) -> Self:
         """`options` over a file's `values`. A mistake in the file is reported under its name, `source`."""
-        cls.resolve(values, source)
-        return cls.resolve({**values, **{key: value for key, value in options.items() if value is not None}})
+        cls.resolve(values, source, dotenv=dotenv)
+        given = {key: value for key, value in options.items() if value is not None}
+        return cls.resolve({**values, **given}, dotenv=dotenv)
 
     @classmethod
     def load(cls, target: str, **options: Any) -> Self:

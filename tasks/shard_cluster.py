@@ -33,8 +33,6 @@ def connected(job: Job) -> Iterator[tuple["DaskTaskRunner", Order]]:
         raise InputError('--cluster needs a package that is not installed: pip install ".[cluster]"')
     if not job.config.store_location.startswith(("postgresql://", "postgres://", "postgresql+")):
         raise InputError("--cluster needs a store that all machines reach: --store postgresql://HOST/NAME")
-    if job.source.assignment:
-        raise InputError(f"{job.benchmark.name}'s workspaces are on this disk, so it cannot use --cluster")
 
     from prefect_dask.task_runners import DaskTaskRunner
 

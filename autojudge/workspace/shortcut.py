@@ -66,6 +66,11 @@ def prepare(
     return Inquiry(opened, listed, Trace(task or trace.task, trace.steps))
 
 
+def dotenv_is_ours(workspace: str | Path) -> bool:
+    """A .env in the workspace is the agent's: it could name another server, or the judged app's database."""
+    return not Path.cwd().is_relative_to(_as_path(workspace).resolve())
+
+
 def _as_path(value: Any) -> Any:
     return Path(value).expanduser() if isinstance(value, str | Path) else value
 
@@ -74,7 +79,7 @@ async def averify(
     workspace: str | Path, requirements: Requirements, trajectory: Any = None, **settings: Any
 ) -> Verification:
     """Judge each requirement of a workspace. `settings` are the keys of a config file."""
-    resolved = Settings.resolve(settings)
+    resolved = Settings.resolve(settings, dotenv=dotenv_is_ours(workspace))
     inquiry = prepare(workspace, requirements, trajectory, resolved)
     async with open_session(resolved, [resolved.model]) as session:
         await inquiry.hold(session)

@@ -40,10 +40,13 @@ def verify(
 ) -> None:
     """Check a workspace against requirements. Exits 3 unless all are met."""
     from autojudge.files import disk_errors, read_toml
-    from autojudge.workspace.shortcut import prepare
+    from autojudge.workspace.shortcut import dotenv_is_ours, prepare
     from autojudge_tasks.config import RunConfig
 
-    settings = RunConfig.of(read_toml(config) if config else {}, options | {"method": method}, str(config))
+    if not (dotenv := dotenv_is_ours(workspace)) and Path(".env").exists():
+        say("./.env is part of the workspace, so no key or setting is taken from it.")
+    values = read_toml(config) if config else {}
+    settings = RunConfig.of(values, options | {"method": method}, str(config), dotenv=dotenv)
     inquiry = prepare(workspace, requirements, trajectory, settings)
     with disk_errors():
         result, stopped = asyncio.run(_judge(inquiry, _with_ledger(settings, inquiry.workspace)))

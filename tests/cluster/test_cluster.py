@@ -251,6 +251,6 @@ def test_what_cannot_work_is_refused_before_any_request(cli, postgres, server, m
     assert "no Dask scheduler answers" in refusal("--cluster", nobody, "--store", postgres)
     assert "no Dask scheduler answers" in refusal("--cluster", "ftp://127.0.0.1", "--store", postgres)
     workspaces = ["devai", "--data", devai.write(Path("devai")), "--cluster", nobody, "--store", postgres]
-    assert "workspaces are on this disk" in cli("run", *workspaces, *model).err
+    assert "takes no objective, taxonomy, schema or cluster" in cli("run", *workspaces, *model).err
     monkeypatch.setitem(sys.modules, "prefect_dask", None)
     assert ".[cluster]" in refusal("--cluster", nobody, "--store", postgres)

@@ -6,6 +6,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 
+import autojudge
 from autojudge.errors import InputError
 from autojudge_tasks.config import RunConfig
 from autojudge_tasks.job import Job
@@ -200,3 +201,19 @@ def test_both_methods_can_be_estimated(command, data):
     )
     assert (agent["calls_low"], agent["calls"], single["calls"]) == (6, 24, 2)
     assert 0 < single["usd_high"] < agent["usd_high"]
+
+
+@pytest.mark.parametrize("inside", [".", "src"])
+def test_the_workspaces_own_dotenv_is_not_obeyed(command, server, workspace, options, monkeypatch, inside):
+    write(workspace / inside, {".env": "AGENT_NODE_TEMPERATURE=1.5\n"})
+    monkeypatch.chdir(workspace / inside)
+    result = command("verify", workspace, *options, "--results", workspace.parent / "results")
+    autojudge.verify(workspace, ["An SVR"], model="any", base_url=server.url)
+    assert {request.body["temperature"] for request in server.requests} == {0.1}
+    assert "no key or setting is taken from it" in result.err
+
+
+def test_a_dotenv_outside_the_workspace_is_obeyed(command, server, workspace, options):
+    Path(".env").write_text("AGENT_NODE_TEMPERATURE=1.5\n")
+    command("verify", workspace, *options)
+    assert {request.body["temperature"] for request in server.requests} == {1.5}
