@@ -123,7 +123,7 @@ def scouts(data, work):
         [*uv, "pip", "install", "--python", python, "--compile-bytecode", SCOUT, "openai"], check=True
     )
     subprocess.run([python, script, "load", data, work / "transcripts"], check=True)
-    return lambda url: [python, script, "scan", work / "transcripts", url, SLOTS]
+    return lambda processes: lambda url: [python, script, "scan", work / "transcripts", url, SLOTS, processes]
 
 
 def one_long_trace(megabytes, work):
@@ -143,7 +143,7 @@ def main():
     benchmark = registry.load("who_and_when")
     data = locate(benchmark, arguments.data, []).resolve()
     cases = list(benchmark.read(data, None))
-    characters = sum(case.trace.characters for case in cases)
+    characters = sum(len(case.trace.task) + case.trace.characters for case in cases)
     print(f"{len(cases)} traces, {characters:,} characters, {os.cpu_count()} cores, {SLOTS} slots")
 
     with tempfile.TemporaryDirectory() as folder:
@@ -161,8 +161,10 @@ def main():
             )
         if "scout" in arguments.only:
             scout = scouts(copies(cases, work / "one", 1), work)
-            measure(scout, work).report("Scout, instant replies")
-            measure(scout, work, delay=REPLY_SECONDS).report("Scout, 2 s replies", characters)
+            for processes in (4, 1):  # Four is its default.
+                name = f"Scout, max_processes={processes}"
+                measure(scout(processes), work).report(f"{name}, instant replies")
+                measure(scout(processes), work, delay=REPLY_SECONDS).report(f"{name}, 2 s replies", characters)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """Inspect Scout's side of the speed benchmark. It runs in an environment of its own.
 
 python scout.py load DATA DATABASE
-python scout.py scan DATABASE URL SLOTS
+python scout.py scan DATABASE URL SLOTS PROCESSES
 """
 
 import asyncio
@@ -34,6 +34,10 @@ class Tokenizer:
         return range(len(text) // 4)
 
 
+# On import, so that the processes which Scout spawns have it too.
+tiktoken.get_encoding = tiktoken.encoding_for_model = lambda name: Tokenizer()
+
+
 class Finding(BaseModel):
     explanation: str = Field(description="Why")
     score: Literal["ideal", "fair", "poor"] = Field(description="The score")
@@ -59,8 +63,7 @@ async def load(data, database):
         await db.insert(transcripts)
 
 
-def run(database, url, slots):
-    tiktoken.get_encoding = tiktoken.encoding_for_model = lambda name: Tokenizer()
+def run(database, url, slots, processes):
     os.environ |= {"LOCAL_API_KEY": "none", "LOCAL_BASE_URL": url}
     status = scan(
         scanners={f"judge_{number}": judge(number) for number in range(SCANNERS)},
@@ -68,9 +71,11 @@ def run(database, url, slots):
         model="openai-api/local/any",
         model_config=GenerateConfig(max_connections=int(slots)),
         max_transcripts=int(slots),
+        max_processes=int(processes),
         display="none",
     )
-    sys.exit(0 if status.complete and not status.errors else 1)
+    if status.errors or not status.complete:
+        sys.exit(f"Scout did not finish: {status.errors[:1]}")
 
 
 if __name__ == "__main__":
