@@ -7,7 +7,7 @@ import sys
 import threading
 import time
 
-LAST_EVENTS_SECONDS = 0.5
+FLUSH_SECONDS = 1  # Prefect rounds this down, and at 0 it spins.
 
 
 def main(port: int, *, lasting: bool) -> None:
@@ -16,13 +16,20 @@ def main(port: int, *, lasting: bool) -> None:
     def follow_parent() -> None:
         sys.stdin.read()
         if ready.is_set():
-            time.sleep(LAST_EVENTS_SECONDS)
+            time.sleep(FLUSH_SECONDS + 0.25)
         # Its database is in transactions, and holds nothing that a run needs.
         os._exit(0)
 
     threading.Thread(target=follow_parent, daemon=True).start()
     if not lasting:
-        os.environ |= {"PREFECT_UI_ENABLED": "false", "PREFECT_API_BLOCKS_REGISTER_ON_START": "false"}
+        os.environ |= {
+            "PREFECT_UI_ENABLED": "false",
+            "PREFECT_API_BLOCKS_REGISTER_ON_START": "false",
+            "PREFECT_SERVER_SERVICES_TRIGGERS_ENABLED": "false",
+            # Recording task runs one at a time takes as much CPU as judging them.
+            "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_BATCH_SIZE": "200",
+            "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_FLUSH_INTERVAL": str(FLUSH_SECONDS),
+        }
     os.environ.setdefault("PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT", "false")
     gc.disable()  # Collecting during so many imports only slows them.
     asyncio.run(_serve(port, ready, lasting=lasting))

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import polars as pl
-import pyarrow as pa
 import pyarrow.parquet as pq
 
 from autojudge.files import replacing
@@ -18,8 +17,9 @@ Columns = Mapping[str, type[pl.DataType]]
 
 class Rows:
     def __init__(self, path: Path, columns: Columns) -> None:
-        self._schema = pl.DataFrame(schema=dict(columns)).to_arrow().schema
-        self._writer = pq.ParquetWriter(path, self._schema, compression="zstd")
+        self._columns = dict(columns)
+        schema = pl.DataFrame(schema=self._columns).to_arrow().schema
+        self._writer = pq.ParquetWriter(path, schema, compression="zstd")
         self._rows: list[Mapping[str, Any]] = []
         self._size = 0
         self._groups = 0
@@ -35,7 +35,9 @@ class Rows:
 
     def _flush(self) -> None:
         if self._rows:
-            self._writer.write_table(pa.Table.from_pylist(self._rows, self._schema))
+            # Through polars: to convert Python objects, pyarrow would import pandas.
+            columns = {name: [row.get(name) for row in self._rows] for name in self._columns}
+            self._writer.write_table(pl.DataFrame(columns, self._columns).to_arrow())
             self._rows, self._size, self._groups = [], 0, self._groups + 1
 
     def close(self) -> None:

@@ -164,7 +164,9 @@ def main():
             for processes in (4, 1):  # Four is its default.
                 name = f"Scout, max_processes={processes}"
                 measure(scout(processes), work).report(f"{name}, instant replies")
-                measure(scout(processes), work, delay=REPLY_SECONDS).report(f"{name}, 2 s replies", characters)
+                measure(scout(processes), work, delay=REPLY_SECONDS).report(
+                    f"{name}, 2 s replies", characters
+                )
 
 
 if __name__ == "__main__":
