@@ -26,8 +26,7 @@ def set_up() -> None:
     print("Installing into .venv. This takes a minute or two, once.", file=sys.stderr)
     venv.create(VENV, with_pip=True, symlinks=os.name != "nt")
     pins = ["--quiet", "--constraint", "constraints.txt"]
-    # Where Python may not cache bytecode, as in many containers, every start would take seconds longer.
-    project = ["--compile-bytecode", "--editable", ".[local,langfuse,cluster]", "--group", "dev"]
+    project = ["--editable", ".[local,langfuse,cluster]", "--group", "dev"]
     subprocess.run(
         [PYTHON, "-m", "pip", "install", "--disable-pip-version-check", *pins, "uv"], cwd=ROOT, check=True
     )
@@ -46,6 +45,8 @@ def main() -> None:
         sys.exit(failed.returncode)
     if command := sys.argv[1:]:
         os.environ["PATH"] = f"{PROGRAMS}{os.pathsep}{os.environ['PATH']}"
+        # Many containers set this. uv compiles nothing, so every start would take seconds longer.
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
         if os.name == "nt":  # There, exec returns to the shell before the command ends.
             sys.exit(subprocess.call(command))
         os.execvp(command[0], command)

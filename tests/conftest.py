@@ -29,6 +29,12 @@ PREFECT_HOME = os.environ["PREFECT_HOME"] = tempfile.mkdtemp(prefix="prefect-hom
 os.environ |= {"DO_NOT_TRACK": "1", "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL"}
 
 
+def pytest_collection_modifyitems(items):
+    """The slowest files go first, so that neither process is left with one at the end."""
+    slow = {"test_served", "test_local_model", "test_money", "test_cluster", "test_own_traces"}
+    items.sort(key=lambda item: item.path.stem not in slow)
+
+
 def pytest_unconfigure():
     shutil.rmtree(PREFECT_HOME, ignore_errors=True)
 

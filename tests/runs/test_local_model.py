@@ -9,7 +9,7 @@ from tests.runs.helpers import statuses, table
 
 def test_the_quick_start_runs_on_the_real_local_model(spawn, prefect_url, require):
     require(importlib.util.find_spec("mistralrs"), "needs the local extra")
-    options = ["--limit", 1, "--max-judges", 1, "--max-tokens", 500, "--name", "r", "--json"]
+    options = ["--limit", 1, "--max-judges", 1, "--max-tokens", 400, "--name", "r", "--json"]
     # Its threads wait for each other by spinning, which is very slow beside other tests.
     process = spawn("run", "quickstart", *options, env={"RAYON_NUM_THREADS": 1})
     output, errors = process.communicate()

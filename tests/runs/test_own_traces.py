@@ -1,9 +1,9 @@
 import json
-import os
-import sys
+import time
 from datetime import UTC, datetime
 from pathlib import Path
 
+import psutil
 import pytest
 
 from tests.examples import TRACE, VERDICT, long_trace, write_traces
@@ -80,10 +80,14 @@ def test_a_ten_megabyte_trace_is_judged_in_a_small_window(spawn, prefect_url, se
     )
 
     process = spawn("run", config(server, store=store_url, context_window=32_000, max_judges=2))
-    *_, usage = os.wait4(process.pid, 0)
+    # Sampled, as the system's own peak for a child starts from that of its parent.
+    watched, peak = psutil.Process(process.pid), 0
+    while process.poll() is None:
+        peak = max(peak, watched.memory_info().rss)
+        time.sleep(0.02)
 
     assert table("verdicts").select("status", "context").rows() == [("ok", "summary")]
-    assert usage.ru_maxrss < (2**30 if sys.platform == "darwin" else 2**20)
+    assert 10**7 < peak < 10**9
     assert not any(request.fault for request in server.requests)
     assert f"]\n{trace['steps'][2]['text']}\nEND" in server.of_stage("judge")[-1].tool_results[0]
 
