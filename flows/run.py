@@ -87,6 +87,7 @@ async def _judge_here(run: Run, gateway: Gateway, tracker: Tracker) -> None:
                     error if isinstance(error, RunStopped) else RunStopped(f"internal error: {error!r}")
                 )
 
-    # As many traces as slots: enough to fill them, and few enough that none waits for its cache to go cold.
+    # More traces than slots, so that a request is ready whenever one frees.
+    workers = min(run.job.config.slots * 3 // 2, run.job.rows)
     keys = run.job.row_keys()
-    await asyncio.gather(*(work(keys) for _ in range(min(run.job.config.slots, run.job.rows))))
+    await asyncio.gather(*(work(keys) for _ in range(workers)))

@@ -3,6 +3,8 @@
 import json
 from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import cache
+from ssl import SSLContext
 from typing import Any, Literal, cast
 
 import httpx2
@@ -110,6 +112,7 @@ class Endpoint:
 
         # The gateway keeps the deadline and does the retrying.
         self._client = httpx2.AsyncClient(
+            verify=_tls(),
             timeout=httpx2.Timeout(None, connect=10),
             limits=httpx2.Limits(max_connections=None, max_keepalive_connections=None),
             event_hooks={"response": [_keep_raw_reply]},
@@ -155,6 +158,12 @@ def _locate(name: str, settings: Settings) -> tuple[Kind, str, str, str | None]:
     raise InputError(
         f"the model {name!r} needs --base-url, or the form vendor/name, provider:name or local:HF_ID"
     )
+
+
+@cache
+def _tls() -> SSLContext:
+    """Reading the certificates stalls every request in flight, so it is done once."""
+    return httpx2.create_ssl_context()
 
 
 async def _keep_raw_reply(response: httpx2.Response) -> None:

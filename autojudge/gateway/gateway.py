@@ -19,7 +19,7 @@ from autojudge.gateway.endpoint import Endpoint
 from autojudge.gateway.exchange import Exchange, exchange, load_response
 from autojudge.gateway.faults import Fault
 from autojudge.gateway.request import Request
-from autojudge.gateway.slots import Slots
+from autojudge.gateway.slots import Slots, Turnstile
 from autojudge.records import Call
 from autojudge.settings import Settings
 from autojudge.store import Store
@@ -59,6 +59,7 @@ class Gateway:
         self._sender = sender
         self._endpoints: dict[str, Endpoint] = {}
         self._slots = Slots(settings.slots)
+        self._leaving, self._returning = Turnstile(), Turnstile()
         self._asking: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._failing: set[int] = set()
         self._markup = 1.0  # the most that a bill has passed its worst case by
@@ -111,8 +112,9 @@ class Gateway:
             # The same request may have been answered while this one waited.
             if response := self.replay(request, session):
                 return response
-            # Warm caches go cold, so their requests go first; then those of the oldest trace.
-            return await self._insist(request, session, worst, priority=(not warm, session.rank))
+            # Requests that read a warm cache or finish a trace go first; among equals, the oldest trace's.
+            urgent = warm or request.question.stage == "aggregator"
+            return await self._insist(request, session, worst, priority=(not urgent, session.rank))
 
     def replay(self, request: Request, session: "Session") -> ModelResponse | None:
         if not (found := self.store.ledger.find(request.key, self.payer)):
@@ -136,7 +138,9 @@ class Gateway:
             async with self._slots.take(priority):
                 while (pause := self._slots.paused_until - time.time()) > 0:
                     await self._sleep(pause)
+                await self._leaving.pass_through()
                 result = await self._attempt(request, session, worst)
+            await self._returning.pass_through()
             if not (fault := result.fault):
                 return load_response(result.response)
             faults[fault.kind] += 1
