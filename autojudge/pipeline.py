@@ -5,12 +5,13 @@ from typing import Any, Self
 
 from autojudge.errors import InputError
 from autojudge.graph import Graph, get_parallel_graph, graph_problems, to_mermaid
+from autojudge.importers import as_trace
 from autojudge.methods import Plan, judge_trace
 from autojudge.objective import Objective
 from autojudge.pool import Pool
 from autojudge.schema import SchemaSource
 from autojudge.settings import Settings
-from autojudge.standalone import Metered, Verdict, judgeable, open_session
+from autojudge.standalone import Metered, Verdict, open_session
 
 __all__ = ["Pipeline", "PipelineBuilder"]
 
@@ -27,7 +28,7 @@ class Pipeline(Metered):
 
     async def ainvoke(self, trace: Any) -> Verdict:
         """Raises TraceFailed when there is no verdict."""
-        trace = judgeable(trace)
+        trace = as_trace(trace)
         async with open_session(self._plan.settings, self._plan.models) as session:
             try:
                 return Verdict(await judge_trace(session, self._plan, trace))

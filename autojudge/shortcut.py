@@ -1,7 +1,5 @@
 """The short way to judge one trace."""
 
-import asyncio
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +9,7 @@ from autojudge.pipeline import Pipeline
 from autojudge.pool import fixed_pool
 from autojudge.schema import SchemaSource
 from autojudge.settings import Settings
-from autojudge.standalone import Verdict
+from autojudge.standalone import Verdict, blocking
 
 
 async def ajudge(trace: Any, taxonomy: str | Path, schema: SchemaSource, **settings: Any) -> Verdict:
@@ -22,6 +20,4 @@ async def ajudge(trace: Any, taxonomy: str | Path, schema: SchemaSource, **setti
 
 def judge(trace: Any, taxonomy: str | Path, schema: SchemaSource, **settings: Any) -> Verdict:
     """`ajudge`, for code that is not async."""
-    # In a thread of its own, since a notebook's is already running an event loop.
-    with ThreadPoolExecutor(1) as thread:
-        return thread.submit(asyncio.run, ajudge(trace, taxonomy, schema, **settings)).result()
+    return blocking(ajudge(trace, taxonomy, schema, **settings))

@@ -1,19 +1,20 @@
 """Judging outside a run: a gateway that lives for one call from Python."""
 
+import asyncio
 import uuid
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Coroutine, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
-from typing import Any
+from typing import Any, TypeVar
 
-from autojudge.errors import InputError, TraceFailed
+from autojudge.errors import TraceFailed
 from autojudge.gateway import Gateway, Session
-from autojudge.importers import as_trace
-from autojudge.methods import NOT_JUDGEABLE
 from autojudge.records import Call, Outcome, total
 from autojudge.settings import Settings
 from autojudge.store import Store
 from autojudge.store.ledger import Payer
-from autojudge.trace import Trace
+
+T = TypeVar("T")
 
 
 class Metered:
@@ -44,11 +45,10 @@ class Verdict(dict[str, Any], Metered):
         self.calls = outcome.calls
 
 
-def judgeable(source: Any) -> Trace:
-    trace = as_trace(source)
-    if not trace.has_text:
-        raise InputError(NOT_JUDGEABLE)
-    return trace
+def blocking(work: Coroutine[Any, Any, T]) -> T:
+    """In a thread of its own, since a notebook's is already running an event loop."""
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(asyncio.run, work).result()
 
 
 @asynccontextmanager

@@ -8,8 +8,8 @@ from typing import Any
 from autojudge.text import one_line
 from autojudge_tasks.folder import RunFolder, Summary
 from autojudge_tasks.scores import QUALITY
+from autojudge_tasks.wording import amount, dollars, interval, percent
 from autojudge_ui.terminal import Exit, say, show, show_json, show_table
-from autojudge_ui.wording import amount, dollars, interval, percent
 
 ERRORS_SHOWN = 3
 
@@ -48,10 +48,12 @@ def spending(summary: Summary) -> str:
     line = f"Cost: {dollars(summary.cost_usd)} for {summary.calls:,} calls ({summary.replayed:,} replayed)."
     if summary.paid_usd is not None and dollars(summary.paid_usd) != dollars(summary.cost_usd):
         line += f" This run paid {dollars(summary.paid_usd)}; the rest was in the ledger."
-    if summary.unconfirmed_calls:
-        most = "" if summary.unconfirmed_usd is None else f", for {dollars(summary.unconfirmed_usd)} at most"
-        line += f" {summary.unconfirmed_calls} unanswered requests may also have been billed{most}."
-    return line
+    return f"{line} {unanswered(summary)}" if summary.unconfirmed_calls else line
+
+
+def unanswered(summary: Summary) -> str:
+    most = "" if summary.unconfirmed_usd is None else f", for {dollars(summary.unconfirmed_usd)} at most"
+    return f"{summary.unconfirmed_calls} unanswered requests may also have been billed{most}."
 
 
 def show_figures(figures: Sequence[Mapping[str, Any]], headline: Sequence[str]) -> None:

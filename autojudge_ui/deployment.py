@@ -17,9 +17,9 @@ from autojudge_flows.schedule_serving import RESUME, ask_to_resume, follow_runne
 from autojudge_flows.watch import watcher
 from autojudge_tasks.history import Firing
 from autojudge_tasks.history_plan import LAG_SECONDS, Schedule
+from autojudge_tasks.wording import dollars
 from autojudge_ui.launch import TerminalWatcher
 from autojudge_ui.terminal import say
-from autojudge_ui.wording import dollars
 
 # Prefect keeps and shows parameters, so the command's options, which may hold passwords, are inherited.
 OPTIONS = "AUTOJUDGE_SCHEDULE_OPTIONS"

@@ -13,8 +13,8 @@ from rich import progress as bars
 
 from autojudge_flows.server import prefect_server
 from autojudge_flows.watch import Progress, Watcher, watcher
+from autojudge_tasks.wording import dollars
 from autojudge_ui.terminal import Exit, err, plain, say
-from autojudge_ui.wording import dollars
 
 LOG_SECONDS = 30
 

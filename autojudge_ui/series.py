@@ -3,11 +3,11 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import polars as pl
-
+from autojudge_tasks.parquet import read_table
 from autojudge_tasks.series import SeriesFolder, SeriesManifest
+from autojudge_tasks.wording import dollars
+from autojudge_ui.closing import unanswered
 from autojudge_ui.terminal import Exit, say, show, show_json
-from autojudge_ui.wording import dollars
 
 
 def close_series(
@@ -18,7 +18,7 @@ def close_series(
 ) -> Exit:
     manifest = folder.manifest()
     summary, kind = manifest.summary, manifest.kind
-    rows = pl.read_parquet(folder.path / f"{kind}.parquet", glob=False).to_dicts()
+    rows = read_table(folder.path / f"{kind}.parquet").to_dicts()
     if as_json:
         results = manifest.model_dump(include={"runs", "notices", "choices" if kind == "sweep" else "wins"})
         show_json(
@@ -40,8 +40,7 @@ def close_series(
         f"Each alone, its runs would cost {dollars(summary.cost_usd)} in all."
     )
     if summary.unconfirmed_calls:
-        most = "" if summary.unconfirmed_usd is None else f", for {dollars(summary.unconfirmed_usd)} at most"
-        line(f"{summary.unconfirmed_calls} unanswered requests may also have been billed{most}.")
+        line(unanswered(summary))
     line(f"Results: {folder.path}")
     if summary.stopped:
         say(f"Stopped early: {summary.stopped}.")

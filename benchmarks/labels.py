@@ -15,7 +15,7 @@ from autojudge.text import one_line, to_json
 from autojudge_benchmarks import fields
 from autojudge_benchmarks.base import Benchmark, Case
 from autojudge_benchmarks.fields import conclusions, items_of, keyword
-from autojudge_benchmarks.sources import column_key, csv_rows
+from autojudge_benchmarks.spreadsheets import column_key, csv_rows
 from autojudge_benchmarks.verdicts import step_id, text_key
 
 _YES = ("true", "yes", "y", "1", "1.0")

@@ -3,13 +3,17 @@
 import asyncio
 import signal
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import Any, TypeVar
 
+from autojudge.errors import RunStopped
 from autojudge_flows.watch import watcher
 
 GRACE_SECONDS = 20
+
+T = TypeVar("T")
 
 _noted: ContextVar[threading.Event | None] = ContextVar("noted", default=None)
 
@@ -32,8 +36,16 @@ def noting() -> Iterator[threading.Event]:
         _noted.reset(token)
 
 
+async def gently(work: Coroutine[Any, Any, T], stop: Callable[[RunStopped], object]) -> asyncio.Task[T]:
+    """Waits for the work. The task that it returns is cancelled if the work was abandoned."""
+    task = asyncio.create_task(work)
+    with _stopping(lambda: stop(RunStopped("interrupted")), task.cancel):
+        await asyncio.wait([task])
+    return task
+
+
 @contextmanager
-def gently(stop: Callable[[], object], abandon: Callable[[], object]) -> Iterator[None]:
+def _stopping(stop: Callable[[], object], abandon: Callable[[], object]) -> Iterator[None]:
     """The first signal calls `stop`. A second one, or the end of the grace period, calls `abandon`."""
     loop = asyncio.get_running_loop()
     warn = watcher.get().warn  # A signal's handler runs outside this task's context.

@@ -42,8 +42,7 @@ async def run_flow(config: RunConfig, account: str | None = None) -> Path:
         await tasks.score(run)
         watcher.get().finished(job.folder.path)
     if not summary.clean:
-        message = summary.stopped or f"{summary.failed} traces failed, and {summary.partial} are partial"
-        raise Unfinished(message, job.folder.path)
+        raise Unfinished(summary.shortfall, job.folder.path)
     return job.folder.path
 
 
@@ -62,9 +61,7 @@ async def _judge(run: Run) -> RunStopped | None:
     tracker = Tracker(run)
     async with tracker.running(), run.gateway(tracker.call) as gateway:
         judge = judge_on_cluster if run.job.config.cluster else _judge_here
-        work = asyncio.create_task(judge(run, gateway, tracker))
-        with gently(lambda: gateway.stop(RunStopped("interrupted")), work.cancel):
-            await asyncio.wait([work])
+        work = await gently(judge(run, gateway, tracker), gateway.stop)
         try:
             if not work.cancelled():
                 work.result()

@@ -56,8 +56,7 @@ async def run_series(
         folder.save(manifest)
         watcher.get().finished(folder.path)
     if not (summary := manifest.summary).clean:
-        message = summary.stopped or f"{summary.failed} traces failed, and {summary.partial} are partial"
-        raise Unfinished(message, folder.path)
+        raise Unfinished(summary.shortfall, folder.path)
     return folder.path
 
 

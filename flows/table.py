@@ -1,6 +1,5 @@
 """The table flow: try each model, run each variant on each benchmark at hand, and write the table."""
 
-import asyncio
 from pathlib import Path
 
 from prefect import flow
@@ -46,9 +45,7 @@ async def _probe(config: RunConfig, model: str, account: str) -> list[Call]:
     with Store(config.store_location) as store:
         store.ledger.abandon(account)
         async with Gateway(config, store, Payer(account, account)) as gateway:
-            work = asyncio.create_task(probe(gateway, model))
-            with gently(lambda: gateway.stop(RunStopped("interrupted")), work.cancel):
-                await asyncio.wait([work])
+            work = await gently(probe(gateway, model), gateway.stop)
             if gateway.stopped:
                 if not work.cancelled():
                     work.exception()  # It is the same stop, and asyncio would report it as lost.

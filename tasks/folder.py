@@ -12,14 +12,15 @@ from filelock import FileLock, Timeout
 from pydantic import BaseModel
 
 from autojudge.errors import InputError
-from autojudge.files import read_json, reading, write_text
+from autojudge.files import reading
 from autojudge.objective import Objective
 from autojudge.trace import Trace
 from autojudge_benchmarks import registry
 from autojudge_benchmarks.base import Benchmark, Judged
 from autojudge_benchmarks.labels import labelled_benchmark
 from autojudge_tasks.dataset import Dataset
-from autojudge_tasks.parquet import Columns
+from autojudge_tasks.manifests import read_manifest, write_manifest
+from autojudge_tasks.parquet import Columns, read_table
 from autojudge_tasks.source import OWN
 
 FORMAT = 1
@@ -78,6 +79,10 @@ class Summary(BaseModel):
         return not (self.pending or self.lost_to_outage)
 
     @property
+    def shortfall(self) -> str:
+        return self.stopped or f"{self.failed} traces failed, and {self.partial} are partial"
+
+    @property
     def clean(self) -> bool:
         return not (self.partial or self.failed or self.pending or self.stopped)
 
@@ -119,30 +124,17 @@ class RunFolder:
         return (self.path / "manifest.json").exists()
 
     def manifest(self) -> Manifest:
-        file = self.path / "manifest.json"
-        plain = read_json(file)
-        if not isinstance(plain, dict) or plain.get("kind") != "run":
-            raise InputError(f"{self.path}: not the folder of a run")
-        if plain.get("format") != FORMAT:
-            raise InputError(f"{file}: has format {plain.get('format')}, and this release reads {FORMAT}")
-        try:
-            return Manifest.model_validate(plain)
-        except ValueError:
-            raise InputError(f"{file}: damaged: some of its fields are missing or wrong") from None
+        return read_manifest(self.path, Manifest, ["run"], "a run")
 
     def save(self, manifest: Manifest) -> None:
-        write_text(self.path / "manifest.json", json.dumps(manifest.model_dump(), indent=2) + "\n")
+        write_manifest(self.path, manifest)
 
     def file(self, table: str) -> Path:
         return self.path / f"{table}.parquet"
 
     def read(self, table: str) -> pl.DataFrame:
         """verdicts, findings, calls, metrics or labels."""
-        with reading(self.file(table)):
-            try:
-                return pl.read_parquet(self.file(table), glob=False)
-            except pl.exceptions.PolarsError as error:
-                raise InputError(f"{self.file(table)}: damaged ({error}); run again to rewrite it") from None
+        return read_table(self.file(table))
 
     def benchmark(self) -> Benchmark:
         """As the run knew it, with its taxonomy and schema."""

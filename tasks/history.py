@@ -1,6 +1,5 @@
 """A schedule's folder: a folder for each firing, and the history of them all. See docs/schedules.md."""
 
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -10,8 +9,9 @@ from typing import Any, Literal
 import polars as pl
 from pydantic import BaseModel
 
-from autojudge.errors import InputError
-from autojudge.files import read_json, reading, replacing, write_text
+from autojudge.files import replacing
+from autojudge_tasks.manifests import read_manifest, write_manifest
+from autojudge_tasks.parquet import read_table
 
 FORMAT = 1
 
@@ -83,29 +83,18 @@ class HistoryFolder:
 
     def manifest(self) -> History:
         """An empty one before the first firing."""
-        if not (file := self.path / "manifest.json").exists():
+        if not (self.path / "manifest.json").exists():
             return History(name=self.path.name)
-        plain = read_json(file)
-        if not isinstance(plain, dict) or plain.get("kind") != "history":
-            raise InputError(f"{self.path}: not the folder of a schedule; choose another --name")
-        if plain.get("format") != FORMAT:
-            raise InputError(f"{file}: has format {plain.get('format')}, and this release reads {FORMAT}")
-        try:
-            return History.model_validate(plain)
-        except ValueError:
-            raise InputError(f"{file}: damaged: some of its fields are missing or wrong") from None
+        return read_manifest(self.path, History, ["history"], "a schedule; choose another --name")
 
     def save(self, history: History) -> None:
-        write_text(self.path / "manifest.json", json.dumps(history.model_dump(mode="json"), indent=2) + "\n")
+        write_manifest(self.path, history)
 
     def read(self) -> pl.DataFrame:
-        if not (file := self.path / "history.parquet").exists():
-            return pl.DataFrame(schema=COLUMNS)
-        with reading(file):
-            try:
-                return pl.read_parquet(file, glob=False)
-            except pl.exceptions.PolarsError as error:
-                raise InputError(f"{file}: damaged ({error}); restore it, or move it away") from None
+        file = self.path / "history.parquet"
+        return (
+            read_table(file, "restore it, or move it away") if file.exists() else pl.DataFrame(schema=COLUMNS)
+        )
 
     def put(self, firing: Firing, rows: Sequence[Mapping[str, Any]]) -> None:
         """In place of any rows that the firing has from before a crash."""

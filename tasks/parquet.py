@@ -1,4 +1,4 @@
-"""Writing Parquet a few rows at a time, so that memory does not grow with a run."""
+"""Parquet files. They are written a few rows at a time, so that memory does not grow with a run."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
@@ -8,7 +8,8 @@ from typing import Any
 import polars as pl
 import pyarrow.parquet as pq
 
-from autojudge.files import replacing
+from autojudge.errors import InputError
+from autojudge.files import reading, replacing
 
 GROUP_CHARACTERS = 2**20
 
@@ -49,3 +50,11 @@ class Rows:
 def writing(path: Path, columns: Columns) -> Iterator[Rows]:
     with replacing(path) as scratch, closing(Rows(scratch, columns)) as rows:
         yield rows
+
+
+def read_table(path: Path, remedy: str = "run again to rewrite it") -> pl.DataFrame:
+    with reading(path):
+        try:
+            return pl.read_parquet(path, glob=False)
+        except pl.exceptions.PolarsError as error:
+            raise InputError(f"{path}: damaged ({error}); {remedy}") from None

@@ -12,7 +12,7 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from autojudge.errors import InputError
-from autojudge.files import disk_errors, read_json, write_text
+from autojudge.files import disk_errors
 from autojudge.records import total
 from autojudge.store import Store
 from autojudge.text import digest
@@ -21,6 +21,7 @@ from autojudge_tasks.config import RunConfig
 from autojudge_tasks.dataset import VERSION
 from autojudge_tasks.folder import Summary, in_use
 from autojudge_tasks.job import Job
+from autojudge_tasks.manifests import read_manifest, write_manifest
 from autojudge_tasks.run import check_ready
 
 FORMAT = 1
@@ -69,19 +70,10 @@ class SeriesFolder:
         return (self.path / "manifest.json").exists()
 
     def manifest(self) -> SeriesManifest:
-        file = self.path / "manifest.json"
-        plain = read_json(file)
-        if not isinstance(plain, dict) or plain.get("kind") not in ("sweep", "table"):
-            raise InputError(f"{self.path}: not the folder of a sweep or table")
-        if plain.get("format") != FORMAT:
-            raise InputError(f"{file}: has format {plain.get('format')}, and this release reads {FORMAT}")
-        try:
-            return SeriesManifest.model_validate(plain)
-        except ValueError:
-            raise InputError(f"{file}: damaged: some of its fields are missing or wrong") from None
+        return read_manifest(self.path, SeriesManifest, ["sweep", "table"], "a sweep or table")
 
     def save(self, manifest: SeriesManifest) -> None:
-        write_text(self.path / "manifest.json", json.dumps(manifest.model_dump(), indent=2) + "\n")
+        write_manifest(self.path, manifest)
 
 
 @dataclass(frozen=True)

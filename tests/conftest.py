@@ -101,7 +101,7 @@ class Result:
 
 
 @pytest.fixture
-def cli(prefect_url, capsys, monkeypatch):
+def command(capsys, monkeypatch):
     """Runs the `autojudge` command in this process, which saves seconds of imports each time."""
     from autojudge_ui.main import main
 
@@ -113,6 +113,12 @@ def cli(prefect_url, capsys, monkeypatch):
         return Result(int(ended.value.code or 0), *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture
+def cli(prefect_url, command):
+    """`command`, with a Prefect server to report to."""
+    return command
 
 
 @pytest.fixture

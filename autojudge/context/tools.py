@@ -12,7 +12,7 @@ from autojudge.trace import Trace
 
 WRAPPING_TOKENS = 80  # the fence, and the line that says how to go on
 SNIPPET_CHARACTERS = 80
-_OFFSET = {"type": "integer", "minimum": 0, "description": "Where to go on from. Leave out at first."}
+OFFSET = {"type": "integer", "minimum": 0, "description": "Where to go on from. Leave out at first."}
 
 
 def page(heading: str, content: str, offset: int, tokens: int) -> str:
@@ -90,4 +90,4 @@ class TraceTools:
 
 
 def _parameters(**required: Json) -> Json:
-    return {"type": "object", "properties": required | {"offset": _OFFSET}, "required": list(required)}
+    return {"type": "object", "properties": required | {"offset": OFFSET}, "required": list(required)}

@@ -1,8 +1,8 @@
 """Finding the user's Langfuse project in the environment."""
 
-import os
 from typing import TYPE_CHECKING
 
+from autojudge.environment import variable
 from autojudge.errors import InputError
 
 if TYPE_CHECKING:
@@ -10,10 +10,6 @@ if TYPE_CHECKING:
 
 KEYS = ("LANGFUSE_PUBLIC_KEY", "LANGFUSE_SECRET_KEY")
 _CLOUD = "https://cloud.langfuse.com"
-
-
-def setting(name: str) -> str:
-    return os.environ.get(name, "").strip()
 
 
 def connect(*, timeout: float) -> "Server":
@@ -26,7 +22,8 @@ def connect(*, timeout: float) -> "Server":
         ) from None
     from autojudge.langfuse_io.server import Server
 
-    if missing := [name for name in KEYS if not setting(name)]:
+    if missing := [name for name in KEYS if not variable(name)]:
         raise InputError(f"Langfuse needs both of its keys: set {' and '.join(missing)}")
-    url = setting("LANGFUSE_BASE_URL") or setting("LANGFUSE_HOST") or _CLOUD
-    return Server(url, setting(KEYS[0]), setting(KEYS[1]), timeout)
+    url = variable("LANGFUSE_BASE_URL") or variable("LANGFUSE_HOST") or _CLOUD
+    public, secret = (variable(name) or "" for name in KEYS)
+    return Server(url, public, secret, timeout)

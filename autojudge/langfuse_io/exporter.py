@@ -6,9 +6,10 @@ from contextlib import closing
 from queue import SimpleQueue
 from typing import TYPE_CHECKING, Self
 
+from autojudge.environment import variable
 from autojudge.errors import AutoJudgeError
 from autojudge.importers.values import moment, word
-from autojudge.langfuse_io.connect import KEYS, connect, setting
+from autojudge.langfuse_io.connect import KEYS, connect
 from autojudge.langfuse_io.judged import JudgedTrace
 
 if TYPE_CHECKING:
@@ -31,7 +32,7 @@ class Exporter:
     @classmethod
     def from_env(cls) -> Self | None:
         """None without keys, or with LANGFUSE_TRACING_ENABLED=false."""
-        if not any(map(setting, KEYS)) or setting("LANGFUSE_TRACING_ENABLED").lower() == "false":
+        if not any(map(variable, KEYS)) or (variable("LANGFUSE_TRACING_ENABLED") or "").lower() == "false":
             return None
         return cls(connect(timeout=10))
 

@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from autojudge.errors import InputError
+from autojudge.importers import as_trace
 from autojudge.methods.design import pool_for
 from autojudge.objective import Objective
 from autojudge.pool import Pool
 from autojudge.schema import SchemaSource
 from autojudge.settings import Settings
-from autojudge.standalone import Metered, judgeable, open_session
+from autojudge.standalone import Metered, open_session
 
 __all__ = ["PoolGenerator"]
 
@@ -44,7 +45,7 @@ class PoolGenerator(Metered):
         return await self._create(samples, batch=True)
 
     async def _create(self, sources: Sequence[Any], *, batch: bool) -> Pool:
-        traces = [judgeable(source) for source in sources]
+        traces = [as_trace(source) for source in sources]
         async with open_session(self._settings, [self._settings.meta_model]) as session:
             try:
                 pool = await pool_for(session, self._objective, traces, batch=batch, examples=self._examples)

@@ -1,8 +1,6 @@
 """The short way to verify one workspace."""
 
-import asyncio
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +9,7 @@ from autojudge.importers import as_trace
 from autojudge.json_schema import Json
 from autojudge.records import Call
 from autojudge.settings import Settings
-from autojudge.standalone import Metered, open_session
+from autojudge.standalone import Metered, blocking, open_session
 from autojudge.trace import Trace
 from autojudge.workspace.inquiry import Inquiry, check_settings
 from autojudge.workspace.requirements import Requirement, read_requirements
@@ -92,6 +90,4 @@ def verify(
     workspace: str | Path, requirements: Requirements, trajectory: Any = None, **settings: Any
 ) -> Verification:
     """`averify`, for code that is not async."""
-    # In a thread of its own, since a notebook's is already running an event loop.
-    with ThreadPoolExecutor(1) as thread:
-        return thread.submit(asyncio.run, averify(workspace, requirements, trajectory, **settings)).result()
+    return blocking(averify(workspace, requirements, trajectory, **settings))

@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 from itertools import islice
 
-from autojudge.context.tools import WRAPPING_TOKENS, page
+from autojudge.context.tools import OFFSET, WRAPPING_TOKENS, page
 from autojudge.gateway import Image, Tool
 from autojudge.gateway.request import IMAGE_TOKENS
 from autojudge.json_schema import Json, text
@@ -21,7 +21,6 @@ SNIPPET_CHARACTERS = 100
 PATH_TOKENS = 40
 
 _LINE = {"type": "integer", "minimum": 1}
-_OFFSET = {"type": "integer", "minimum": 0, "description": "Where to go on from. Leave out at first."}
 
 
 class WorkspaceTools:
@@ -42,14 +41,14 @@ class WorkspaceTools:
                     "name": text("Part of a path, or a pattern such as *.png."),
                     "text": text("Plain text, not a pattern."),
                     "path": within,
-                    "offset": _OFFSET,
+                    "offset": OFFSET,
                 },
             ),
             _tool(
                 "read",
                 "The text of a file, notebook, table or PDF; or an image, to look at.",
                 self._read,
-                {"path": text("As in the map."), "first_line": _LINE, "last_line": _LINE, "offset": _OFFSET},
+                {"path": text("As in the map."), "first_line": _LINE, "last_line": _LINE, "offset": OFFSET},
                 "path",
             ),
         ]

@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from autojudge_tasks.wording import NOTHING, p_value
 from autojudge_ui import options as shared
 from autojudge_ui.terminal import Exit, say, show, show_json, show_table
-from autojudge_ui.wording import NOTHING
 
 if TYPE_CHECKING:
     from autojudge_benchmarks.paired import Difference
@@ -81,10 +81,7 @@ def _figures(found: "Difference", scale: int) -> list[object]:
         *(found.subset, found.metric, number(found.baseline), number(found.candidate)),
         *(number(found.difference, "+"), NOTHING if found.ci_low is None else interval, found.n),
         *(NOTHING if count is None else count for count in (found.fixed, found.broke)),
-        *(
-            NOTHING if p is None else "<0.0001" if p < 1e-4 else f"{p:.4f}"
-            for p in (found.p_value, found.p_adjusted)
-        ),
+        *(p_value(found.p_value), p_value(found.p_adjusted)),
     ]
 
 

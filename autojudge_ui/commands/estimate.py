@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from autojudge_tasks.wording import dollars
 from autojudge_ui import options as shared
 from autojudge_ui.terminal import say, show, show_json, show_table
-from autojudge_ui.wording import dollars
 
 if TYPE_CHECKING:
     from autojudge_tasks.job import Job

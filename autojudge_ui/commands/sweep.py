@@ -3,9 +3,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from autojudge_tasks.wording import NOTHING, amount, dollars, interval, p_value, percent
 from autojudge_ui import options as shared
 from autojudge_ui.terminal import say, show, show_table
-from autojudge_ui.wording import NOTHING, amount, dollars, interval, percent
 
 if TYPE_CHECKING:
     from autojudge_tasks.series import SeriesManifest
@@ -81,10 +81,10 @@ def _show(rows: Sequence[Row], manifest: "SeriesManifest") -> None:
 
 
 def _figures(row: Row) -> list[str]:
-    points, p = row["points_per_dollar"], row["p_value"]
+    points = row["points_per_dollar"]
     return [
         *(row["label"], amount(row), interval(row), percent(row["coverage"]), dollars(row["cost_usd"])),
         NOTHING if points is None else f"{points:,.1f}",
         "yes" if row["on_frontier"] else "no",
-        NOTHING if p is None else "<0.0001" if p < 1e-4 else f"{p:.4f}",
+        p_value(row["p_value"]),
     ]

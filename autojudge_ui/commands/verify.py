@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from autojudge.errors import InputError, RunStopped
+from autojudge.errors import InputError
 from autojudge.text import digest, one_line
+from autojudge_tasks.wording import dollars, percent
 from autojudge_ui import options as shared
 from autojudge_ui.terminal import Exit, say, show, show_json
-from autojudge_ui.wording import dollars, percent
 
 if TYPE_CHECKING:
     from autojudge.workspace.inquiry import Inquiry
@@ -99,9 +99,7 @@ async def _judge(inquiry: "Inquiry", config: "RunConfig") -> tuple["Verification
     account = f"verify-{digest([inquiry.workspace.fingerprint, *asked])[:32]}"
     async with open_session(config, [config.model], account) as session:
         session.gateway.store.ledger.abandon(account)
-        work = asyncio.create_task(inquiry.hold(session))
-        with gently(lambda: session.gateway.stop(RunStopped("interrupted")), work.cancel):
-            await asyncio.wait([work])
+        work = await gently(inquiry.hold(session), session.gateway.stop)
         if not work.cancelled():
             work.result()
     stopped = inquiry.stopped or ("interrupted" if work.cancelled() else None)

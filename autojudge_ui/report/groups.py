@@ -8,9 +8,10 @@ from typing import Any
 import polars as pl
 
 from autojudge.errors import InputError
-from autojudge.files import read_bytes, read_json
+from autojudge.files import read_json
 from autojudge_tasks.folder import RunFolder
 from autojudge_tasks.history import HistoryFolder
+from autojudge_tasks.parquet import read_table
 from autojudge_tasks.series import SeriesFolder
 from autojudge_ui.report.accounts import accounts
 from autojudge_ui.report.plots import frontier_plot, trend_plot
@@ -110,10 +111,7 @@ def _history(folder: Path) -> dict[str, Any]:
 
 def _rows(file: Path) -> list[Row]:
     """There are none until the first pass over the runs has ended."""
-    try:
-        return pl.read_parquet(read_bytes(file)).to_dicts() if file.exists() else []
-    except pl.exceptions.PolarsError as error:
-        raise InputError(f"{file}: damaged ({error}); run again to rewrite it") from None
+    return read_table(file).to_dicts() if file.exists() else []
 
 
 def _grouped(rows: Iterable[Row], keys: Sequence[str]) -> list[list[Row]]:

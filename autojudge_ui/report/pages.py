@@ -12,7 +12,7 @@ import jinja2
 from markupsafe import Markup
 
 from autojudge.text import one_line
-from autojudge_ui import wording
+from autojudge_tasks import wording
 from autojudge_ui.report.charts import Scale
 from autojudge_ui.report.traces import brief, shortened
 from autojudge_ui.terminal import plain
@@ -52,7 +52,7 @@ def environment(*packages: str) -> jinja2.Environment:
         "shortened": shortened,
         "counted": _counted,
         "number": "{:,}".format,
-        "p_value": lambda p: wording.NOTHING if p is None else "< 0.0001" if p < 1e-4 else f"{p:.4f}",
+        "p_value": wording.p_value,
         "as_text": lambda value: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False),
         "moment": lambda time: f"{datetime.fromisoformat(str(time)):%Y-%m-%d %H:%M %Z}",
     }

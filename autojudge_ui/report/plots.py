@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Literal
 
+from autojudge_tasks.wording import amount, dollars, interval
 from autojudge_ui.report.charts import Scale
 from autojudge_ui.report.run import Row
-from autojudge_ui.wording import amount, dollars, interval
 
 Place = tuple[float, float]
 

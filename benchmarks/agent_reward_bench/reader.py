@@ -16,7 +16,8 @@ from autojudge.text import one_line
 from autojudge.trace import Step, Trace
 from autojudge_benchmarks.agent_reward_bench.scorer import ANSWERS
 from autojudge_benchmarks.base import Case
-from autojudge_benchmarks.sources import choose_subsets, csv_rows, download, files_under
+from autojudge_benchmarks.sources import choose_subsets, download, files_under
+from autojudge_benchmarks.spreadsheets import csv_rows
 
 REPOSITORY = "McGill-NLP/agent-reward-bench"
 REVISION = "b6d17e646009d6cb63d5dd7be78807b680693f61"

@@ -9,14 +9,8 @@ from autojudge.errors import InputError
 from autojudge.files import read_json, reading
 from autojudge_benchmarks.attribution import NO_SUCH_STEP, read_record
 from autojudge_benchmarks.base import Case
-from autojudge_benchmarks.sources import (
-    choose_subsets,
-    column_key,
-    download,
-    files_under,
-    not_parquet,
-    unpacked,
-)
+from autojudge_benchmarks.sources import choose_subsets, download, files_under, not_parquet, unpacked
+from autojudge_benchmarks.spreadsheets import column_key
 from autojudge_benchmarks.verdicts import part
 
 REPOSITORY = "Kevin355/Who_and_When"

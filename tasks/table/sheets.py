@@ -6,8 +6,7 @@ from dataclasses import dataclass, replace
 from autojudge_tasks.series import SeriesManifest
 from autojudge_tasks.table.paper import VARIANTS
 from autojudge_tasks.table.rows import NOTES, POOLS, Row
-
-NOTHING = "–"
+from autojudge_tasks.wording import NOTHING, p_value
 
 
 @dataclass(frozen=True)
@@ -107,9 +106,7 @@ def _official(rows: Sequence[Row]) -> Sheet:
 
 def _against_single(rows: Sequence[Row]) -> Sheet:
     def test(row: Row, variant: str) -> list[str]:
-        p = row[f"{variant}_p_adjusted"]
-        shown = NOTHING if p is None else "<0.0001" if p < 1e-4 else f"{p:.4f}"
-        return [_with_interval(row, f"{variant}_gain", "+"), shown]
+        return [_with_interval(row, f"{variant}_gain", "+"), p_value(row[f"{variant}_p_adjusted"])]
 
     return Sheet(
         "Against one call on the same model",

@@ -1,5 +1,6 @@
 import importlib
 import json
+import shutil
 import time
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import polars as pl
 import pytest
 
 from tests.benchmarks.fixtures import aegis, own_benchmark
+from tests.pages.helpers import make_run
 from tests.runs.helpers import config, statuses, table
 
 COLUMNS = {
@@ -197,3 +199,26 @@ def test_benchmarks_says_how_to_get_each(cli):
     listed = cli("benchmarks", "--json").json
     assert len(listed) == 9
     assert all(entry["how_to_get"] in cli("benchmarks").out for entry in listed)
+
+
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [
+        (lambda manifest: manifest | {"format": 2}, "has format 2, and this release reads 1"),
+        (lambda manifest: manifest | {"data": None}, "manifest.json: damaged"),
+        (lambda manifest: manifest | {"kind": "sweep"}, "not the folder of a run"),
+    ],
+)
+def test_a_folder_of_a_later_format_or_a_damaged_one_is_refused(command, server, damage, cause):
+    file = make_run(server, limit=1).path / "manifest.json"
+    file.write_text(json.dumps(damage(json.loads(file.read_text()))))
+    result = command("score", file.parent)
+    assert (result.code, cause in result.err) == (2, True)
+
+
+def test_deleted_data_is_read_again_and_nothing_is_paid_for_twice(cli, server, model):
+    first = cli("run", "sample", *model, "--limit", 2, "--json").json
+    shutil.rmtree("results/data")
+    assert cli("score", first["folder"], "--json").json == first["metrics"]
+    again = cli("run", "sample", *model, "--limit", 2, "--json").json
+    assert (again["folder"], again["replayed"], len(server.requests)) == (first["folder"], 16, 16)

@@ -1,3 +1,4 @@
+import asyncio
 import json
 import signal
 import threading
@@ -121,8 +122,8 @@ async def test_a_signal_while_a_cell_is_being_set_up_stops_that_cell():
     stops = []
     with noting() as interrupted:
         signal.raise_signal(signal.SIGINT)
-        with gently(lambda: stops.append("stop"), lambda: stops.append("abandon")):
-            assert (interrupted.is_set(), stops) == (True, ["stop"])
+        work = await gently(asyncio.sleep(0, "finished"), stops.append)
+    assert (interrupted.is_set(), list(map(str, stops)), work.result()) == (True, ["interrupted"], "finished")
 
 
 def written(file, plants):

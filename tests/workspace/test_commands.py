@@ -1,6 +1,5 @@
 import json
 import signal
-import sys
 from pathlib import Path
 
 import polars as pl
@@ -10,25 +9,9 @@ import autojudge
 from autojudge.errors import InputError
 from autojudge_tasks.config import RunConfig
 from autojudge_tasks.job import Job
-from autojudge_ui.main import main
 from tests.benchmarks.fixtures import devai
-from tests.conftest import Result
 from tests.stand_in import Use
 from tests.workspace.scripts import QUOTED, images_in, playing, read, requirement_of, says, snapshot, write
-
-
-@pytest.fixture
-def command(capsys, monkeypatch):
-    """As `cli`, for the commands that need no Prefect."""
-
-    def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["autojudge", *map(str, arguments)])
-        capsys.readouterr()
-        with pytest.raises(SystemExit) as ended:
-            main()
-        return Result(int(ended.value.code or 0), *capsys.readouterr())
-
-    return run
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""Figures as people read them, in the terminal and on pages."""
+"""Figures as people read them, in the terminal, in files and on pages."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -12,6 +12,10 @@ def dollars(usd: float | None) -> str:
 
 def percent(fraction: float | None) -> str:
     return NOTHING if fraction is None else f"{100 * fraction:.1f}%"
+
+
+def p_value(p: float | None) -> str:
+    return NOTHING if p is None else "<0.0001" if p < 1e-4 else f"{p:.4f}"
 
 
 def amount(figure: Mapping[str, Any], column: str = "value") -> str:
