@@ -16,7 +16,8 @@ import psutil
 from autojudge_benchmarks import registry
 from autojudge_tasks.source import locate
 from tests.examples import long_trace
-from tests.stand_in import StandIn
+from tests.stand_in import StandIn, Use
+from tests.workspace.scripts import MODEL, QUOTED, playing, read, says, write
 
 SLOTS = 64
 REPLY_SECONDS = 2
@@ -28,8 +29,9 @@ MODELS = ["--model", "judge", "--meta-model", "meta", "--concurrency", SLOTS]
 class Meter(StandIn):
     """Keeps totals in place of the requests, which would take gigabytes."""
 
-    def __init__(self, **options):
+    def __init__(self, script=None, **options):
         super().__init__(**options)
+        self.script = script or self.script
         self.spans, self.billed, self.written = [], [], []
 
     def serve(self, request):
@@ -134,8 +136,24 @@ def one_long_trace(megabytes, work):
     return lambda url: [*command, "--context-window", 32_000, "--base-url", url]
 
 
+def workspaces(work):
+    """Two judges each map the workspace, search all of it in vain, and read a file."""
+    turns = [Use("map", {}), Use("locate", {"text": "absent"}), read("src/model.py"), says("met", QUOTED)]
+    needs = write(work, {"needs.md": "- An SVR\n- It is fitted\n"}) / "needs.md"
+    kinds = {
+        "one small file": {},
+        "a 1 GB file of one line": {"big.log": b"x" * 10**9},
+        "50,000 small files": {f"data/{n % 100}/{n}.txt": f"Row {n}\n" for n in range(50_000)},
+    }
+    for name, files in kinds.items():
+        folder = write(work / name, files | {"src/model.py": MODEL})
+        command = [PROGRAMS / "autojudge", "verify", folder, "--requirements", needs, "--model", "judge"]
+        measured = measure(lambda url, c=command: [*c, "--base-url", url], work, script=playing(turns))
+        measured.report(f"A workspace with {name}")
+
+
 def main():
-    parts = ["speed", "slots", "scale", "long", "scout"]
+    parts = ["speed", "slots", "scale", "long", "workspace", "scout"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, help="Who&When on disk. It is downloaded otherwise.")
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
@@ -159,6 +177,8 @@ def main():
             measure(one_long_trace(megabytes, work), work, window=32_000).report(
                 f"One trace of {megabytes} MB"
             )
+        if "workspace" in arguments.only:
+            workspaces(work)
         if "scout" in arguments.only:
             scout = scouts(copies(cases, work / "one", 1), work)
             for processes in (4, 1):  # Four is its default.
