@@ -101,7 +101,7 @@ class Result:
 
 
 @pytest.fixture
-def command(capsys, monkeypatch):
+def invoke(capsys, monkeypatch):
     """Runs the `autojudge` command in this process, which saves seconds of imports each time."""
     from autojudge_ui.main import main
 
@@ -116,9 +116,9 @@ def command(capsys, monkeypatch):
 
 
 @pytest.fixture
-def cli(prefect_url, command):
-    """`command`, with a Prefect server to report to."""
-    return command
+def cli(prefect_url, invoke):
+    """`invoke`, with a Prefect server to report to."""
+    return invoke
 
 
 @pytest.fixture

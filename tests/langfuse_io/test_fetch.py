@@ -22,8 +22,9 @@ def ids(**selection):
     return [trace.id for trace in fetch_traces(**selection)]
 
 
+# Its calls take a moment, as real ones do: Langfuse keeps whole milliseconds, and nothing else orders them.
 APPLICATION = """
-import os
+import os, time
 from langfuse import Langfuse, propagate_attributes
 from opentelemetry.sdk.trace import TracerProvider
 
@@ -34,12 +35,12 @@ call = {"role": "assistant", "tool_calls": [{"id": "c", "function": {"name": "lo
 with observe(name="forecaster", as_type="agent", input="Weather in Oslo?") as agent:
     with propagate_attributes(tags=["prod"]):
         with observe(name="chat", as_type="generation", input=asked, output=call):
-            pass
+            time.sleep(0.005)
         with observe(name="look", as_type="tool", input={}, output="snow"):
-            pass
+            time.sleep(0.005)
         asked += [call, {"role": "tool", "tool_call_id": "c", "content": "snow"}]
         with observe(name="chat", as_type="generation", input=asked, output="It snows."):
-            pass
+            time.sleep(0.005)
     agent.update(output="It snows.")
     print(agent.trace_id)
 client.flush()

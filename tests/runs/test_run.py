@@ -209,10 +209,10 @@ def test_benchmarks_says_how_to_get_each(cli):
         (lambda manifest: manifest | {"kind": "sweep"}, "not the folder of a run"),
     ],
 )
-def test_a_folder_of_a_later_format_or_a_damaged_one_is_refused(command, server, damage, cause):
+def test_a_folder_of_a_later_format_or_a_damaged_one_is_refused(invoke, server, damage, cause):
     file = make_run(server, limit=1).path / "manifest.json"
     file.write_text(json.dumps(damage(json.loads(file.read_text()))))
-    result = command("score", file.parent)
+    result = invoke("score", file.parent)
     assert (result.code, cause in result.err) == (2, True)
 
 

@@ -29,45 +29,43 @@ def options(model, tmp_path):
         ("401", 1, "2. not judged: A plot"),
     ],
 )
-def test_the_exit_code_gates(command, server, workspace, options, second, code, line):
+def test_the_exit_code_gates(invoke, server, workspace, options, second, code, line):
     server.script = playing({1: [says("met", QUOTED)], 2: [second]})
-    result = command("verify", workspace, *options)
+    result = invoke("verify", workspace, *options)
     assert result.code == code
     assert line in result.out
-    rows = command("verify", workspace, *options, "--json").json["requirements"]
+    rows = invoke("verify", workspace, *options, "--json").json["requirements"]
     assert {"id": 1, "verdict": "met", "reason": "So it seems."}.items() <= rows[0].items()
     assert (rows[1]["verdict"] is None) == (code == 1)
     assert Path("results/ledger.sqlite").exists()
 
 
-def test_verifying_the_current_folder_writes_nothing_into_it(
-    command, server, workspace, options, monkeypatch
-):
+def test_verifying_the_current_folder_writes_nothing_into_it(invoke, server, workspace, options, monkeypatch):
     monkeypatch.setenv("XDG_STATE_HOME", str(workspace.parent / "state"))
     monkeypatch.chdir(workspace)
     before = snapshot(workspace)
     server.script = playing([read("results/score.txt"), says("met", ("results/score.txt", "RMSE"))])
-    assert [command("verify", ".", *options, "--json").json["replayed"] for _ in range(2)] == [0, 4]
+    assert [invoke("verify", ".", *options, "--json").json["replayed"] for _ in range(2)] == [0, 4]
     for inside in (["--results", "results"], ["--store", "sqlite:///ledger.sqlite"]):
-        assert command("verify", ".", *options, *inside).code == 2
+        assert invoke("verify", ".", *options, *inside).code == 2
     assert snapshot(workspace) == before
     assert (workspace.parent / "state/autojudge/ledger.sqlite").exists()
 
 
-def test_the_budget_holds_across_repeats(command, server, workspace, options):
+def test_the_budget_holds_across_repeats(invoke, server, workspace, options):
     Path("prices.toml").write_text("prices.any = { input = 0.30, output = 2.50 }\nmax_tokens = 200")
     server.script = playing([*(read("src/model.py", offset=n) for n in range(6)), says("met", QUOTED)])
     capped = ["verify", workspace, *options, "--config", "prices.toml", "--json", "--budget"]
     for _ in range(4):
-        result = command(*capped, 0.004)
+        result = invoke(*capped, 0.004)
         assert result.code == 1
         assert "budget" in result.json["stopped"]
     assert 0 < server.bill <= 0.004
-    assert command(*capped, 1).code == 0
+    assert invoke(*capped, 1).code == 0
     assert len(server.requests) == 14
 
 
-def test_an_interrupt_keeps_the_answer_in_flight(spawn, command, server, workspace, options):
+def test_an_interrupt_keeps_the_answer_in_flight(spawn, invoke, server, workspace, options):
     server.delay = 1
     server.script = playing([read("src/model.py"), says("met", QUOTED)])
     process = spawn("verify", workspace, *options)
@@ -76,12 +74,12 @@ def test_an_interrupt_keeps_the_answer_in_flight(spawn, command, server, workspa
     assert "Stopped early: interrupted" in process.communicate()[1]
     assert process.returncode == 1
     server.delay = 0
-    assert command("verify", workspace, *options).code == 0
+    assert invoke("verify", workspace, *options).code == 0
     assert len(server.requests) == 4
 
 
-def test_the_released_verdicts_are_recounted_and_credited(command, shared):
-    result = command("score", "devai", "--data", shared / "data/devai", "--json")
+def test_the_released_verdicts_are_recounted_and_credited(invoke, shared):
+    result = invoke("score", "devai", "--data", shared / "data/devai", "--json")
     strict = [figure for figure in result.json if figure["protocol"] == "strict"]
     expected = {
         "agreement": [0.9208, 0.8661, 0.9016],
@@ -177,9 +175,9 @@ def test_a_run_is_known_by_its_workspaces_and_follows_no_link(data):
             name(**refused)
 
 
-def test_both_methods_can_be_estimated(command, data):
+def test_both_methods_can_be_estimated(invoke, data):
     agent, single = (
-        command("estimate", "devai", "--data", data, "--json", *method).json["total"]
+        invoke("estimate", "devai", "--data", data, "--json", *method).json["total"]
         for method in ([], ["--method", "single"])
     )
     assert (agent["calls_low"], agent["calls"], single["calls"]) == (6, 24, 2)
@@ -187,16 +185,16 @@ def test_both_methods_can_be_estimated(command, data):
 
 
 @pytest.mark.parametrize("inside", [".", "src"])
-def test_the_workspaces_own_dotenv_is_not_obeyed(command, server, workspace, options, monkeypatch, inside):
+def test_the_workspaces_own_dotenv_is_not_obeyed(invoke, server, workspace, options, monkeypatch, inside):
     write(workspace / inside, {".env": "AGENT_NODE_TEMPERATURE=1.5\n"})
     monkeypatch.chdir(workspace / inside)
-    result = command("verify", workspace, *options, "--results", workspace.parent / "results")
+    result = invoke("verify", workspace, *options, "--results", workspace.parent / "results")
     autojudge.verify(workspace, ["An SVR"], model="any", base_url=server.url)
     assert {request.body["temperature"] for request in server.requests} == {0.1}
     assert "no key or setting is taken from it" in result.err
 
 
-def test_a_dotenv_outside_the_workspace_is_obeyed(command, server, workspace, options):
+def test_a_dotenv_outside_the_workspace_is_obeyed(invoke, server, workspace, options):
     Path(".env").write_text("AGENT_NODE_TEMPERATURE=1.5\n")
-    command("verify", workspace, *options)
+    invoke("verify", workspace, *options)
     assert {request.body["temperature"] for request in server.requests} == {1.5}
