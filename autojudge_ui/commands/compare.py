@@ -27,7 +27,7 @@ def compare(
     ] = False,
     as_json: shared.AsJson = False,
 ) -> None:
-    """Compare two runs on the same traces, and say which differences are real."""
+    """Say which differences between two runs are real."""
     from autojudge_tasks.comparison import compare_runs
     from autojudge_tasks.folder import RunFolder
 

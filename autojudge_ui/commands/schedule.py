@@ -28,7 +28,7 @@ def schedule(
     as_json: shared.AsJson = False,
     **options: Any,
 ) -> None:
-    """Judge afresh on a timetable, keep a history, and fail a firing that has got worse.
+    """Judge afresh on a timetable, and watch for regressions.
 
     It serves a Prefect deployment until Ctrl-C. --budget is for each firing.
     """

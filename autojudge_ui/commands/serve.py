@@ -17,7 +17,7 @@ def serve(
     port: Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="0 takes any free port.")] = 8420,
     **options: Any,
 ) -> None:
-    """Open the Workbench: runs, evidence and new evaluations, in a browser on this machine."""
+    """Open the Workbench: runs, evidence and new evaluations."""
     import uvicorn
 
     from autojudge_ui.workbench.app import workbench

@@ -19,9 +19,10 @@ def sweep(
     as_json: shared.AsJson = False,
     **options: Any,
 ) -> None:
-    """Run a grid of settings under one budget, and set cost against accuracy.
+    """Run a grid of settings, and set cost against accuracy.
 
-    An option that names a key of the grid fixes that key. The same command again resumes.
+    One budget covers all cells. An option that names a key of the grid fixes that key.
+    The same command again resumes.
     """
     from autojudge_ui.launch import launcher
 

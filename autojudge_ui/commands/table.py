@@ -21,7 +21,10 @@ def table(
     as_json: shared.AsJson = False,
     **options: Any,
 ) -> None:
-    """Run the paper's table on the data at hand, beside the published one. The same command again resumes."""
+    """Run the paper's table, beside the published one.
+
+    It covers the benchmarks whose data is at hand. The same command again resumes.
+    """
     from autojudge_ui.launch import launcher
 
     with launcher() as launch:
