@@ -1,6 +1,8 @@
 """The `autojudge` command. Commands import what is heavy only when they run, so that help is quick."""
 
 import sys
+from io import TextIOWrapper
+from typing import cast
 
 import typer
 
@@ -53,6 +55,8 @@ def _before(context: typer.Context) -> None:
 
 
 def main() -> None:
+    # A character that the terminal's encoding lacks is spelt out, as on standard error.
+    cast(TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")
     try:
         app()
     except AutoJudgeError as error:

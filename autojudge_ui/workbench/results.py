@@ -59,7 +59,7 @@ class Results:
         entry = _entry(folder, name, max(file.stat().st_mtime for file in files if file.exists()))
         with suppress(OSError, ValueError):
             return replace(
-                entry, progress=Progress.model_validate_json((folder / "progress.json").read_text())
+                entry, progress=Progress.model_validate_json((folder / "progress.json").read_bytes())
             )
         return entry
 

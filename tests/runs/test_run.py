@@ -222,3 +222,9 @@ def test_deleted_data_is_read_again_and_nothing_is_paid_for_twice(cli, server, m
     assert cli("score", first["folder"], "--json").json == first["metrics"]
     again = cli("run", "sample", *model, "--limit", 2, "--json").json
     assert (again["folder"], again["replayed"], len(server.requests)) == (first["folder"], 16, 16)
+
+
+def test_a_terminal_without_unicode_gets_the_whole_result(spawn, server):
+    process = spawn("score", make_run(server, limit=1).path, env={"PYTHONIOENCODING": "ascii"})
+    output, errors = process.communicate()
+    assert (process.returncode, "quotations_verified" in output, output.isascii()) == (0, True, True), errors
