@@ -37,8 +37,8 @@ INCIDENTAL = {
 }
 _LOCAL_NOTICE = (
     "A model as small as SmolLM2 only shows that the plumbing works: its verdicts are noise. "
-    "For real ones, set OPENROUTER_API_KEY and add --model google/gemini-3.5-flash-lite, "
-    "or use --base-url URL --model NAME."
+    "For real ones, set OPENROUTER_API_KEY and try `autojudge run sample`. "
+    "--model chooses the model, and --base-url your own server."
 )
 
 
