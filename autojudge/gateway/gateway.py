@@ -136,9 +136,10 @@ class Gateway:
         faults: Counter[str] = Counter()
         while True:
             async with self._slots.take(priority):
+                await self._leaving.pass_through()
+                # Looked at last, since a pause can begin while a request waits for its turn.
                 while (pause := self._slots.paused_until - time.time()) > 0:
                     await self._sleep(pause)
-                await self._leaving.pass_through()
                 result = await self._attempt(request, session, worst)
             await self._returning.pass_through()
             if not (fault := result.fault):

@@ -121,6 +121,15 @@ def test_retry_after_is_honoured(server, judge):
     assert server.requests[1].received - server.requests[0].received >= 1
 
 
+def test_retry_after_also_holds_back_the_requests_that_are_waiting_to_leave(server, judge):
+    server.script = in_turn(Error(429, "Slow down", {"Retry-After": "2"}))
+    judge(long_trace(200), method="single", context="summary", max_tokens=300, concurrency=200)
+    [refused] = [request for request in server.requests if request.fault]
+    # A few had left before the refusal came back.
+    assert sum(request.received < refused.answered + 2 for request in server.requests) < 100
+    assert len(server.of_stage("summary")) > 200
+
+
 def test_concurrency_narrows_to_what_the_server_takes(server, judge):
     server.delay = 0.03
     server.script = lambda request: "429" if server.in_flight > 3 else None
