@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable
 
-from autojudge.json_schema import MARK, Json, record
 from autojudge.records import Evidence
+from autojudge.schemas.json_schema import MARK, Json, record
 from autojudge.trace import Trace
 
 EVIDENCE: Json = {"type": "array", "items": record(step={MARK: "step"}, quote={"type": "string"})}

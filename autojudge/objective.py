@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from autojudge.errors import InputError
-from autojudge.files import read_text
-from autojudge.schema import OutputSchema, SchemaSource
-from autojudge.text import encodable
+from autojudge.plumbing.files import read_text
+from autojudge.plumbing.text import encodable
+from autojudge.schemas.output import OutputSchema, SchemaSource
 
 READY = Path(__file__).parent / "objectives"
 

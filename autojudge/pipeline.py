@@ -9,7 +9,7 @@ from autojudge.importers import as_trace
 from autojudge.methods import Plan, judge_trace
 from autojudge.objective import Objective
 from autojudge.pool import Pool
-from autojudge.schema import SchemaSource
+from autojudge.schemas.output import SchemaSource
 from autojudge.settings import Settings
 from autojudge.standalone import Metered, Verdict, open_session
 

@@ -9,10 +9,10 @@ from typing import Any
 import pydantic
 
 from autojudge.errors import InputError
-from autojudge.files import read_json, read_toml, write_text
 from autojudge.objective import Objective
+from autojudge.plumbing.files import read_json, read_toml, write_text
+from autojudge.plumbing.text import all_encodable, one_line
 from autojudge.settings import Name, Settings
-from autojudge.text import all_encodable, one_line
 
 AGGREGATOR = "FINAL_AGGREGATOR"
 FORMAT = 1

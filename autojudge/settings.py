@@ -15,8 +15,8 @@ from pydantic import (
     field_validator,
 )
 
-from autojudge.environment import load_dotenv, variable
 from autojudge.errors import InputError
+from autojudge.plumbing.environment import load_dotenv, variable
 
 DEFAULT_MODEL = "google/gemini-3.5-flash-lite"
 DEFAULT_META_MODEL = "google/gemini-3.8-flash"

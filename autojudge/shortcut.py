@@ -7,7 +7,7 @@ from autojudge.methods import Plan
 from autojudge.objective import Objective
 from autojudge.pipeline import Pipeline
 from autojudge.pool import fixed_pool
-from autojudge.schema import SchemaSource
+from autojudge.schemas.output import SchemaSource
 from autojudge.settings import Settings
 from autojudge.standalone import Verdict, blocking
 

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any, Self
 
 from autojudge.errors import InputError
-from autojudge.text import encodable, fence
+from autojudge.plumbing.text import encodable, fence
 
 StepId = int | str
 

@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from autojudge.text import one_line
+from autojudge.plumbing.text import one_line
 from autojudge_tasks.folder import RunFolder, Summary
 from autojudge_tasks.scores import QUALITY
 from autojudge_tasks.wording import amount, dollars, interval, percent

@@ -10,8 +10,8 @@ from prefect.client.schemas.objects import FlowRun, State
 from prefect.context import FlowRunContext
 from prefect.states import Cancelled, Completed, Failed
 
-from autojudge.environment import load_dotenv, redact, variable
 from autojudge.errors import AutoJudgeError
+from autojudge.plumbing.environment import load_dotenv, redact, variable
 from autojudge_flows.schedule import Skipped, fire
 from autojudge_flows.schedule_serving import RESUME, ask_to_resume, follow_runner, skip_backlog, skipped
 from autojudge_flows.watch import watcher

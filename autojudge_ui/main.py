@@ -6,8 +6,8 @@ from typing import cast
 
 import typer
 
-from autojudge.environment import load_dotenv, redact
 from autojudge.errors import AutoJudgeError, InputError
+from autojudge.plumbing.environment import load_dotenv, redact
 from autojudge_ui.commands import (
     benchmarks,
     compare,

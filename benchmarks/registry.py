@@ -10,8 +10,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from autojudge.errors import InputError
-from autojudge.files import read_text
-from autojudge.text import digest, one_line
+from autojudge.plumbing.files import read_text
+from autojudge.plumbing.text import digest, one_line
 from autojudge_benchmarks.base import Benchmark, Case
 
 NAMES = (
@@ -43,7 +43,7 @@ def load(name_or_folder: str) -> Benchmark:
 
 def _load_own(folder: Path) -> Benchmark:
     # Imported here, since listing the names should not cost an import of the scorers.
-    from autojudge_benchmarks.stock import own_benchmark
+    from autojudge_benchmarks.scorers.stock import own_benchmark
 
     file = folder / READER
     source = read_text(file)

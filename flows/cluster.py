@@ -15,12 +15,12 @@ from prefect.cache_policies import NO_CACHE
 from prefect.context import FlowRunContext
 from prefect.settings import PREFECT_API_KEY, PREFECT_API_URL, temporary_settings
 
-from autojudge.environment import redact, variable
 from autojudge.errors import BudgetReached, RunStopped
 from autojudge.gateway import Gateway
+from autojudge.plumbing.environment import redact, variable
+from autojudge.plumbing.text import one_line
 from autojudge.records import Call
 from autojudge.store.outcomes import RowKey
-from autojudge.text import one_line
 from autojudge_flows.server import OWN_SERVER
 from autojudge_flows.tracker import Tracker
 from autojudge_flows.watch import watcher

@@ -10,9 +10,9 @@ from prefect.states import aget_state_exception
 
 from autojudge.errors import AutoJudgeError, BudgetReached, RunStopped
 from autojudge.gateway import Gateway
+from autojudge.plumbing.interrupts import gently
 from autojudge.store.outcomes import RowKey
 from autojudge_flows.cluster import judge_on_cluster
-from autojudge_flows.interrupts import gently
 from autojudge_flows.tracker import Tracker, snapshot
 from autojudge_flows.watch import watcher
 from autojudge_tasks import prefect_tasks as tasks
@@ -61,7 +61,7 @@ async def _judge(run: Run) -> RunStopped | None:
     tracker = Tracker(run)
     async with tracker.running(), run.gateway(tracker.call) as gateway:
         judge = judge_on_cluster if run.job.config.cluster else _judge_here
-        work = await gently(judge(run, gateway, tracker), gateway.stop)
+        work = await gently(judge(run, gateway, tracker), gateway.stop, watcher.get().warn)
         try:
             if not work.cancelled():
                 work.result()

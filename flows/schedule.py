@@ -3,10 +3,10 @@
 from contextlib import ExitStack
 from datetime import datetime
 
-from autojudge.environment import redact
 from autojudge.errors import AutoJudgeError, InputError
-from autojudge.files import disk_errors
-from autojudge.text import encodable
+from autojudge.plumbing.environment import redact
+from autojudge.plumbing.files import disk_errors
+from autojudge.plumbing.text import encodable
 from autojudge_flows.run import run
 from autojudge_flows.sweep import run_sweep
 from autojudge_flows.table import run_table

@@ -24,9 +24,9 @@ from prefect.states import Completed
 from prefect.types.entrypoint import EntrypointType
 
 from autojudge.errors import InputError
-from autojudge.files import disk_errors
-from autojudge.text import digest
-from autojudge_flows.interrupts import GRACE_SECONDS
+from autojudge.plumbing.files import disk_errors
+from autojudge.plumbing.interrupts import GRACE_SECONDS
+from autojudge.plumbing.text import digest
 from autojudge_flows.schedule import OVERDUE
 from autojudge_tasks.history_plan import Schedule
 from autojudge_tasks.series import slug

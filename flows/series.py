@@ -6,11 +6,11 @@ from typing import Any
 
 from prefect import Flow
 
-from autojudge.environment import redact
 from autojudge.errors import AutoJudgeError, RunStopped
-from autojudge.files import disk_errors
-from autojudge.text import encodable
-from autojudge_flows.interrupts import noting
+from autojudge.plumbing.environment import redact
+from autojudge.plumbing.files import disk_errors
+from autojudge.plumbing.interrupts import noting
+from autojudge.plumbing.text import encodable
 from autojudge_flows.run import Unfinished, run
 from autojudge_flows.tracker import snapshot
 from autojudge_flows.watch import watcher

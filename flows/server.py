@@ -14,9 +14,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache, partial
 
-from autojudge.environment import public_url, redact, variable
 from autojudge.errors import RunStopped
-from autojudge.text import one_line
+from autojudge.plumbing.environment import public_url, redact, variable
+from autojudge.plumbing.text import one_line
 
 DRAIN_SECONDS = 10
 OWN_SERVER = "AUTOJUDGE_OWN_PREFECT"  # the variable that holds the URL of a server that we started

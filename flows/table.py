@@ -6,10 +6,10 @@ from prefect import flow
 
 from autojudge.errors import RunStopped
 from autojudge.gateway import Gateway
+from autojudge.plumbing.interrupts import gently
 from autojudge.records import Call
 from autojudge.store import Store
 from autojudge.store.ledger import Payer
-from autojudge_flows.interrupts import gently
 from autojudge_flows.series import named, run_series
 from autojudge_flows.watch import watcher
 from autojudge_tasks.config import RunConfig
@@ -45,7 +45,7 @@ async def _probe(config: RunConfig, model: str, account: str) -> list[Call]:
     with Store(config.store_location) as store:
         store.ledger.abandon(account)
         async with Gateway(config, store, Payer(account, account)) as gateway:
-            work = await gently(probe(gateway, model), gateway.stop)
+            work = await gently(probe(gateway, model), gateway.stop, watcher.get().warn)
             if gateway.stopped:
                 if not work.cancelled():
                     work.exception()  # It is the same stop, and asyncio would report it as lost.

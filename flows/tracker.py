@@ -6,8 +6,8 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
 from autojudge.errors import RunStopped
-from autojudge.files import write_text
 from autojudge.langfuse_io import Exporter, JudgedCall, JudgedFinding, JudgedTrace
+from autojudge.plumbing.files import write_text
 from autojudge.records import Call, Outcome, total
 from autojudge.store.outcomes import RowKey
 from autojudge_flows.watch import Progress, watcher

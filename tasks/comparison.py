@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 from autojudge.errors import InputError
 from autojudge_benchmarks.base import Benchmark, Judged
-from autojudge_benchmarks.paired import Difference, Flip, compare, flipped
-from autojudge_benchmarks.scoring import POOLED
+from autojudge_benchmarks.stats.paired import Difference, Flip, compare, flipped
+from autojudge_benchmarks.stats.scoring import POOLED
 from autojudge_tasks.folder import Manifest, RunFolder, Summary
 
 

@@ -9,9 +9,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
 
-from autojudge.environment import public_url, redact
 from autojudge.errors import InputError
-from autojudge.files import read_toml
+from autojudge.plumbing.environment import public_url, redact
+from autojudge.plumbing.files import read_toml
 from autojudge.settings import Count, Name, Settings
 
 

@@ -13,8 +13,8 @@ import polars as pl
 import pyarrow.parquet as pq
 
 from autojudge.errors import InputError
-from autojudge.files import disk_errors, read_json, write_text
-from autojudge.text import digest, encodable, to_json
+from autojudge.plumbing.files import disk_errors, read_json, write_text
+from autojudge.plumbing.text import digest, encodable, to_json
 from autojudge.trace import Trace
 from autojudge_benchmarks.base import Case
 from autojudge_tasks.parquet import writing

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from autojudge.gateway.rehearsal import Rehearsal
+from autojudge.gateway.transports.dry_run import Rehearsal
 from autojudge.records import Call, total
 from autojudge.store import Store
 from autojudge_tasks.job import Job

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
+from autojudge.plumbing.text import to_json
 from autojudge.records import Call, Evidence, Outcome, total
 from autojudge.store.outcomes import RowKey
-from autojudge.text import to_json
 from autojudge_tasks.folder import COLUMNS, Summary, as_judged
 from autojudge_tasks.job import Job
 from autojudge_tasks.judging import batch_key

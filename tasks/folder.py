@@ -12,12 +12,12 @@ from filelock import FileLock, Timeout
 from pydantic import BaseModel
 
 from autojudge.errors import InputError
-from autojudge.files import reading
 from autojudge.objective import Objective
+from autojudge.plumbing.files import reading
 from autojudge.trace import Trace
 from autojudge_benchmarks import registry
 from autojudge_benchmarks.base import Benchmark, Judged
-from autojudge_benchmarks.labels import labelled_benchmark
+from autojudge_benchmarks.reading.labels import labelled_benchmark
 from autojudge_tasks.dataset import Dataset
 from autojudge_tasks.manifests import read_manifest, write_manifest
 from autojudge_tasks.parquet import Columns, read_table

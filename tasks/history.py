@@ -9,7 +9,7 @@ from typing import Any, Literal
 import polars as pl
 from pydantic import BaseModel
 
-from autojudge.files import replacing
+from autojudge.plumbing.files import replacing
 from autojudge_tasks.manifests import read_manifest, write_manifest
 from autojudge_tasks.parquet import read_table
 

@@ -11,9 +11,9 @@ from typing import Any, Self
 import polars as pl
 
 from autojudge.errors import InputError
-from autojudge.files import read_json, write_text
 from autojudge.langfuse_io.connect import connect
 from autojudge.methods import models_asked
+from autojudge.plumbing.files import read_json, write_text
 from autojudge.pool import fixed_pool
 from autojudge.store import Store
 from autojudge_tasks.comparison import why_incomplete

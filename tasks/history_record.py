@@ -8,12 +8,12 @@ from datetime import UTC, datetime
 from typing import Any
 
 from autojudge.errors import InputError
-from autojudge.json_schema import MARK
-from autojudge.text import to_json
-from autojudge_benchmarks import metrics
+from autojudge.plumbing.text import to_json
+from autojudge.schemas.json_schema import MARK
 from autojudge_benchmarks.base import Judged, Metric
-from autojudge_benchmarks.paired import Difference
-from autojudge_benchmarks.scoring import POOLED, score
+from autojudge_benchmarks.stats import metrics
+from autojudge_benchmarks.stats.paired import Difference
+from autojudge_benchmarks.stats.scoring import POOLED, score
 from autojudge_tasks.comparison import compare_runs
 from autojudge_tasks.folder import RunFolder
 from autojudge_tasks.history import Firing, History

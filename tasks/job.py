@@ -13,13 +13,13 @@ from typing import Any
 import polars as pl
 
 from autojudge.errors import InputError
-from autojudge.gateway.endpoint import Endpoint
+from autojudge.gateway.servers.endpoint import Endpoint
 from autojudge.methods import Plan, models_asked
 from autojudge.methods.design import BATCH_SAMPLES
+from autojudge.plumbing.text import digest, one_line
 from autojudge.pool import fixed_pool
 from autojudge.prompts import prompts_hash
 from autojudge.store.outcomes import RowKey
-from autojudge.text import digest, one_line
 from autojudge.trace import Trace
 from autojudge_benchmarks import registry
 from autojudge_benchmarks.base import Benchmark

@@ -8,7 +8,7 @@ from typing import TypeVar
 from pydantic import BaseModel
 
 from autojudge.errors import InputError
-from autojudge.files import read_json, write_text
+from autojudge.plumbing.files import read_json, write_text
 
 M = TypeVar("M", bound=BaseModel)
 

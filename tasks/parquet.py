@@ -9,7 +9,7 @@ import polars as pl
 import pyarrow.parquet as pq
 
 from autojudge.errors import InputError
-from autojudge.files import reading, replacing
+from autojudge.plumbing.files import reading, replacing
 
 GROUP_CHARACTERS = 2**20
 

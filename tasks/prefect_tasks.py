@@ -14,9 +14,9 @@ from prefect.client.schemas import State
 from prefect.states import Completed, Failed
 
 from autojudge.gateway import Gateway
+from autojudge.plumbing.text import one_line
 from autojudge.records import Outcome
 from autojudge.store.outcomes import RowKey
-from autojudge.text import one_line
 from autojudge_tasks import judging
 from autojudge_tasks.config import RunConfig
 from autojudge_tasks.export import export

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 
-from autojudge.files import disk_errors, replacing
 from autojudge.gateway import Gateway
+from autojudge.plumbing.files import disk_errors, replacing
 from autojudge.records import Call
 from autojudge.store import Store
 from autojudge.store.ledger import Payer

@@ -9,9 +9,9 @@ from typing import Any
 
 import polars as pl
 
-from autojudge_benchmarks import metrics
 from autojudge_benchmarks.base import Benchmark, Judged, Metric
-from autojudge_benchmarks.scoring import Figure, score
+from autojudge_benchmarks.stats import metrics
+from autojudge_benchmarks.stats.scoring import Figure, score
 from autojudge_tasks.folder import COLUMNS, RunFolder, as_judged
 from autojudge_tasks.parquet import writing
 

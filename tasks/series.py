@@ -12,10 +12,10 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from autojudge.errors import InputError
-from autojudge.files import disk_errors
+from autojudge.plumbing.files import disk_errors
+from autojudge.plumbing.text import digest
 from autojudge.records import total
 from autojudge.store import Store
-from autojudge.text import digest
 from autojudge_tasks.comparison import why_incomplete
 from autojudge_tasks.config import RunConfig
 from autojudge_tasks.dataset import VERSION

@@ -5,18 +5,18 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
-from autojudge.environment import load_dotenv, redact
 from autojudge.errors import AutoJudgeError, BudgetReached, InputError, RunStopped
 from autojudge.gateway import Gateway, Session
-from autojudge.gateway.endpoint import Endpoint
+from autojudge.gateway.servers.endpoint import Endpoint
 from autojudge.methods import Plan, judge_trace
+from autojudge.plumbing.environment import load_dotenv, redact
+from autojudge.plumbing.text import digest
 from autojudge.pool import Pool
 from autojudge.prompts import prompts_hash
 from autojudge.store import Store
 from autojudge.store.ledger import Payer, Settlement
 from autojudge.store.outcomes import RowKey
 from autojudge.store.spill import Spill
-from autojudge.text import digest
 from autojudge_tasks.dataset import VERSION
 from autojudge_tasks.judging import batch_key
 

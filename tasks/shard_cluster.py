@@ -8,9 +8,9 @@ from dataclasses import replace
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
-from autojudge.environment import redact
 from autojudge.errors import InputError
-from autojudge.text import one_line
+from autojudge.plumbing.environment import redact
+from autojudge.plumbing.text import one_line
 from autojudge_tasks.job import Job
 from autojudge_tasks.shard import Order, unfit
 

@@ -8,17 +8,17 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from autojudge.environment import variable
 from autojudge.errors import InputError
-from autojudge.files import read_json, reading
 from autojudge.importers import Unreadable, read_traces
 from autojudge.objective import Objective, ready_objectives
-from autojudge.text import digest
+from autojudge.plumbing.environment import variable
+from autojudge.plumbing.files import read_json, reading
+from autojudge.plumbing.text import digest
 from autojudge.trace import Trace
 from autojudge.workspace.requirements import Assignment
 from autojudge_benchmarks import registry
 from autojudge_benchmarks.base import Benchmark, Case
-from autojudge_benchmarks.labels import labelled_benchmark, read_labels
+from autojudge_benchmarks.reading.labels import labelled_benchmark, read_labels
 from autojudge_tasks.config import RunConfig
 
 OWN = "traces"  # stands where a benchmark's name would

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from autojudge.errors import InputError, TraceFailed
 from autojudge.gateway import Session
+from autojudge.plumbing.text import digest
 from autojudge.records import Evidence, Finding, Outcome
-from autojudge.text import digest
 from autojudge.trace import Trace
 from autojudge.workspace.inquiry import Inquiry, check_settings
 from autojudge.workspace.requirements import Assignment, Requirement

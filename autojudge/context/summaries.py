@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from autojudge.context.view import Entry, Level, raw_level, tokens_of
 from autojudge.errors import TraceFailed
 from autojudge.gateway import Question, Session, all_of
-from autojudge.json_schema import Json, record
+from autojudge.plumbing.text import Section, count_tokens, fence, head
 from autojudge.prompts import prompt
-from autojudge.schema import Shape
-from autojudge.text import Section, count_tokens, fence, head
+from autojudge.schemas.json_schema import Json, record
+from autojudge.schemas.output import Shape
 from autojudge.trace import Trace
 
 SHORT_TOKENS = 100  # A step this short stands for itself.

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 from autojudge.context.view import Level, between, tokens_of
 from autojudge.gateway import Tool
-from autojudge.json_schema import Json, text
+from autojudge.plumbing.text import Section, count_tokens, fence, head, one_line
+from autojudge.schemas.json_schema import Json, text
 from autojudge.store.traces import Traces
-from autojudge.text import Section, count_tokens, fence, head, one_line
 from autojudge.trace import Trace
 
 WRAPPING_TOKENS = 80  # the fence, and the line that says how to go on

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Literal
 
 from autojudge.gateway import Tool
-from autojudge.text import Section, count_tokens, fence, fence_mark
+from autojudge.plumbing.text import Section, count_tokens, fence, fence_mark
 from autojudge.trace import Trace
 
 HEADING_TOKENS = 4  # the brackets and the fence's mark

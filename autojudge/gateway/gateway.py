@@ -15,11 +15,11 @@ from pydantic_ai.messages import ModelResponse
 
 from autojudge.errors import BudgetReached, ContextOverflow, RunStopped, TraceFailed
 from autojudge.gateway.budget import Budget
-from autojudge.gateway.endpoint import Endpoint
-from autojudge.gateway.exchange import Exchange, exchange, load_response
-from autojudge.gateway.faults import Fault
 from autojudge.gateway.request import Request
+from autojudge.gateway.servers.endpoint import Endpoint
+from autojudge.gateway.servers.faults import Fault
 from autojudge.gateway.slots import Slots, Turnstile
+from autojudge.gateway.transports.live import Exchange, exchange, load_response
 from autojudge.records import Call
 from autojudge.settings import Settings
 from autojudge.store import Store

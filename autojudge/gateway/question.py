@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from autojudge.json_schema import Json
-from autojudge.schema import Shape
+from autojudge.schemas.json_schema import Json
+from autojudge.schemas.output import Shape
 
 
 @dataclass(frozen=True)

@@ -22,9 +22,9 @@ from pydantic_ai.models import ModelRequestParameters
 from pydantic_ai.output import OutputObjectDefinition
 from pydantic_ai.tools import ToolDefinition
 
-from autojudge.gateway.endpoint import Endpoint
 from autojudge.gateway.question import Image, Question
-from autojudge.text import BYTES_PER_TOKEN, digest, to_json
+from autojudge.gateway.servers.endpoint import Endpoint
+from autojudge.plumbing.text import BYTES_PER_TOKEN, digest, to_json
 
 ANSWER_TOOL = "final_result"
 IMAGE_TOKENS = 2000

@@ -14,10 +14,10 @@ from autojudge.errors import ContextOverflow, TraceFailed
 from autojudge.gateway.gateway import Gateway
 from autojudge.gateway.question import Image, Question
 from autojudge.gateway.request import ANSWER_TOOL, IMAGE_TOKENS, Request, Turn
-from autojudge.json_schema import Json, restore_enums
+from autojudge.plumbing.text import all_encodable, head, one_line
 from autojudge.records import Call
-from autojudge.schema import Shape
-from autojudge.text import all_encodable, head, one_line
+from autojudge.schemas.json_schema import Json, restore_enums
+from autojudge.schemas.output import Shape
 
 ANSWER_ATTEMPTS = 4
 MOST_RESULT_TOKENS = 6000

@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from autojudge.errors import InputError
-from autojudge.files import MAX_DEPTH, parse_json
 from autojudge.importers.formats import find_traces
 from autojudge.importers.naming import name_traces
 from autojudge.importers.plain import judgeable
 from autojudge.importers.sources import entries, trace_files
-from autojudge.text import encodable, one_line
+from autojudge.plumbing.files import MAX_DEPTH, parse_json
+from autojudge.plumbing.text import encodable, one_line
 from autojudge.trace import Trace
 
 __all__ = ["Unreadable", "as_trace", "read_traces"]

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from autojudge.errors import InputError
-from autojudge.files import MAX_DEPTH, read_json
 from autojudge.importers.messages import Part, output_text, read_parts
 from autojudge.importers.transcript import render, task_from
 from autojudge.importers.values import (
@@ -22,6 +21,7 @@ from autojudge.importers.values import (
     whole,
     word,
 )
+from autojudge.plumbing.files import MAX_DEPTH, read_json
 from autojudge.trace import Step, StepId, Trace
 
 

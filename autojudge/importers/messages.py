@@ -8,7 +8,7 @@ from itertools import groupby
 from typing import Any, Literal
 
 from autojudge.importers.values import Json, as_text, decoded, first, listed, mapping, records, word
-from autojudge.text import to_json
+from autojudge.plumbing.text import to_json
 
 REDACTED = "__REDACTED__"
 

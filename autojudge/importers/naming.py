@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from autojudge.text import encodable
+from autojudge.plumbing.text import encodable
 
 
 def name_traces(files: Mapping[Path, Sequence[tuple[str, int]]]) -> dict[Path, list[str]]:

@@ -4,7 +4,6 @@ import re
 from typing import Any
 
 from autojudge.errors import InputError
-from autojudge.files import parse_json
 from autojudge.importers.messages import read_message
 from autojudge.importers.transcript import render
 from autojudge.importers.values import (
@@ -17,6 +16,7 @@ from autojudge.importers.values import (
     without_labels,
     word,
 )
+from autojudge.plumbing.files import parse_json
 from autojudge.trace import Step, Trace
 
 _SPEAKER_KEYS = ("name", "agent_name", "agent", "speaker", "source", "role")

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from autojudge.errors import InputError
-from autojudge.files import MAX_BYTES, parse_json, read_json, reading
 from autojudge.importers import inspect_log
 from autojudge.importers.formats import find_traces, is_span_data, is_turn
 from autojudge.importers.values import Found, refused
+from autojudge.plumbing.files import MAX_BYTES, parse_json, read_json, reading
 
 _LINES = (".jsonl", ".ndjson")
 _SUFFIXES = (".json", ".eval", *_LINES)

@@ -4,9 +4,9 @@ from collections import Counter
 from itertools import groupby
 
 from autojudge.errors import InputError
-from autojudge.files import MAX_BYTES
 from autojudge.importers.messages import Message, Part
 from autojudge.importers.values import not_judgeable
+from autojudge.plumbing.files import MAX_BYTES
 from autojudge.trace import Step, StepId, Trace
 
 # A task taken from a step is in the prompt twice, so only its opening is repeated.

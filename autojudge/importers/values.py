@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from autojudge.errors import InputError
-from autojudge.files import parse_json
-from autojudge.text import to_json
+from autojudge.plumbing.files import parse_json
+from autojudge.plumbing.text import to_json
 from autojudge.trace import Trace
 
 Json = dict[str, Any]

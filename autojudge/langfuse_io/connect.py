@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING
 
-from autojudge.environment import variable
 from autojudge.errors import InputError
+from autojudge.plumbing.environment import variable
 
 if TYPE_CHECKING:
     from autojudge.langfuse_io.server import Server

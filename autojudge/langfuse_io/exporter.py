@@ -6,11 +6,11 @@ from contextlib import closing
 from queue import SimpleQueue
 from typing import TYPE_CHECKING, Self
 
-from autojudge.environment import variable
 from autojudge.errors import AutoJudgeError
 from autojudge.importers.values import moment, word
 from autojudge.langfuse_io.connect import KEYS, connect
 from autojudge.langfuse_io.judged import JudgedTrace
+from autojudge.plumbing.environment import variable
 
 if TYPE_CHECKING:
     from autojudge.langfuse_io.server import Server

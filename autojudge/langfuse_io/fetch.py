@@ -7,14 +7,14 @@ from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING
 
 from autojudge.errors import InputError
-from autojudge.files import MAX_BYTES
 from autojudge.importers import Unreadable
 from autojudge.importers.conventions import CONTENT_KEYS
 from autojudge.importers.langfuse import read_trace
 from autojudge.importers.values import Json, listed, moment, records, word
 from autojudge.langfuse_io.connect import connect
 from autojudge.langfuse_io.judged import OWN_TAG
-from autojudge.text import encodable, one_line
+from autojudge.plumbing.files import MAX_BYTES
+from autojudge.plumbing.text import encodable, one_line
 from autojudge.trace import Trace
 
 if TYPE_CHECKING:

@@ -16,7 +16,7 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
 from autojudge.importers.values import Json
 from autojudge.langfuse_io.judged import OWN_TAG, JudgedCall, JudgedFinding, JudgedTrace
-from autojudge.text import digest, encodable, one_line
+from autojudge.plumbing.text import digest, encodable, one_line
 
 # Langfuse refuses large requests. The run's own files hold everything in full.
 _LONGEST_TEXT = 50_000

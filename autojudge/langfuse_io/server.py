@@ -19,9 +19,9 @@ from langfuse.api.core import ApiError
 from pydantic.alias_generators import to_camel
 
 from autojudge.errors import InputError, RunStopped
-from autojudge.files import parse_json
 from autojudge.importers.values import Json, mapping, records
-from autojudge.text import encodable
+from autojudge.plumbing.files import parse_json
+from autojudge.plumbing.text import encodable
 
 T = TypeVar("T")
 

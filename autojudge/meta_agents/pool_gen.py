@@ -10,7 +10,7 @@ from autojudge.importers import as_trace
 from autojudge.methods.design import pool_for
 from autojudge.objective import Objective
 from autojudge.pool import Pool
-from autojudge.schema import SchemaSource
+from autojudge.schemas.output import SchemaSource
 from autojudge.settings import Settings
 from autojudge.standalone import Metered, open_session
 

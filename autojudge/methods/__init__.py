@@ -6,15 +6,15 @@ from autojudge.context import View, in_window
 from autojudge.errors import TraceFailed
 from autojudge.gateway import Session
 from autojudge.graph import Graph
-from autojudge.hearing import Hearing, system_prompt
 from autojudge.methods import baselines
 from autojudge.methods.cascade import Gist, cascade
+from autojudge.methods.judging import Hearing, system_prompt
 from autojudge.methods.panel import by_pool
 from autojudge.objective import Objective
+from autojudge.plumbing.text import count_tokens
 from autojudge.pool import Pool
 from autojudge.records import Outcome
 from autojudge.settings import Settings
-from autojudge.text import count_tokens
 from autojudge.trace import Trace
 
 __all__ = ["Plan", "judge_trace", "models_asked"]

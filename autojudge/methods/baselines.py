@@ -4,10 +4,10 @@ from dataclasses import replace
 from typing import Any
 
 from autojudge.errors import InputError, TraceFailed
-from autojudge.hearing import Hearing
-from autojudge.json_schema import Json, record
+from autojudge.methods.judging import Hearing
 from autojudge.records import Outcome
-from autojudge.schema import OutputSchema, Shape
+from autojudge.schemas.json_schema import Json, record
+from autojudge.schemas.output import OutputSchema, Shape
 
 _REASON = {"type": "string"}
 _DECISIVE = Shape.of(record(reason=_REASON, decisive={"type": "boolean"}))

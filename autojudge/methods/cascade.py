@@ -8,9 +8,9 @@ from typing import Any
 
 from autojudge.errors import ContextOverflow, TraceFailed
 from autojudge.gateway import all_of
-from autojudge.hearing import Hearing
-from autojudge.json_schema import MARK
+from autojudge.methods.judging import Hearing
 from autojudge.records import Outcome
+from autojudge.schemas.json_schema import MARK
 
 # What of a verdict counts when two are compared.
 Gist = Callable[[Mapping[str, Any]], Any]

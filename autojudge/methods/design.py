@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from autojudge.context import View, in_window
 from autojudge.gateway import Question, Session
 from autojudge.graph import graph_problems
-from autojudge.hearing import system_prompt
-from autojudge.json_schema import Json, record
+from autojudge.methods.judging import system_prompt
 from autojudge.objective import Objective
+from autojudge.plumbing.text import count_tokens, fence
 from autojudge.pool import AGGREGATOR, Judge, Pool
 from autojudge.prompts import prompt
-from autojudge.schema import Shape
-from autojudge.text import count_tokens, fence
+from autojudge.schemas.json_schema import Json, record
+from autojudge.schemas.output import Shape
 from autojudge.trace import Trace
 
 BATCH_SAMPLES = 3

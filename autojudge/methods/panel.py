@@ -7,8 +7,8 @@ from typing import Any
 from autojudge.errors import ContextOverflow, TraceFailed
 from autojudge.gateway import all_of
 from autojudge.graph import Graph, get_parallel_graph
-from autojudge.hearing import Hearing, show
 from autojudge.methods.design import design_graph, design_pool
+from autojudge.methods.judging import Hearing, show
 from autojudge.pool import AGGREGATOR, Judge, Pool
 from autojudge.records import Finding, Outcome
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import jinja2
 
-from autojudge.text import digest
+from autojudge.plumbing.text import digest
 
 _FOLDER = Path(__file__).parent
 _templates = jinja2.Environment(

@@ -13,9 +13,9 @@ import sqlalchemy as sa
 from filelock import FileLock
 from sqlalchemy.dialects import postgresql, sqlite
 
-from autojudge.environment import redact
 from autojudge.errors import InputError, RunStopped
-from autojudge.text import one_line
+from autojudge.plumbing.environment import redact
+from autojudge.plumbing.text import one_line
 
 FORMAT = 1
 

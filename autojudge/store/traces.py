@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 import sqlalchemy as sa
 
+from autojudge.plumbing.text import digest
 from autojudge.store.database import Database, steps, traces
-from autojudge.text import digest
 from autojudge.trace import Step, Trace
 
 

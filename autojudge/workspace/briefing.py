@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from autojudge.context.tools import TraceTools
 from autojudge.gateway import Tool
+from autojudge.plumbing.text import BYTES_PER_TOKEN, Section, count_tokens, fence, head, one_line
 from autojudge.store.traces import Traces
-from autojudge.text import BYTES_PER_TOKEN, Section, count_tokens, fence, head, one_line
 from autojudge.trace import Trace
 from autojudge.workspace.documents import note
 from autojudge.workspace.overview import fairly, map_of

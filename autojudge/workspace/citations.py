@@ -6,8 +6,8 @@ from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from autojudge.evidence import check_evidence, locate
-from autojudge.json_schema import Json
-from autojudge.text import one_line
+from autojudge.plumbing.text import one_line
+from autojudge.schemas.json_schema import Json
 from autojudge.trace import Trace
 from autojudge.workspace.documents import Refused, without_notes
 from autojudge.workspace.requirements import Requirement

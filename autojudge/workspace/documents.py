@@ -11,7 +11,7 @@ from itertools import islice
 from typing import Any, BinaryIO, Literal
 from xml.etree import ElementTree
 
-from autojudge.text import encodable
+from autojudge.plumbing.text import encodable
 
 PROBE_BYTES = 4096
 HEAD_BYTES = 2 * 2**20

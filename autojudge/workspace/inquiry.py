@@ -7,11 +7,11 @@ from autojudge.context.fitting import ROOM_WITHOUT_WINDOW
 from autojudge.errors import ContextOverflow, InputError, RunStopped, TraceFailed
 from autojudge.evidence import EVIDENCE
 from autojudge.gateway import Question, Session, all_of
-from autojudge.json_schema import Json, record, text
+from autojudge.plumbing.text import count_tokens, to_json
 from autojudge.prompts import prompt
-from autojudge.schema import OutputSchema, Shape
+from autojudge.schemas.json_schema import Json, record, text
+from autojudge.schemas.output import OutputSchema, Shape
 from autojudge.settings import SMALLEST_WINDOW, Settings
-from autojudge.text import count_tokens, to_json
 from autojudge.trace import Trace
 from autojudge.workspace import briefing
 from autojudge.workspace.citations import ruling

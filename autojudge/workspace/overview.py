@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 
-from autojudge.text import BYTES_PER_TOKEN, count_tokens, head
+from autojudge.plumbing.text import BYTES_PER_TOKEN, count_tokens, head
 from autojudge.workspace.documents import Refused
 from autojudge.workspace.tree import Workspace
 

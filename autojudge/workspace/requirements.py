@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from autojudge.errors import InputError
-from autojudge.files import parse_json, read_text
-from autojudge.text import all_encodable, encodable
+from autojudge.plumbing.files import parse_json, read_text
+from autojudge.plumbing.text import all_encodable, encodable
 
 MOST_REQUIREMENTS = 500
 MOST_CHARACTERS = 1_000_000

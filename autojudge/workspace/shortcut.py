@@ -6,8 +6,8 @@ from typing import Any
 
 from autojudge.errors import InputError
 from autojudge.importers import as_trace
-from autojudge.json_schema import Json
 from autojudge.records import Call
+from autojudge.schemas.json_schema import Json
 from autojudge.settings import Settings
 from autojudge.standalone import Metered, blocking, open_session
 from autojudge.trace import Trace

@@ -9,8 +9,8 @@ from itertools import islice
 from autojudge.context.tools import OFFSET, WRAPPING_TOKENS, page
 from autojudge.gateway import Image, Tool
 from autojudge.gateway.request import IMAGE_TOKENS
-from autojudge.json_schema import Json, text
-from autojudge.text import fence, head
+from autojudge.plumbing.text import fence, head
+from autojudge.schemas.json_schema import Json, text
 from autojudge.workspace.documents import HEAD_BYTES, TAIL_BYTES, Refused
 from autojudge.workspace.overview import fairly, map_of
 from autojudge.workspace.tree import Workspace

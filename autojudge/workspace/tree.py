@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import BinaryIO, NamedTuple
 
 from autojudge.errors import InputError
-from autojudge.files import reading
+from autojudge.plumbing.files import reading
 from autojudge.workspace.documents import HEAD_BYTES, PROBE_BYTES, Kind, Refused, as_text, kind_of
 from autojudge.workspace.images import as_picture
 from autojudge.workspace.privacy import Censor, is_secret

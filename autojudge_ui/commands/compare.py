@@ -9,7 +9,7 @@ from autojudge_ui import options as shared
 from autojudge_ui.terminal import Exit, say, show, show_json, show_table
 
 if TYPE_CHECKING:
-    from autojudge_benchmarks.paired import Difference
+    from autojudge_benchmarks.stats.paired import Difference
     from autojudge_tasks.comparison import Comparison
 
 FLIPS_SHOWN = 50

@@ -37,7 +37,7 @@ def schedule(
     with launcher(lasting=True) as launch:
         from prefect.settings import PREFECT_UI_URL
 
-        from autojudge.environment import public_url
+        from autojudge.plumbing.environment import public_url
         from autojudge_flows.schedule_serving import deployment_name, serve, sole_server, timetable
         from autojudge_tasks.history_plan import LAG_SECONDS, Schedule
         from autojudge_ui.deployment import OPTIONS, firing_flow

@@ -20,9 +20,10 @@ def score(
     **options: Any,
 ) -> None:
     """Compute metrics only, without a model."""
-    from autojudge_benchmarks import registry, scoring
+    from autojudge_benchmarks import registry
     from autojudge_benchmarks.base import Judged
-    from autojudge_benchmarks.predictions import read_predictions
+    from autojudge_benchmarks.reading.predictions import read_predictions
+    from autojudge_benchmarks.stats import scoring
     from autojudge_tasks.folder import RunFolder
     from autojudge_tasks.scores import score_run
     from autojudge_tasks.source import locate

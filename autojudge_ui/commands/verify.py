@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from autojudge.errors import InputError
-from autojudge.text import digest, one_line
+from autojudge.plumbing.text import digest, one_line
 from autojudge_tasks.wording import dollars, percent
 from autojudge_ui import options as shared
 from autojudge_ui.terminal import Exit, say, show, show_json
@@ -39,7 +39,7 @@ def verify(
     **options: Any,
 ) -> None:
     """Check a workspace against requirements. Exits 3 unless all are met."""
-    from autojudge.files import disk_errors, read_toml
+    from autojudge.plumbing.files import disk_errors, read_toml
     from autojudge.workspace.shortcut import dotenv_is_ours, prepare
     from autojudge_tasks.config import RunConfig
 
@@ -70,7 +70,7 @@ def verify(
 def _with_ledger(config: "RunConfig", workspace: "Workspace") -> "RunConfig":
     from pydantic import SecretStr
 
-    from autojudge.environment import variable
+    from autojudge.plumbing.environment import variable
 
     if config.store:
         return config
@@ -87,9 +87,9 @@ def _with_ledger(config: "RunConfig", workspace: "Workspace") -> "RunConfig":
 
 async def _judge(inquiry: "Inquiry", config: "RunConfig") -> tuple["Verification", str | None]:
     """The result so far, and why it stopped early, if it did."""
+    from autojudge.plumbing.interrupts import gently
     from autojudge.standalone import open_session
     from autojudge.workspace.shortcut import Verification
-    from autojudge_flows.interrupts import gently
 
     asked = [
         list(map(astuple, inquiry.requirements)),
@@ -99,7 +99,7 @@ async def _judge(inquiry: "Inquiry", config: "RunConfig") -> tuple["Verification
     account = f"verify-{digest([inquiry.workspace.fingerprint, *asked])[:32]}"
     async with open_session(config, [config.model], account) as session:
         session.gateway.store.ledger.abandon(account)
-        work = await gently(inquiry.hold(session), session.gateway.stop)
+        work = await gently(inquiry.hold(session), session.gateway.stop, say)
         if not work.cancelled():
             work.result()
     stopped = inquiry.stopped or ("interrupted" if work.cancelled() else None)

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from autojudge.files import write_text
+from autojudge.plumbing.files import write_text
 from autojudge_tasks.folder import RunFolder
 from autojudge_ui.report.groups import group_view, kind_of
 from autojudge_ui.report.pages import render_alone

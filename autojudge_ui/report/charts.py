@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
-from autojudge_benchmarks.paired import Difference
+from autojudge_benchmarks.stats.paired import Difference
 
 _DRAWN = ("value", "ci_low", "ci_high", "baseline", "ceiling")
 

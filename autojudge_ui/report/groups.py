@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from autojudge.errors import InputError
-from autojudge.files import read_json
+from autojudge.plumbing.files import read_json
 from autojudge_tasks.folder import RunFolder
 from autojudge_tasks.history import HistoryFolder
 from autojudge_tasks.parquet import read_table

@@ -11,7 +11,7 @@ from urllib.parse import quote
 import jinja2
 from markupsafe import Markup
 
-from autojudge.text import one_line
+from autojudge.plumbing.text import one_line
 from autojudge_tasks import wording
 from autojudge_ui.report.charts import Scale
 from autojudge_ui.report.traces import brief, shortened

@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from autojudge.text import one_line
+from autojudge.plumbing.text import one_line
 from autojudge_tasks.folder import RunFolder
 
 OUTCOMES = ("right", "wrong", "failed", "unlabelled", "pending")

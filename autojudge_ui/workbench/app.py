@@ -10,8 +10,8 @@ from fastapi.responses import FileResponse, Response
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp
 
-from autojudge.environment import redact
 from autojudge.errors import AutoJudgeError
+from autojudge.plumbing.environment import redact
 from autojudge_tasks.config import RunConfig
 from autojudge_ui.report.pages import STYLE
 from autojudge_ui.workbench.browsing import browsing

@@ -11,12 +11,12 @@ from fastapi import HTTPException
 from pydantic import BaseModel
 
 from autojudge.errors import InputError
-from autojudge.files import read_json, write_text
 from autojudge.graph import get_parallel_graph
 from autojudge.objective import READY, Objective
+from autojudge.plumbing.files import read_json, write_text
+from autojudge.plumbing.text import to_json
 from autojudge.pool import AGGREGATOR, Pool
 from autojudge.store.ledger import Spending
-from autojudge.text import to_json
 from autojudge.trace import Trace
 
 

@@ -12,10 +12,10 @@ from fastapi import APIRouter, Depends, Form, HTTPException, Request, UploadFile
 from fastapi.responses import RedirectResponse, Response
 from starlette.datastructures import FormData
 
-from autojudge.environment import public_url
 from autojudge.errors import InputError
 from autojudge.importers import as_trace
 from autojudge.objective import ready_objectives
+from autojudge.plumbing.environment import public_url
 from autojudge.trace import Trace
 from autojudge_benchmarks import registry
 from autojudge_tasks.config import RunConfig

@@ -8,19 +8,19 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from autojudge.environment import redact
 from autojudge.errors import AutoJudgeError, InputError
-from autojudge.files import write_text
 from autojudge.gateway import Gateway, Session
-from autojudge.gateway.endpoint import Endpoint
+from autojudge.gateway.servers.endpoint import Endpoint
 from autojudge.methods import models_asked
 from autojudge.methods.design import pool_for
 from autojudge.objective import Objective
+from autojudge.plumbing.environment import redact
+from autojudge.plumbing.files import write_text
+from autojudge.plumbing.text import digest
 from autojudge.pool import Pool
-from autojudge.schema import OutputSchema
+from autojudge.schemas.output import OutputSchema
 from autojudge.store import Store
 from autojudge.store.ledger import Payer
-from autojudge.text import digest
 from autojudge_tasks.config import RunConfig
 from autojudge_tasks.estimate import Estimate, estimate
 from autojudge_tasks.job import Job

@@ -8,9 +8,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from autojudge.environment import redact
 from autojudge.errors import InputError
-from autojudge_flows.interrupts import GRACE_SECONDS
+from autojudge.plumbing.environment import redact
+from autojudge.plumbing.interrupts import GRACE_SECONDS
 
 MOST_AT_ONCE = 3  # Each takes some hundreds of megabytes.
 

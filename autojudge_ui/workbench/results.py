@@ -15,7 +15,7 @@ from autojudge.errors import InputError
 from autojudge.objective import Objective
 from autojudge_benchmarks import registry
 from autojudge_benchmarks.base import Benchmark
-from autojudge_benchmarks.labels import labelled_benchmark
+from autojudge_benchmarks.reading.labels import labelled_benchmark
 from autojudge_flows.watch import Progress
 from autojudge_tasks.folder import Manifest, RunFolder
 from autojudge_ui.report.groups import kind_of

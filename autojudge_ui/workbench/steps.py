@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
-from autojudge.json_schema import MARK
 from autojudge.records import Evidence
+from autojudge.schemas.json_schema import MARK
 from autojudge.trace import Step, Trace
 
 STEPS_A_PAGE = 150

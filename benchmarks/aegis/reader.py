@@ -6,12 +6,18 @@ from pathlib import Path
 from typing import Any
 
 from autojudge.errors import InputError
-from autojudge.files import read_json_lines
 from autojudge.importers.values import as_text
+from autojudge.plumbing.files import read_json_lines
 from autojudge.trace import Step, Trace
 from autojudge_benchmarks.aegis.scorer import name_key
 from autojudge_benchmarks.base import Case
-from autojudge_benchmarks.sources import UniqueIds, choose_subsets, download, files_under, parquet_rows
+from autojudge_benchmarks.reading.sources import (
+    UniqueIds,
+    choose_subsets,
+    download,
+    files_under,
+    parquet_rows,
+)
 
 REVISION = "b936269a5143e4450242d8628bff026bdc5bae18"
 HOW_TO_GET = (

@@ -5,9 +5,9 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from autojudge_benchmarks import metrics
 from autojudge_benchmarks.base import Array, Judged, Metric
-from autojudge_benchmarks.metrics import Options, divide
+from autojudge_benchmarks.stats import metrics
+from autojudge_benchmarks.stats.metrics import Options, divide
 
 Pairs = set[tuple[Any, Any]]  # agent and code
 

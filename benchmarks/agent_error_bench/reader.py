@@ -5,13 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from autojudge.errors import InputError
-from autojudge.files import read_json
+from autojudge.plumbing.files import read_json
 from autojudge.trace import Step, Trace
 from autojudge_benchmarks.agent_error_bench.prompts import Conversation, find_task
 from autojudge_benchmarks.agent_error_bench.scorer import MODULE, STEP, TYPE, canonical
 from autojudge_benchmarks.base import Case
-from autojudge_benchmarks.sources import choose_subsets, files_under, unpacked
-from autojudge_benchmarks.verdicts import part, step_id
+from autojudge_benchmarks.reading.sources import choose_subsets, files_under, unpacked
+from autojudge_benchmarks.scorers.verdicts import part, step_id
 
 SUBSETS = ("alfworld", "gaia", "webshop")
 HOW_TO_GET = (

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from autojudge_benchmarks.base import Judged, Metric
-from autojudge_benchmarks.metrics import share
-from autojudge_benchmarks.verdicts import commonest, nearest_step, part, step_id
+from autojudge_benchmarks.scorers.verdicts import commonest, nearest_step, part, step_id
+from autojudge_benchmarks.stats.metrics import share
 
 STEP, MODULE, TYPE = "critical_failure_step", "critical_failure_module", "failure_type"
 _SYNONYMS = {"plan": "planning", "plan_inefficient": "inefficient_plan"}

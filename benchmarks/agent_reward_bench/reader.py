@@ -11,13 +11,13 @@ from typing import Any
 import ijson
 
 from autojudge.errors import InputError
-from autojudge.files import reading
-from autojudge.text import one_line
+from autojudge.plumbing.files import reading
+from autojudge.plumbing.text import one_line
 from autojudge.trace import Step, Trace
 from autojudge_benchmarks.agent_reward_bench.scorer import ANSWERS
 from autojudge_benchmarks.base import Case
-from autojudge_benchmarks.sources import choose_subsets, download, files_under
-from autojudge_benchmarks.spreadsheets import csv_rows
+from autojudge_benchmarks.reading.sources import choose_subsets, download, files_under
+from autojudge_benchmarks.reading.spreadsheets import csv_rows
 
 REPOSITORY = "McGill-NLP/agent-reward-bench"
 REVISION = "b6d17e646009d6cb63d5dd7be78807b680693f61"

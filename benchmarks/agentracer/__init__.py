@@ -1,8 +1,8 @@
 from pathlib import Path
 
-from autojudge_benchmarks import attribution
 from autojudge_benchmarks.agentracer import reader
 from autojudge_benchmarks.base import Benchmark, Published
+from autojudge_benchmarks.scorers import attribution
 
 # Percent: agent and step on code, then on math, then on agentic.
 _PUBLISHED: dict[str, tuple[float, ...]] = {

@@ -7,11 +7,17 @@ from pathlib import Path
 from typing import Any
 
 from autojudge.errors import InputError
-from autojudge.files import read_json_lines
+from autojudge.plumbing.files import read_json_lines
 from autojudge.trace import Step, StepId, Trace
-from autojudge_benchmarks.attribution import read_record
 from autojudge_benchmarks.base import Case
-from autojudge_benchmarks.sources import UniqueIds, choose_subsets, files_under, parquet_rows, unpacked
+from autojudge_benchmarks.reading.sources import (
+    UniqueIds,
+    choose_subsets,
+    files_under,
+    parquet_rows,
+    unpacked,
+)
+from autojudge_benchmarks.scorers.attribution import read_record
 
 SUBSETS = ("code", "math", "agentic")
 HOW_TO_GET = (

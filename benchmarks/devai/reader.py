@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from autojudge.errors import InputError
-from autojudge.files import read_json, reading
 from autojudge.importers.devai import read_trajectory
+from autojudge.plumbing.files import read_json, reading
 from autojudge.trace import Trace
 from autojudge.workspace.requirements import Assignment, read_requirements
 from autojudge_benchmarks.base import Case
-from autojudge_benchmarks.sources import choose_subsets, files_under
+from autojudge_benchmarks.reading.sources import choose_subsets, files_under
 
 DEVELOPERS = {"metagpt": "MetaGPT", "gpt_pilot": "GPT-Pilot", "openhands": "OpenHands"}
 HOW_TO_GET = (

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from autojudge_benchmarks import metrics
 from autojudge_benchmarks.base import Array, Judged, Metric
-from autojudge_benchmarks.metrics import Options, divide
+from autojudge_benchmarks.stats import metrics
+from autojudge_benchmarks.stats.metrics import Options, divide
 
 _MEANINGS = {"met": True, "not_met": False, "unverified": None}
 

@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from autojudge.errors import InputError
-from autojudge.files import read_bytes, read_json, read_json_lines
 from autojudge.importers.values import Json, as_text, first, mapping, word
+from autojudge.plumbing.files import read_bytes, read_json, read_json_lines
 from autojudge_benchmarks.base import Case
 from autojudge_benchmarks.pumpkin.observations import field, to_trace
-from autojudge_benchmarks.sources import choose_subsets, files_under
-from autojudge_benchmarks.spreadsheets import csv_rows
+from autojudge_benchmarks.reading.sources import choose_subsets, files_under
+from autojudge_benchmarks.reading.spreadsheets import csv_rows
 
 # Each group's Langfuse traces are named gaia_task_<uuid>, and the uuid starts so.
 GROUPS = {"small": "07aac7b1", "large": "db0c3ed0"}

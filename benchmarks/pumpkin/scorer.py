@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from autojudge_benchmarks import metrics
 from autojudge_benchmarks.base import Judged, Metric
-from autojudge_benchmarks.metrics import Options
+from autojudge_benchmarks.stats import metrics
+from autojudge_benchmarks.stats.metrics import Options
 
 _SUCCESS = {"ideal": True, "fair": False, "poor": False}
 

@@ -1,10 +1,10 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from autojudge.files import read_json
-from autojudge_benchmarks import attribution
+from autojudge.plumbing.files import read_json
 from autojudge_benchmarks.base import Benchmark, Case
-from autojudge_benchmarks.sources import choose_subsets, files_under
+from autojudge_benchmarks.reading.sources import choose_subsets, files_under
+from autojudge_benchmarks.scorers import attribution
 
 _FOLDER = Path(__file__).parent
 _HOW_TO_GET = "It comes with AutoJudge: leave out --data."

@@ -6,10 +6,16 @@ from pathlib import Path
 from typing import Any
 
 from autojudge.errors import InputError
-from autojudge.files import parse_json, read_json, read_text
+from autojudge.plumbing.files import parse_json, read_json, read_text
 from autojudge_benchmarks.base import Case
-from autojudge_benchmarks.sources import UniqueIds, choose_subsets, download, files_under, parquet_rows
-from autojudge_benchmarks.spreadsheets import column_key
+from autojudge_benchmarks.reading.sources import (
+    UniqueIds,
+    choose_subsets,
+    download,
+    files_under,
+    parquet_rows,
+)
+from autojudge_benchmarks.reading.spreadsheets import column_key
 from autojudge_benchmarks.trail.categories import CATEGORIES
 from autojudge_benchmarks.trail.spans import find_answer, to_trace
 

@@ -7,9 +7,9 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from autojudge_benchmarks import metrics
 from autojudge_benchmarks.base import Array, Judged, Metric
-from autojudge_benchmarks.metrics import Options, divide
+from autojudge_benchmarks.stats import metrics
+from autojudge_benchmarks.stats.metrics import Options, divide
 from autojudge_benchmarks.trail.categories import CATEGORIES, official_category, strict_category
 from autojudge_benchmarks.trail.reader import SPAN_ID
 

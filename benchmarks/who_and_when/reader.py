@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from autojudge.errors import InputError
-from autojudge.files import read_json, reading
-from autojudge_benchmarks.attribution import NO_SUCH_STEP, read_record
+from autojudge.plumbing.files import read_json, reading
 from autojudge_benchmarks.base import Case
-from autojudge_benchmarks.sources import choose_subsets, download, files_under, not_parquet, unpacked
-from autojudge_benchmarks.spreadsheets import column_key
-from autojudge_benchmarks.verdicts import part
+from autojudge_benchmarks.reading.sources import choose_subsets, download, files_under, not_parquet, unpacked
+from autojudge_benchmarks.reading.spreadsheets import column_key
+from autojudge_benchmarks.scorers.attribution import NO_SUCH_STEP, read_record
+from autojudge_benchmarks.scorers.verdicts import part
 
 REPOSITORY = "Kevin355/Who_and_When"
 REVISION = "59b9fcba1aaed7bbf206b5f4d3c68b8face2f49c"

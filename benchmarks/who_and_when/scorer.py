@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from autojudge_benchmarks import attribution
 from autojudge_benchmarks.base import Judged, Metric
-from autojudge_benchmarks.metrics import share
-from autojudge_benchmarks.verdicts import commonest, part
+from autojudge_benchmarks.scorers import attribution
+from autojudge_benchmarks.scorers.verdicts import commonest, part
+from autojudge_benchmarks.stats.metrics import share
 
 
 def scorer(rows: Sequence[Judged]) -> Iterator[Metric]:

@@ -7,9 +7,9 @@ from typing import Any
 
 import polars as pl
 
-from autojudge.text import digest, to_json
+from autojudge.plumbing.text import digest, to_json
 from autojudge_benchmarks.base import Judged
-from autojudge_benchmarks.scoring import POOLED, by_subset
+from autojudge_benchmarks.stats.scoring import POOLED, by_subset
 from autojudge_tasks.comparison import difference_in
 from autojudge_tasks.folder import COLUMNS as RUN_COLUMNS
 from autojudge_tasks.parquet import Columns, writing

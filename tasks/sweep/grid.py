@@ -7,7 +7,7 @@ from itertools import product
 from typing import Any, Self
 
 from autojudge.errors import InputError
-from autojudge.text import digest, one_line, to_json
+from autojudge.plumbing.text import digest, one_line, to_json
 from autojudge_tasks.config import RunConfig, read_config
 from autojudge_tasks.job import Job
 from autojudge_tasks.series import SHARED, Cell, Series, folder_for, inside, refuse_keys, slug

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from autojudge.files import replacing, write_text
-from autojudge.text import all_encodable
+from autojudge.plumbing.files import replacing, write_text
+from autojudge.plumbing.text import all_encodable
 from autojudge_tasks.parquet import writing
 from autojudge_tasks.series import SeriesManifest
 from autojudge_tasks.table.plan import TableSeries

@@ -6,15 +6,15 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
-from autojudge.environment import variable
 from autojudge.errors import InputError
-from autojudge.files import reading
 from autojudge.methods import models_asked
+from autojudge.plumbing.environment import variable
+from autojudge.plumbing.files import reading
+from autojudge.plumbing.text import one_line
 from autojudge.pool import fixed_pool
 from autojudge.prompts import prompts_hash
-from autojudge.text import one_line
 from autojudge_benchmarks import registry
-from autojudge_benchmarks.scoring import POOLED
+from autojudge_benchmarks.stats.scoring import POOLED
 from autojudge_tasks.config import RunConfig, read_config
 from autojudge_tasks.dataset import Dataset
 from autojudge_tasks.job import INCIDENTAL, Job, require_models

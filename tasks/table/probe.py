@@ -5,10 +5,10 @@ from collections.abc import Iterable, Sequence
 
 from autojudge.errors import RunStopped, TraceFailed
 from autojudge.gateway import Gateway, Question, Session
-from autojudge.json_schema import record
 from autojudge.prompts import prompt
 from autojudge.records import Call
-from autojudge.schema import Shape
+from autojudge.schemas.json_schema import record
+from autojudge.schemas.output import Shape
 from autojudge_tasks.config import RunConfig
 from autojudge_tasks.job import Job
 

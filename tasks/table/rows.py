@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 
 from autojudge_benchmarks import registry
-from autojudge_benchmarks.paired import ALPHA, holm
+from autojudge_benchmarks.stats.paired import ALPHA, holm
 from autojudge_tasks.comparison import difference_in
 from autojudge_tasks.job import Job
 from autojudge_tasks.parquet import Columns

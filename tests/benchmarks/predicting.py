@@ -2,8 +2,8 @@
 
 import json
 
-from autojudge_benchmarks.predictions import read_predictions
-from autojudge_benchmarks.scoring import score
+from autojudge_benchmarks.reading.predictions import read_predictions
+from autojudge_benchmarks.stats.scoring import score
 
 
 def write_lines(path, values):

@@ -3,7 +3,7 @@
 from hypothesis import strategies as st
 
 from autojudge_benchmarks.base import Judged
-from autojudge_benchmarks.intervals import Traces
+from autojudge_benchmarks.stats.intervals import Traces
 
 
 def judged(cases, verdicts):

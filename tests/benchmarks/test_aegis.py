@@ -8,7 +8,7 @@ from hypothesis import given
 from autojudge.errors import InputError
 from autojudge_benchmarks.aegis import BENCHMARK
 from autojudge_benchmarks.base import Judged
-from autojudge_benchmarks.scoring import score
+from autojudge_benchmarks.stats.scoring import score
 from tests.benchmarks.fixtures import aegis
 from tests.benchmarks.scorecard import Scorecard, judged, junk
 

@@ -9,7 +9,7 @@ from hypothesis import given
 from autojudge.errors import InputError
 from autojudge_benchmarks.agent_reward_bench import BENCHMARK
 from autojudge_benchmarks.agent_reward_bench.scorer import official_number
-from autojudge_benchmarks.scoring import score
+from autojudge_benchmarks.stats.scoring import score
 from tests.benchmarks.fixtures import agent_reward_bench as fixture
 from tests.benchmarks.fixtures.agent_reward_bench import GPT, LEAK, QWEN
 from tests.benchmarks.scorecard import Scorecard, judged, junk

@@ -7,7 +7,7 @@ from hypothesis import given
 from autojudge.errors import InputError
 from autojudge.workspace.requirements import Requirement
 from autojudge_benchmarks.devai import BENCHMARK, assignment, released
-from autojudge_benchmarks.scoring import score
+from autojudge_benchmarks.stats.scoring import score
 from tests.benchmarks.fixtures import devai
 from tests.benchmarks.fixtures.devai import LEAK, PLOT, SORT
 from tests.benchmarks.scorecard import Scorecard, judged, junk

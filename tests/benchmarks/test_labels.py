@@ -3,8 +3,8 @@ import pytest
 from autojudge.errors import InputError
 from autojudge.objective import Objective
 from autojudge_benchmarks.base import Judged
-from autojudge_benchmarks.labels import labelled_benchmark, read_labels
-from autojudge_benchmarks.scoring import score
+from autojudge_benchmarks.reading.labels import labelled_benchmark, read_labels
+from autojudge_benchmarks.stats.scoring import score
 from tests.benchmarks.predicting import write_lines
 
 STEP = {"type": "integer", "x-autojudge": "step"}

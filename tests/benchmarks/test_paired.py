@@ -5,10 +5,10 @@ import pytest
 from scipy.stats import binomtest, permutation_test
 
 from autojudge.errors import InputError
-from autojudge_benchmarks import metrics
 from autojudge_benchmarks.base import Judged
-from autojudge_benchmarks.paired import Flip, compare, flipped
 from autojudge_benchmarks.registry import load
+from autojudge_benchmarks.stats import metrics
+from autojudge_benchmarks.stats.paired import Flip, compare, flipped
 
 ATTRIBUTION = load("sample")
 NUMBERS = replace(

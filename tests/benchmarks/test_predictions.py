@@ -1,9 +1,9 @@
 import pytest
 
 from autojudge.errors import InputError
-from autojudge_benchmarks.predictions import read_predictions
+from autojudge_benchmarks.reading.predictions import read_predictions
 from autojudge_benchmarks.registry import load
-from autojudge_benchmarks.scoring import score
+from autojudge_benchmarks.stats.scoring import score
 from tests.benchmarks.fixtures import who_and_when
 from tests.benchmarks.predicting import write_lines
 

@@ -5,7 +5,7 @@ from hypothesis import given
 
 from autojudge.errors import InputError
 from autojudge_benchmarks.pumpkin import BENCHMARK
-from autojudge_benchmarks.scoring import score
+from autojudge_benchmarks.stats.scoring import score
 from tests.benchmarks.fixtures import pumpkin
 from tests.benchmarks.fixtures.pumpkin import BARE, CRASHED, LARGE, LEAK, SMALL_NAME, WRAPPED
 from tests.benchmarks.scorecard import Scorecard, judged, junk

@@ -1,4 +1,4 @@
-from autojudge.text import count_tokens
+from autojudge.plumbing.text import count_tokens
 from autojudge_benchmarks.registry import load
 
 

@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest
 
-from autojudge_benchmarks import metrics
 from autojudge_benchmarks.base import Judged
 from autojudge_benchmarks.registry import load
-from autojudge_benchmarks.scoring import score
+from autojudge_benchmarks.stats import metrics
+from autojudge_benchmarks.stats.scoring import score
 
 
 def scorer(rows):

@@ -8,8 +8,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from autojudge.errors import InputError
+from autojudge_benchmarks.reading.sources import UniqueIds, files_under, parquet_rows, unpacked
 from autojudge_benchmarks.registry import load
-from autojudge_benchmarks.sources import UniqueIds, files_under, parquet_rows, unpacked
 from tests.benchmarks.fixtures import who_and_when
 
 REVISION = load("who_and_when").revision

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 
 from autojudge.errors import InputError
-from autojudge_benchmarks.scoring import score
+from autojudge_benchmarks.stats.scoring import score
 from autojudge_benchmarks.trail import BENCHMARK
 from autojudge_benchmarks.trail.categories import CATEGORIES, official_category, strict_category
 from tests.benchmarks.fixtures import trail

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from autojudge import InputError, Step, Trace
 from autojudge.evidence import locate
-from autojudge.schema import OutputSchema
-from autojudge.text import fence
+from autojudge.plumbing.text import fence
+from autojudge.schemas.output import OutputSchema
 from tests.examples import SCHEMA, TRACE, VERDICT
 
 

@@ -9,8 +9,8 @@ import polars as pl
 import pytest
 
 from autojudge.errors import InputError
+from autojudge.plumbing.interrupts import gently, noting
 from autojudge_benchmarks import sample
-from autojudge_flows.interrupts import gently, noting
 from autojudge_tasks.config import RunConfig, config_kind
 from autojudge_tasks.sweep import Sweep, write_sweep
 from tests.series.planting import plant, toml

@@ -5,7 +5,7 @@ import os
 import re
 from pathlib import Path
 
-from autojudge.text import count_tokens
+from autojudge.plumbing.text import count_tokens
 from autojudge.workspace.tools import WorkspaceTools
 from autojudge.workspace.tree import Workspace
 from tests.stand_in import Use

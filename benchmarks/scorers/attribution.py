@@ -5,11 +5,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from autojudge.errors import InputError
-from autojudge.text import encodable
+from autojudge.plumbing.text import encodable
 from autojudge.trace import Step, Trace
 from autojudge_benchmarks.base import Case, Judged, Metric
-from autojudge_benchmarks.metrics import share
-from autojudge_benchmarks.verdicts import commonest, nearest_step, part, speaker_key, step_id
+from autojudge_benchmarks.scorers.verdicts import commonest, nearest_step, part, speaker_key, step_id
+from autojudge_benchmarks.stats.metrics import share
 
 TOLERANCES = range(1, 6)
 NO_SUCH_STEP = "labelled step is not in the trace"

@@ -13,12 +13,12 @@ from pydantic_ai.models import Model, infer_model
 from pydantic_ai.profiles import ModelProfile
 from pydantic_ai.settings import ModelSettings
 
-from autojudge.environment import public_url, variable
 from autojudge.errors import InputError
-from autojudge.gateway import local
-from autojudge.gateway.prices import PriceList
+from autojudge.gateway.servers import local
+from autojudge.gateway.servers.prices import PriceList
+from autojudge.plumbing.environment import public_url, variable
+from autojudge.plumbing.text import one_line
 from autojudge.settings import Price, Settings
-from autojudge.text import one_line
 
 OPENROUTER_URL = "https://openrouter.ai/api/v1"
 WAYS_TO_GET_A_MODEL = (

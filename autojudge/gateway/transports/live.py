@@ -11,11 +11,11 @@ from pydantic_ai.direct import model_request
 from pydantic_ai.exceptions import AgentRunError, DeprecatedModelWarning, UserError
 from pydantic_ai.messages import ModelMessagesTypeAdapter, ModelResponse
 
-from autojudge.gateway.endpoint import RawReply, raw_reply
-from autojudge.gateway.faults import Fault, diagnose
 from autojudge.gateway.request import Request
+from autojudge.gateway.servers.endpoint import RawReply, raw_reply
+from autojudge.gateway.servers.faults import Fault, diagnose
+from autojudge.plumbing.text import all_encodable, encodable
 from autojudge.records import Call
-from autojudge.text import all_encodable, encodable
 
 # The calls table shows which model was served instead.
 warnings.filterwarnings("ignore", category=DeprecatedModelWarning)

@@ -16,9 +16,9 @@ from pydantic_ai.models.function import AgentInfo, FunctionModel
 from pydantic_ai.usage import RequestUsage
 
 from autojudge.errors import InputError, RunStopped
-from autojudge.files import read_json
-from autojudge.json_schema import Json, transform
-from autojudge.text import one_line
+from autojudge.plumbing.files import read_json
+from autojudge.plumbing.text import one_line
+from autojudge.schemas.json_schema import Json, transform
 
 # (characters a string, items a list), tried in turn until the longest answer fits the token limit.
 _BOUNDS = ((1200, 8), (600, 4), (240, 3), (120, 2), (60, 2), (30, 1))

@@ -8,8 +8,8 @@ import numpy as np
 
 from autojudge.errors import InputError
 from autojudge_benchmarks.base import Array, Benchmark, Judged, Metric, Protocol
-from autojudge_benchmarks.intervals import SEED, Traces, batches, evaluate, percentiles, resample
-from autojudge_benchmarks.scoring import POOLED, by_subset
+from autojudge_benchmarks.stats.intervals import SEED, Traces, batches, evaluate, percentiles, resample
+from autojudge_benchmarks.stats.scoring import POOLED, by_subset
 
 ALPHA = 0.05
 PERMUTATIONS = 10_000

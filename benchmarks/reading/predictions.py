@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from autojudge.errors import InputError
-from autojudge.files import parse_json, read_json_lines
+from autojudge.plumbing.files import parse_json, read_json_lines
 from autojudge_benchmarks.base import Benchmark, Case, Judged
 
 

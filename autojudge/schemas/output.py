@@ -11,10 +11,10 @@ import pydantic
 from jsonschema import Draft202012Validator, SchemaError, ValidationError
 
 from autojudge.errors import InputError
-from autojudge.files import parse_json, read_text
-from autojudge.json_schema import MARK, Json, transform
-from autojudge.prose_schema import find_object, schema_of_example
-from autojudge.text import encodable, one_line
+from autojudge.plumbing.files import parse_json, read_text
+from autojudge.plumbing.text import encodable, one_line
+from autojudge.schemas.json_schema import MARK, Json, transform
+from autojudge.schemas.prose import find_object, schema_of_example
 from autojudge.trace import Trace
 
 MAX_ENUM = 100  # Providers refuse or stall on longer ones, so those are checked locally only.

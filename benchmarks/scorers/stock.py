@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from autojudge.errors import InputError
-from autojudge.files import reading
 from autojudge.objective import Objective
+from autojudge.plumbing.files import reading
 from autojudge.trace import Trace
-from autojudge_benchmarks import attribution, fields
 from autojudge_benchmarks.base import Benchmark, Case
+from autojudge_benchmarks.scorers import attribution, fields
 
 
 def own_benchmark(file: Path, names: Mapping[str, Any]) -> Benchmark:

@@ -5,8 +5,8 @@ import re
 from typing import Any
 
 from autojudge.errors import InputError
-from autojudge.json_schema import MARK, Json, record
-from autojudge.text import encodable
+from autojudge.plumbing.text import encodable
+from autojudge.schemas.json_schema import MARK, Json, record
 
 _MARKS = {"step": "step", "agent": "speaker"}
 _STRING = r'"(?:[^"\\]|\\.)*"'

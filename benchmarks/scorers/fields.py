@@ -5,11 +5,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from autojudge.json_schema import MARK, Json
-from autojudge.schema import OutputSchema
+from autojudge.schemas.json_schema import MARK, Json
+from autojudge.schemas.output import OutputSchema
 from autojudge_benchmarks.base import Judged, Metric
-from autojudge_benchmarks.metrics import f1, overlap, precision, recall, share
-from autojudge_benchmarks.verdicts import commonest, speaker_key, step_id, text_key
+from autojudge_benchmarks.scorers.verdicts import commonest, speaker_key, step_id, text_key
+from autojudge_benchmarks.stats.metrics import f1, overlap, precision, recall, share
 
 # Free text under these names explains a conclusion, and two right explanations are never equal.
 EXPLANATIONS = frozenset(

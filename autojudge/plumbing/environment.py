@@ -8,7 +8,7 @@ from urllib.parse import urlsplit, urlunsplit
 
 from dotenv import dotenv_values
 
-from autojudge.files import read_text
+from autojudge.plumbing.files import read_text
 
 _SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASSWORD")
 _SHORTEST_SECRET = 8  # Blanking out shorter ones would garble ordinary words.

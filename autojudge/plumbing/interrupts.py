@@ -9,7 +9,6 @@ from contextvars import ContextVar
 from typing import Any, TypeVar
 
 from autojudge.errors import RunStopped
-from autojudge_flows.watch import watcher
 
 GRACE_SECONDS = 20
 
@@ -36,19 +35,22 @@ def noting() -> Iterator[threading.Event]:
         _noted.reset(token)
 
 
-async def gently(work: Coroutine[Any, Any, T], stop: Callable[[RunStopped], object]) -> asyncio.Task[T]:
+async def gently(
+    work: Coroutine[Any, Any, T], stop: Callable[[RunStopped], object], warn: Callable[[str], None]
+) -> asyncio.Task[T]:
     """Waits for the work. The task that it returns is cancelled if the work was abandoned."""
     task = asyncio.create_task(work)
-    with _stopping(lambda: stop(RunStopped("interrupted")), task.cancel):
+    with _stopping(lambda: stop(RunStopped("interrupted")), task.cancel, warn):
         await asyncio.wait([task])
     return task
 
 
 @contextmanager
-def _stopping(stop: Callable[[], object], abandon: Callable[[], object]) -> Iterator[None]:
+def _stopping(
+    stop: Callable[[], object], abandon: Callable[[], object], warn: Callable[[str], None]
+) -> Iterator[None]:
     """The first signal calls `stop`. A second one, or the end of the grace period, calls `abandon`."""
     loop = asyncio.get_running_loop()
-    warn = watcher.get().warn  # A signal's handler runs outside this task's context.
     timer: asyncio.TimerHandle | None = None
 
     def interrupt() -> None:

@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from autojudge.errors import InputError
-from autojudge.files import reading
-from autojudge.text import one_line
+from autojudge.plumbing.files import reading
+from autojudge.plumbing.text import one_line
 
 MAX_UNPACKED = 2 * 2**30
 

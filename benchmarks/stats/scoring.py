@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from autojudge_benchmarks.base import Array, Benchmark, Judged, Metric, Protocol
-from autojudge_benchmarks.intervals import Traces, evaluate, percentiles, resample, wilson
+from autojudge_benchmarks.stats.intervals import Traces, evaluate, percentiles, resample, wilson
 
 POOLED = "all"
 FEW = 10  # With fewer hits or misses than this, the bootstrap interval of a share is too narrow.

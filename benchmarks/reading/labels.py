@@ -7,16 +7,16 @@ from pathlib import Path
 from typing import Any
 
 from autojudge.errors import InputError
-from autojudge.files import parse_json, read_json_lines
-from autojudge.json_schema import MARK, Json
 from autojudge.objective import Objective
-from autojudge.schema import OutputSchema
-from autojudge.text import one_line, to_json
-from autojudge_benchmarks import fields
+from autojudge.plumbing.files import parse_json, read_json_lines
+from autojudge.plumbing.text import one_line, to_json
+from autojudge.schemas.json_schema import MARK, Json
+from autojudge.schemas.output import OutputSchema
 from autojudge_benchmarks.base import Benchmark, Case
-from autojudge_benchmarks.fields import conclusions, items_of, keyword
-from autojudge_benchmarks.spreadsheets import column_key, csv_rows
-from autojudge_benchmarks.verdicts import step_id, text_key
+from autojudge_benchmarks.reading.spreadsheets import column_key, csv_rows
+from autojudge_benchmarks.scorers import fields
+from autojudge_benchmarks.scorers.fields import conclusions, items_of, keyword
+from autojudge_benchmarks.scorers.verdicts import step_id, text_key
 
 _YES = ("true", "yes", "y", "1", "1.0")
 _NO = ("false", "no", "n", "0", "0.0")

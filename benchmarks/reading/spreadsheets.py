@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from autojudge.errors import InputError
-from autojudge.files import MAX_BYTES, read_bytes, reading
+from autojudge.plumbing.files import MAX_BYTES, read_bytes, reading
 
 _HEADER_WITHIN = 50  # how many rows of titles and notes may stand above a CSV file's header
 

@@ -6,9 +6,9 @@ from typing import Any, Literal
 
 from pydantic_ai import exceptions as library
 
-from autojudge.environment import redact
-from autojudge.gateway.endpoint import RawReply
-from autojudge.text import encodable, one_line
+from autojudge.gateway.servers.endpoint import RawReply
+from autojudge.plumbing.environment import redact
+from autojudge.plumbing.text import encodable, one_line
 
 Kind = Literal["transient", "unreachable", "throttled", "overflow", "refused", "fatal"]
 

@@ -9,13 +9,13 @@ from autojudge.context import View
 from autojudge.errors import ContextOverflow, TraceFailed
 from autojudge.evidence import EVIDENCE, check_evidence
 from autojudge.gateway import Question, Session
-from autojudge.json_schema import Json, record
 from autojudge.objective import Objective
+from autojudge.plumbing.text import fence, to_json
 from autojudge.pool import Judge
 from autojudge.prompts import prompt
 from autojudge.records import Finding, Outcome
-from autojudge.schema import OutputSchema, Shape
-from autojudge.text import fence, to_json
+from autojudge.schemas.json_schema import Json, record
+from autojudge.schemas.output import OutputSchema, Shape
 
 CITED = "cited_evidence"  # Asked for ahead of the user's fields, and kept apart from them.
 

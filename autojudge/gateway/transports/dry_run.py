@@ -8,12 +8,12 @@ from pydantic_ai.messages import ModelResponse, TextPart
 from autojudge.gateway.gateway import Gateway
 from autojudge.gateway.request import Request
 from autojudge.gateway.session import Session
-from autojudge.json_schema import Json
+from autojudge.plumbing.text import count_tokens, to_json
 from autojudge.records import Call
+from autojudge.schemas.json_schema import Json
 from autojudge.settings import Settings
 from autojudge.store import Store
 from autojudge.store.ledger import Payer
-from autojudge.text import count_tokens, to_json
 
 LIGHT_BYTES_PER_TOKEN = 4.5
 HEAVY_REASONING_TOKENS = 1000

@@ -1,0 +1,1 @@
+"""What differs between model servers: addresses, windows, prices, errors and refused parameters."""

@@ -1,0 +1,1 @@
+"""The ways in which a request can travel to a model."""

@@ -1,0 +1,1 @@
+"""What any program needs: text, files, the environment and signals."""

@@ -1,0 +1,1 @@
+"""Reading labels, predictions, spreadsheets and downloads."""

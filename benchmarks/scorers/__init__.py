@@ -1,0 +1,1 @@
+"""The scorers that several benchmarks share."""
