@@ -9,23 +9,16 @@ from pathlib import Path
 from typing import Any
 
 from autojudge.errors import InputError
+from autojudge.importers.files.entries import entries, trace_files
+from autojudge.importers.files.naming import name_traces
 from autojudge.importers.formats import find_traces
-from autojudge.importers.naming import name_traces
-from autojudge.importers.plain import judgeable
-from autojudge.importers.sources import entries, trace_files
+from autojudge.importers.formats.plain import judgeable
+from autojudge.importers.imported import ImportedTrace, Metadata, Unreadable
 from autojudge.plumbing.files import MAX_DEPTH, parse_json
 from autojudge.plumbing.text import encodable, one_line
 from autojudge.trace import Trace
 
-__all__ = ["Unreadable", "as_trace", "read_traces"]
-
-
-@dataclasses.dataclass(frozen=True)
-class Unreadable:
-    """A file, line or trace that cannot be judged, among others that can."""
-
-    id: str
-    error: str
+__all__ = ["ImportedTrace", "Metadata", "Unreadable", "as_trace", "read_traces", "trace_files"]
 
 
 def as_trace(value: Trace | Mapping[str, Any] | Sequence[Any] | str | Path) -> Trace:
@@ -38,7 +31,7 @@ def as_trace(value: Trace | Mapping[str, Any] | Sequence[Any] | str | Path) -> T
             raise InputError(trace.error)
         if others:
             raise InputError(f"{value}: holds more than one trace, where one is expected")
-        return trace
+        return trace.trace
     text = value.removeprefix("\ufeff") if isinstance(value, str) else _as_json(value)
     found, *more = find_traces(parse_json(text, "the trace"))
     if more:
@@ -70,7 +63,9 @@ def _as_json(value: object) -> str | bytes:
         raise InputError(f"the trace: cannot be written as JSON: {error}") from None
 
 
-def read_traces(paths: Sequence[Path], *, skip: Sequence[Path] = ()) -> Iterator[Trace | Unreadable]:
+def read_traces(
+    paths: Sequence[Path], *, skip: Sequence[Path] = (), group_by: str | None = None
+) -> Iterator[ImportedTrace | Unreadable]:
     """The traces in files and folders, one at a time, each with an id that no other has.
 
     `skip` names files and folders inside those folders that are not traces.
@@ -107,13 +102,13 @@ def _roots(references: dict[Path, list[Path]]) -> set[Path]:
     return roots
 
 
-def _read_file(path: Path, ids: list[str]) -> Iterator[Trace | Unreadable]:
+def _read_file(path: Path, ids: list[str]) -> Iterator[ImportedTrace | Unreadable]:
     # Lines appended since the first pass have no id, and wait for the next call.
     for trace_id, entry in zip_longest(ids, islice(entries(path), len(ids))):
         try:
             if entry is None:
                 raise InputError("changed while it was being read")
-            yield dataclasses.replace(entry.found.read(), id=trace_id)
+            yield ImportedTrace(dataclasses.replace(entry.found.read(), id=trace_id), "")
         except InputError as error:
             place = f"{path}, line {entry.line}" if entry and entry.line else path
             yield Unreadable(trace_id, encodable(one_line(f"{place}: {error}", 1000)))

@@ -7,9 +7,9 @@ from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING
 
 from autojudge.errors import InputError
-from autojudge.importers import Unreadable
-from autojudge.importers.conventions import CONTENT_KEYS
-from autojudge.importers.langfuse import read_trace
+from autojudge.importers import ImportedTrace, Unreadable
+from autojudge.importers.formats.tracing.langfuse import read_trace
+from autojudge.importers.spans.conventions import CONTENT_KEYS
 from autojudge.importers.values import Json, listed, moment, records, word
 from autojudge.langfuse_io.connect import connect
 from autojudge.langfuse_io.judged import OWN_TAG
@@ -48,8 +48,12 @@ class _Selection:
 
 
 def fetch_traces(
-    *, since: datetime | None = None, until: datetime | None = None, tags: Sequence[str] = ()
-) -> Iterator[Trace | Unreadable]:
+    *,
+    since: datetime | None = None,
+    until: datetime | None = None,
+    tags: Sequence[str] = (),
+    group_by: str | None = None,
+) -> Iterator[ImportedTrace | Unreadable]:
     """The traces that start at `since` or later and before `until`, and have all of `tags`.
 
     A time without a zone is in UTC.
@@ -60,7 +64,7 @@ def fetch_traces(
     return _fetch(connect(timeout=30), _Selection(since, until, [encodable(tag) for tag in tags]))
 
 
-def _fetch(server: "Server", selection: _Selection) -> Iterator[Trace | Unreadable]:
+def _fetch(server: "Server", selection: _Selection) -> Iterator[ImportedTrace | Unreadable]:
     from autojudge.langfuse_io.server import BadKeys, Refused
 
     with closing(server):
@@ -73,7 +77,7 @@ def _fetch(server: "Server", selection: _Selection) -> Iterator[Trace | Unreadab
         for trace_id in trace_ids:
             try:
                 if trace := read(server, trace_id, selection):
-                    yield replace(trace, id=trace_id)
+                    yield ImportedTrace(replace(trace, id=trace_id), "Langfuse")
             except BadKeys:
                 raise
             except (InputError, Refused) as error:

@@ -48,7 +48,7 @@ def test_bad_files_and_lines_spare_the_others(tmp_path):
         sparse.truncate(2**28 + 1)
     save(tmp_path / "f.json", [{"messages": CHAT}, {"unknown": 1}])
     traces = {trace.id: trace for trace in read_traces([tmp_path])}
-    assert [told(traces.pop(name)) for name in ("b:4", "f:1")] == [TOLD, TOLD]
+    assert [told(traces.pop(name).trace) for name in ("b:4", "f:1")] == [TOLD, TOLD]
     causes = {
         "a": "a.json: not valid JSON",
         "b:1": "b.jsonl, line 1: not valid JSON",
@@ -90,7 +90,10 @@ def test_a_conversation_with_a_broken_line_is_not_judged_without_it(tmp_path):
 def test_one_export_can_hold_many_traces(tmp_path):
     spans = calls_of(CHAT)
     path = save(tmp_path / "a.json", otlp([spans[0], *(one | {"trace_id": "ab"} for one in spans), spans[1]]))
-    assert [(trace.id, told(trace)) for trace in read_traces([path])] == [(TRACE_ID, TOLD), ("ab", TOLD)]
+    assert [(trace.id, told(trace.trace)) for trace in read_traces([path])] == [
+        (TRACE_ID, TOLD),
+        ("ab", TOLD),
+    ]
     with pytest.raises(InputError, match="more than one trace"):
         as_trace(path)
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from autojudge.errors import InputError
 from autojudge.importers import as_trace
-from autojudge.importers.naming import name_traces
+from autojudge.importers.files.naming import name_traces
 from autojudge.plumbing.text import encodable
 from autojudge.trace import Step, Trace
 from tests.importers.builders import assistant, atif, calls_of, observation, otlp, told, tool, tool_span, user

@@ -14,10 +14,10 @@ from typing import Any
 import zstandard
 
 from autojudge.errors import InputError
-from autojudge.importers.chat import add_messages
+from autojudge.importers.formats.chat import add_messages
 from autojudge.importers.messages import Message, Part, output_text, read_message, read_messages
-from autojudge.importers.span import Kind, Span
-from autojudge.importers.timeline import read_spans
+from autojudge.importers.spans.span import Kind, Span
+from autojudge.importers.spans.timeline import read_spans
 from autojudge.importers.transcript import Transcript
 from autojudge.importers.values import Found, Json, as_text, listed, mapping, records, word
 from autojudge.plumbing.files import MAX_BYTES, parse_json

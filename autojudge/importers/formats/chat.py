@@ -10,8 +10,8 @@ from autojudge.importers.messages import (
     read_messages,
     system_prompt,
 )
-from autojudge.importers.span import Span
-from autojudge.importers.timeline import read_spans
+from autojudge.importers.spans.span import Span
+from autojudge.importers.spans.timeline import read_spans
 from autojudge.importers.transcript import Transcript
 from autojudge.importers.values import (
     Json,

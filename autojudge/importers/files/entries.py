@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from autojudge.errors import InputError
-from autojudge.importers import inspect_log
 from autojudge.importers.formats import find_traces, is_span_data, is_turn
+from autojudge.importers.formats.datasets import inspect_log
 from autojudge.importers.values import Found, refused
-from autojudge.plumbing.files import MAX_BYTES, parse_json, read_json, reading
+from autojudge.plumbing.files import MAX_BYTES, parse_json, read_json, reading, walk_files
 
 _LINES = (".jsonl", ".ndjson")
 _SUFFIXES = (".json", ".eval", *_LINES)
@@ -31,26 +31,12 @@ def trace_files(paths: Sequence[Path], skip: Sequence[Path] = ()) -> list[Path]:
     for path in map(Path, paths):
         with reading(path):
             path.stat()
-            inside = _walk(path, {other.resolve() for other in skip}) if path.is_dir() else [path]
+            inside = walk_files(path, _SUFFIXES, skip=skip, linked_folders=False) if path.is_dir() else [path]
         if not inside:
             raise InputError(f"{path}: no trace file ({', '.join(_SUFFIXES)}) in this folder")
         for file in inside:
             files.setdefault(Path(os.path.realpath(file)), file)
     return list(files.values())
-
-
-def _walk(root: Path, skip: set[Path]) -> list[Path]:
-    def refuse(error: OSError) -> None:
-        raise InputError(f"{error.filename}: {error.strerror}")
-
-    def wanted(folder: str, name: str) -> bool:
-        return not name.startswith(_SYSTEM) and Path(os.path.realpath(Path(folder, name))) not in skip
-
-    files = []
-    for folder, folders, names in os.walk(root, onerror=refuse):
-        folders[:] = [name for name in folders if wanted(folder, name)]
-        files += [Path(folder, name) for name in names if wanted(folder, name)]
-    return sorted((file for file in files if file.suffix.lower() in _SUFFIXES), key=lambda file: file.parts)
 
 
 def entries(path: Path) -> Iterator[Entry]:

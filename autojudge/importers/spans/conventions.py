@@ -14,7 +14,8 @@ from autojudge.importers.messages import (
     said,
     system_prompt,
 )
-from autojudge.importers.span import DATA, Kind, Span
+from autojudge.importers.spans.openinference import flattened_messages, indexed
+from autojudge.importers.spans.span import DATA, Kind, Span
 from autojudge.importers.values import (
     Json,
     as_text,
@@ -94,8 +95,8 @@ def _kind(span: Span, attributes: Json, events: Sequence[Event]) -> Kind:
         return "agent"
     if span.name.startswith("running tool: ") or first(attributes, "gen_ai.tool.name", *_RESULTS):
         return "tool"
-    indexed = ("gen_ai.prompt.0.", "gen_ai.completion.0.", "llm.input_messages.0.")
-    if first(attributes, *_INPUTS, *_OUTPUTS) or any(key.startswith(indexed) for key in attributes):
+    prefixes = ("gen_ai.prompt.0.", "gen_ai.completion.0.", "llm.input_messages.0.")
+    if first(attributes, *_INPUTS, *_OUTPUTS) or any(key.startswith(prefixes) for key in attributes):
         return "model"
     return "model" if any(_event_messages(events)) else "other"
 
@@ -126,7 +127,7 @@ def _read_tool(span: Span, attributes: Json, events: Sequence[Event]) -> None:
     span.call = Part("call", as_text(unquoted(arguments)), name, call_id)
     output = first(attributes, *_RESULTS, *_ANY_OUTPUT)
     if output is None:
-        output = _indexed(attributes, "retrieval.documents") or logged.get("gen_ai.choice", {}).get("message")
+        output = indexed(attributes, "retrieval.documents") or logged.get("gen_ai.choice", {}).get("message")
     if output is not None or span.error:
         text = output_text(unquoted(output))
         failed = bool(span.error) or first(mapping(decoded(output)), "isError", "is_error") is True
@@ -212,31 +213,7 @@ def _logged(fields: Json, role: str) -> Json:
 
 def _flattened(attributes: Json, role: str, *prefixes: str) -> list[Message]:
     messages = []
-    for fields in (fields for prefix in prefixes for fields in _indexed(attributes, prefix)):
-        fields = {key.removeprefix("message."): value for key, value in fields.items()}
-        parts: list[Any] = [
-            {key.removeprefix("message_content."): value for key, value in part.items()}
-            for part in _indexed(fields, "contents")
-        ]
-        parts += [part.get("") for part in _indexed(fields, "content")]
-        calls = [
-            {key.rpartition(".")[2]: value for key, value in call.items()}
-            for call in _indexed(fields, "tool_calls")
-        ]
-        if name := word(fields, "function_call_name", "function_call.name"):
-            arguments = first(fields, "function_call_arguments_json", "function_call.arguments")
-            calls.append({"name": name, "arguments": arguments})
-        content = parts or fields.get("content")
-        messages += read_message(_logged(fields | {"content": content, "tool_calls": calls}, role), role)
+    for fields in (fields for prefix in prefixes for fields in flattened_messages(attributes, prefix)):
+        content = fields.pop("contents") or fields.get("content")
+        messages += read_message(_logged(fields | {"content": content}, role), role)
     return [message for message in messages if message.parts]
-
-
-def _indexed(attributes: Json, prefix: str) -> list[Json]:
-    """The records of a list that was flattened into PREFIX.N.FIELD."""
-    items: dict[int, Json] = {}
-    for key, value in attributes.items():
-        if key.startswith(f"{prefix}."):
-            index, _, name = key[len(prefix) + 1 :].partition(".")
-            if index.isdecimal() and len(index) < 10:
-                items.setdefault(int(index), {})[name] = value
-    return [items[index] for index in sorted(items)]

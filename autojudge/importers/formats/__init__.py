@@ -5,7 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from autojudge.errors import InputError
-from autojudge.importers import atif, chat, devai, inspect_log, langfuse, otel, plain
+from autojudge.importers.formats import chat, plain
+from autojudge.importers.formats.coding_agents import atif
+from autojudge.importers.formats.datasets import devai, inspect_log
+from autojudge.importers.formats.tracing import langfuse, otel
 from autojudge.importers.messages import conversation_in, is_message
 from autojudge.importers.values import Found, Json, mapping, records, refused, word
 

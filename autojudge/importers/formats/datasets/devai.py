@@ -3,7 +3,7 @@
 from typing import Any
 
 from autojudge.errors import InputError
-from autojudge.importers.plain import judgeable
+from autojudge.importers.formats.plain import judgeable
 from autojudge.importers.transcript import task_from
 from autojudge.importers.values import as_text, mapping, whole, word
 from autojudge.trace import Step, Trace

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import count
 
-from autojudge.importers.history import Counts, History
 from autojudge.importers.messages import Message, Part, said
-from autojudge.importers.span import DATA, Span
+from autojudge.importers.spans.history import Counts, History
+from autojudge.importers.spans.span import DATA, Span
 from autojudge.importers.transcript import Transcript
 from autojudge.importers.values import decoded, mapping, word
 from autojudge.trace import Trace

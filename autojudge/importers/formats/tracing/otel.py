@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from autojudge.importers.conventions import Event, interpret
-from autojudge.importers.span import Span
-from autojudge.importers.timeline import read_spans
+from autojudge.importers.spans.conventions import Event, interpret
+from autojudge.importers.spans.span import Span
+from autojudge.importers.spans.timeline import read_spans
 from autojudge.importers.values import Found, Json, first, listed, mapping, moment, records, word
 from autojudge.trace import Trace
 

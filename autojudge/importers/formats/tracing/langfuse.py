@@ -6,9 +6,9 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from autojudge.importers.conventions import CONTENT_KEYS, interpret, kind_named
-from autojudge.importers.span import Span
-from autojudge.importers.timeline import read_spans
+from autojudge.importers.spans.conventions import CONTENT_KEYS, interpret, kind_named
+from autojudge.importers.spans.span import Span
+from autojudge.importers.spans.timeline import read_spans
 from autojudge.importers.values import Found, Json, decoded, first, mapping, moment, records, word
 from autojudge.trace import Trace
 

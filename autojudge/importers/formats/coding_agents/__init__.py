@@ -1,0 +1,1 @@
+"""These readers take the session files of coding agents."""

@@ -1,0 +1,35 @@
+"""Reading gives each trace with what is known about it, or the reason why it cannot be judged."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from autojudge.trace import Trace
+
+Metadata = Mapping[str, str | int | float]
+
+
+@dataclass(frozen=True)
+class ImportedTrace:
+    """This holds a trace and, beside it, what no judge is shown.
+
+    `format` names the format that was recognised. `notices` are sentences for the user about the reading.
+    """
+
+    trace: Trace
+    format: str
+    metadata: Metadata = field(default_factory=dict)
+    notices: tuple[str, ...] = ()
+
+    @property
+    def id(self) -> str:
+        return self.trace.id
+
+
+@dataclass(frozen=True)
+class Unreadable:
+    """This stands for a file, line or trace that cannot be judged, among others that can."""
+
+    id: str
+    error: str
+    metadata: Metadata = field(default_factory=dict)
+    notices: tuple[str, ...] = ()
