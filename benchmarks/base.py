@@ -1,8 +1,7 @@
-"""What a benchmark is made of. It contributes data and scoring, never prompts."""
+"""The parts of a benchmark: a data set, a scorer and an objective. A benchmark holds no prompts."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
@@ -15,6 +14,9 @@ from autojudge.workspace.requirements import Assignment
 
 Array = NDArray[np.float64]
 Protocol = Literal["strict", "official"]
+Better = Literal["higher", "lower", "neither"]
+Unit = Literal["fraction", "count", "number"]
+Metadata = Mapping[str, str | int | float]
 
 
 @dataclass(frozen=True)
@@ -28,11 +30,12 @@ class Case:
     answer: str | None = None  # the task's right answer, shown to judges only on request
     error: str | None = None
     defects: Sequence[str] = ()  # a short fixed phrase for each kind of flaw that the reader handled
+    metadata: Metadata = field(default_factory=dict)  # for selecting and slicing; no judge is shown it
 
 
 @dataclass(frozen=True)
 class Judged:
-    """One labelled trace in one repeat, as a scorer sees it."""
+    """One trace in one repeat, with its label and its verdict, as a scorer sees it."""
 
     subset: str
     trace_id: str
@@ -42,23 +45,83 @@ class Judged:
     step_ids: Sequence[StepId] = ()
     step_speakers: Sequence[str] = ()  # the speaker of each step; both are empty without a trace
 
+    @classmethod
+    def of(cls, case: Case, verdict: Any = None) -> "Judged":
+        """Return the row that sets this verdict beside the case's label."""
+        steps = case.trace.steps if case.trace else ()
+        ids, speakers = [step.id for step in steps], [step.speaker for step in steps]
+        return cls(case.subset, case.trace_id, case.label or {}, verdict, 0, ids, speakers)
+
     @property
     def speakers(self) -> list[str]:
+        """Return each speaker once, in the order in which they first speak."""
         return list(dict.fromkeys(self.step_speakers))
 
 
 @dataclass(frozen=True)
 class Metric:
-    """A figure as a function of counts that add up over rows, so that any one can be resampled."""
+    """A figure as a function of counts that add up over rows, so that it can be resampled."""
 
     name: str
     protocol: Protocol
-    counts: Array  # (rows, k)
+    counts: Array  # (rows, k); what the columns mean may depend on the labels, but not on the verdicts
     value: Callable[[Array], Array]  # from summed counts (..., k) to the figure (...); NaN if undefined
     included: NDArray[np.bool_] | None = None  # the rows that the figure counts; None means all
     hits: NDArray[np.bool_] | None = None  # each row's outcome, when the figure is a share of yes or no
-    better: Literal["higher", "lower", "neither"] = "higher"
-    unit: Literal["fraction", "count"] = "fraction"
+    better: Better = "higher"
+    unit: Unit = "fraction"  # a "number" is in the field's own units, as a rating's mean error is
+    limits: tuple[float, float] = (0, 1)  # the least and the most it can be; for a count, on one trace
+    is_ratio: bool = False  # whether it is the sum of the first column over the sum of the second
+
+
+Predictor = Callable[[Judged], Any]  # gives a verdict for a row without asking a model
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scorer:
+    """A scorer says how verdicts are compared with labels. It knows nothing of where traces come from."""
+
+    metrics: Callable[[Sequence[Judged]], Iterable[Metric]]  # is given the rows of one subset
+    headline: Sequence[str] = ()  # the strict metrics that summaries show and gates test, the main one first
+    scored_fields: Sequence[str] = ()  # the verdict's top-level fields that the headline depends on
+    is_right: Callable[[Judged], bool] = lambda row: False  # what "right" and "wrong" mean in reports
+    # The part of a verdict that is scored, as JSON. Two verdicts agree when this is equal.
+    scored_part: Callable[[Mapping[str, Any]], Any] = lambda verdict: verdict
+    # How many of a row's questions have an answer, and how many it has. Coverage is their ratio.
+    answered: Callable[[Judged], tuple[int, int]] = lambda row: (int(row.verdict is not None), 1)
+    # Fits the trivial predictors to these rows' labels, and returns them by name.
+    baselines: Callable[[Sequence[Judged]], Mapping[str, Predictor]] = lambda rows: {}
+    # Each gives a verdict that the trace-bound schema admits. A metric's ceiling is the best of their scores.
+    best_verdicts: Sequence[Predictor] = ()
+    labelled_steps: Callable[[Mapping[str, Any]], Sequence[StepId]] = lambda label: ()
+    subsets: Sequence[str] = ()  # the order of the figures; other subsets follow by name
+    pooled: bool = False  # whether figures also cover all subsets together, as the subset "all"
+
+
+Reader = Callable[[Path, Sequence[str] | None], Iterator[Case]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class DataSet:
+    """A data set says where cases come from and how to read them. It knows nothing of scoring."""
+
+    subsets: Sequence[str]
+    read: Reader  # yields the cases of the named subsets, or with None of those that are there
+    read_labels: Reader | None = None  # for scoring alone, where `read` is slow or needs more files
+    how_to_get: str = ""  # a sentence or two: what to download, and where to point --data
+    # Downloads the named subsets (None: the default ones), and returns the path to give to `read`.
+    fetch: Callable[[Sequence[str] | None], Path] | None = None
+    revision: str | None = None  # what `fetch` downloads
+    version: str = "1"  # change it when `read` gives something else, so that data is ingested again
+    # Where cases are workspaces: each one's, from the data, subset and trace id. The agent judge judges them.
+    assignment: Callable[[Path, str, str], Assignment] | None = None
+    # Verdicts that come with the data, by subset and trace id, and a sentence that says whose they are.
+    released: Callable[[Path], Mapping[tuple[str, str], Any]] | None = None
+    released_notice: str = ""
+
+    def labelled_cases(self, data: Path, subsets: Sequence[str] | None) -> Iterator[Case]:
+        """Yield the cases for scoring, which may come without their traces."""
+        return (self.read_labels or self.read)(data, subsets)
 
 
 @dataclass(frozen=True)
@@ -71,49 +134,15 @@ class Published:
     value: float
 
 
-Reader = Callable[[Path, Sequence[str] | None], Iterator[Case]]
-Scorer = Callable[[Sequence[Judged]], Iterable[Metric]]
-Baselines = Callable[[Sequence[Judged]], Mapping[str, Sequence[Any]]]
-
-
 @dataclass(frozen=True, kw_only=True)
 class Benchmark:
+    """A benchmark joins a data set and a scorer with the objective that its judges are given."""
+
     name: str
     title: str
     folder: Path  # holds taxonomy.md, schema.json and the card, README.md
-    subsets: Sequence[str]
-    # Yields the cases of the named subsets, or with None of those that are there, one at a time.
-    read: Reader
-    scorer: Scorer  # is given the rows of one subset
-    headline: Sequence[str]  # the strict metrics that summaries show and gates test, the main one first
-    scored_fields: Sequence[str]  # the verdict's top-level fields that the headline depends on
-    # Whether a verdict is right: what "right" and "wrong" mean in reports.
-    is_right: Callable[[Judged], bool]
-    # What of a verdict is scored, as JSON. Two verdicts agree when this is equal.
-    gist: Callable[[Mapping[str, Any]], Any] | None = None
-    baselines: Baselines = lambda rows: {}  # each trivial predictor's verdict for each row
-    labelled_steps: Callable[[Mapping[str, Any]], Sequence[StepId]] = lambda label: ()
-    # For each row, the best verdict that the trace-bound schema admits.
-    best_verdict: Callable[[Judged], Any] | None = None
-    pooled: bool = False  # whether metrics also cover all subsets together, as subset "all"
+    dataset: DataSet
+    scorer: Scorer
+    objective: Objective
     published: Sequence[Published] = ()
-    how_to_get: str = ""  # a sentence or two: what to download, and where to point --data
-    # Downloads the named subsets (None: the default ones), and returns the path to give to `read`.
-    fetch: Callable[[Sequence[str] | None], Path] | None = None
-    revision: str | None = None  # what `fetch` downloads
-    read_labels: Reader | None = None  # for scoring alone, where `read` is slow or needs more files
-    # Where cases are workspaces: each one's, from the data, subset and trace id. The agent judge judges them.
-    assignment: Callable[[Path, str, str], Assignment] | None = None
-    # Verdicts that come with the data, by subset and trace id, and a sentence that says whose they are.
-    released: Callable[[Path], Mapping[tuple[str, str], Any]] | None = None
-    released_notice: str = ""
-    version: str = "1"  # change it when `read` gives something else, so that data is ingested again
     notice: str = ""  # printed with every result
-    own_objective: Objective | None = field(default=None, repr=False)  # in place of the folder's
-
-    @cached_property
-    def objective(self) -> Objective:
-        return self.own_objective or Objective.load(self.folder)
-
-    def gist_of(self, verdict: Mapping[str, Any]) -> Any:
-        return self.gist(verdict) if self.gist else [verdict.get(field) for field in self.scored_fields]

@@ -58,9 +58,9 @@ def _load_own(folder: Path) -> Benchmark:
 
     def read(data: Path, subsets: Sequence[str] | None) -> Iterator[Case]:
         with _blaming(file):
-            yield from benchmark.read(data, subsets)
+            yield from benchmark.dataset.read(data, subsets)
 
-    return replace(benchmark, read=read, version=version)
+    return replace(benchmark, dataset=replace(benchmark.dataset, read=read, version=version))
 
 
 @contextmanager

@@ -1,11 +1,11 @@
 """Aegis-Bench: which agents of a failed run had a fault injected, and of which kind."""
 
+from dataclasses import replace
 from pathlib import Path
 
+from autojudge.objective import Objective
 from autojudge_benchmarks.aegis import reader, scorer
-from autojudge_benchmarks.base import Benchmark, Published
-
-__all__ = ["BENCHMARK"]
+from autojudge_benchmarks.base import Benchmark, DataSet, Published
 
 _METRICS = [f"{level}_f1_{mean}" for mean in ("micro", "macro") for level in ("pair", "agent", "error")]
 _PUBLISHED = {
@@ -18,25 +18,24 @@ _PUBLISHED = {
     "Aegis paper, random": (0.0033, 0.0454, 0.1123, 0.0021, 0.0356, 0.1115),
 }
 
+_FOLDER = Path(__file__).parent
+
 BENCHMARK = Benchmark(
     name="aegis",
     title="Aegis",
-    folder=Path(__file__).parent,
-    subsets=("test",),
-    read=reader.read,
-    scorer=scorer.scorer,
-    headline=("pair_f1_micro", "agent_f1_micro", "error_f1_micro"),
-    scored_fields=("faulty_agents",),
-    is_right=scorer.is_right,
-    gist=scorer.gist,
-    baselines=scorer.baselines,
-    best_verdict=scorer.best_verdict,
+    folder=_FOLDER,
+    dataset=DataSet(
+        subsets=("test",),
+        read=reader.read,
+        how_to_get=reader.HOW_TO_GET,
+        fetch=reader.fetch,
+        revision=reader.REVISION,
+    ),
+    scorer=scorer.SCORER,
+    objective=Objective.load(_FOLDER),
     published=[
         Published("test", metric, source, value)
         for source, values in _PUBLISHED.items()
         for metric, value in zip(_METRICS, values, strict=True)
     ],
-    how_to_get=reader.HOW_TO_GET,
-    fetch=reader.fetch,
-    revision=reader.REVISION,
 )

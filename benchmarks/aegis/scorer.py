@@ -5,7 +5,8 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from autojudge_benchmarks.base import Array, Judged, Metric
+from autojudge_benchmarks.base import Array, Judged, Metric, Predictor, Scorer
+from autojudge_benchmarks.scorers.verdicts import always
 from autojudge_benchmarks.stats import metrics
 from autojudge_benchmarks.stats.metrics import Options, divide
 
@@ -25,7 +26,7 @@ def name_key(name: str) -> str:
     return "".join(name.split()).casefold()
 
 
-def scorer(rows: Sequence[Judged]) -> Iterator[Metric]:
+def all_metrics(rows: Sequence[Judged]) -> Iterator[Metric]:
     yield from _metrics([_strict(row.verdict) for row in rows], [_strict(row.label) for row in rows])
     said = [_official(row.verdict) for row in rows]
     yield from _metrics(
@@ -40,7 +41,7 @@ def is_right(row: Judged) -> bool:
     return _strict(row.verdict) == _strict(row.label)
 
 
-def gist(verdict: Mapping[str, Any]) -> Any:
+def scored_part(verdict: Mapping[str, Any]) -> Any:
     return sorted(map(list, _strict(verdict)))
 
 
@@ -50,14 +51,28 @@ def best_verdict(row: Judged) -> dict[str, Any]:
     return _verdict([(spelled[name], code) for name, code in sorted(_strict(row.label)) if name in spelled])
 
 
-def baselines(rows: Sequence[Judged]) -> dict[str, list[Any]]:
-    agents = [[name for name in row.speakers if name_key(name) not in _NOT_AGENTS] for row in rows]
+def best_official_verdict(row: Judged) -> dict[str, Any]:
+    """Return the labelled pairs whose agent is spelt as in the trace, since any other is a false alarm."""
+    return _verdict([(name, code) for name, code in _entries(row.label) or () if name in row.speakers])
+
+
+def best_codes_verdict(row: Judged) -> dict[str, Any]:
+    """Return every labelled code, which can be named even if its agent never speaks."""
+    return _verdict([(name, code) for name in row.speakers[:1] for _, code in _entries(row.label) or ()])
+
+
+def baselines(rows: Sequence[Judged]) -> dict[str, Predictor]:
+    """Return the predictors that blame every speaker, or always the same one."""
+
+    def blaming(codes: Sequence[str]) -> Predictor:
+        return lambda row: _verdict(
+            [(name, code) for name in row.speakers if name_key(name) not in _NOT_AGENTS for code in codes]
+        )
+
     return {
-        "every speaker, every code": [
-            _verdict([(a, code) for a in each for code in CODES]) for each in agents
-        ],
-        "every speaker, FM-1.1": [_verdict([(agent, "FM-1.1") for agent in each]) for each in agents],
-        "always Node0, FM-1.1": [_verdict([("Node0", "FM-1.1")])] * len(rows),
+        "every speaker, every code": blaming(CODES),
+        "every speaker, FM-1.1": blaming(["FM-1.1"]),
+        "always Node0, FM-1.1": always(_verdict([("Node0", "FM-1.1")])),
     }
 
 
@@ -124,3 +139,14 @@ def _macro(
     kinds = {"f1": (0.5, 0.5)} | ({"precision": (1, 0), "recall": (0, 1)} if official else {})
     for name, weights in kinds.items():
         yield metrics.from_counts(f"{level}_{name}_macro", np.vstack([*counts]), average(*weights), **options)
+
+
+SCORER = Scorer(
+    metrics=all_metrics,
+    headline=("pair_f1_micro", "agent_f1_micro", "error_f1_micro"),
+    scored_fields=("faulty_agents",),
+    is_right=is_right,
+    scored_part=scored_part,
+    baselines=baselines,
+    best_verdicts=[best_verdict, best_official_verdict, best_codes_verdict],
+)

@@ -1,7 +1,9 @@
+from dataclasses import replace
 from pathlib import Path
 
+from autojudge.objective import Objective
 from autojudge_benchmarks.agent_error_bench import reader, scorer
-from autojudge_benchmarks.base import Benchmark, Published
+from autojudge_benchmarks.base import Benchmark, DataSet, Published
 
 _METRICS = ("step_accuracy", "step_module_accuracy", "step_module_type_accuracy")
 _PUBLISHED: dict[tuple[str, str], tuple[float, ...]] = {  # percent
@@ -14,23 +16,20 @@ _PUBLISHED: dict[tuple[str, str], tuple[float, ...]] = {  # percent
     ("all", "AgentDebug paper, direct prompting"): (28.0, 10.0, 0.3),
 }
 
+_FOLDER = Path(__file__).parent
+
 BENCHMARK = Benchmark(
     name="agent_error_bench",
     title="AgentErrorBench",
-    folder=Path(__file__).parent,
-    subsets=reader.SUBSETS,
-    read=reader.read,
-    read_labels=reader.read_labels,
-    how_to_get=reader.HOW_TO_GET,
-    scorer=scorer.scorer,
-    headline=_METRICS[:2],
-    scored_fields=(scorer.STEP, scorer.MODULE),
-    is_right=scorer.is_right,
-    gist=lambda verdict: list(scorer.gist(verdict)[:2]),
-    baselines=scorer.baselines,
-    labelled_steps=lambda label: [label[scorer.STEP]],
-    best_verdict=scorer.best_verdict,
-    pooled=True,
+    folder=_FOLDER,
+    dataset=DataSet(
+        subsets=reader.SUBSETS,
+        read=reader.read,
+        read_labels=reader.read_labels,
+        how_to_get=reader.HOW_TO_GET,
+    ),
+    scorer=scorer.SCORER,
+    objective=Objective.load(_FOLDER),
     published=[
         Published(subset, metric, source, round(percent / 100, 4))
         for (subset, source), row in _PUBLISHED.items()

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from autojudge_benchmarks.base import Judged, Metric
-from autojudge_benchmarks.scorers.verdicts import commonest, nearest_step, part, step_id
+from autojudge_benchmarks.base import Judged, Metric, Predictor, Scorer
+from autojudge_benchmarks.scorers.verdicts import always, commonest, nearest_step, part, step_id
 from autojudge_benchmarks.stats.metrics import share
 
 STEP, MODULE, TYPE = "critical_failure_step", "critical_failure_module", "failure_type"
@@ -16,19 +16,19 @@ def canonical(name: Any) -> str | None:
     return _SYNONYMS.get(text, text) or None
 
 
-def gist(verdict: Any) -> tuple[Any, ...]:
+def _parts(verdict: Any) -> tuple[Any, ...]:
     return step_id(part(verdict, STEP)), canonical(part(verdict, MODULE)), canonical(part(verdict, TYPE))
 
 
 def _agree(row: Judged, parts: slice) -> bool:
-    return gist(row.verdict)[parts] == gist(row.label)[parts]
+    return _parts(row.verdict)[parts] == _parts(row.label)[parts]
 
 
 def is_right(row: Judged) -> bool:
     return _agree(row, slice(2))
 
 
-def scorer(rows: Sequence[Judged]) -> Iterator[Metric]:
+def all_metrics(rows: Sequence[Judged]) -> Iterator[Metric]:
     yield share("step_accuracy", [_agree(row, slice(1)) for row in rows])
     yield share("step_module_accuracy", [is_right(row) for row in rows])
     typed = [canonical(row.label.get(TYPE)) is not None for row in rows]
@@ -36,9 +36,9 @@ def scorer(rows: Sequence[Judged]) -> Iterator[Metric]:
     yield share("module_accuracy", [_agree(row, slice(1, 2)) for row in rows])
 
 
-def baselines(rows: Sequence[Judged]) -> dict[str, list[Any]]:
+def baselines(rows: Sequence[Judged]) -> dict[str, Predictor]:
     """The best constant answer for each metric."""
-    labels = [gist(row.label) for row in rows]
+    labels = [_parts(row.label) for row in rows]
     constants = [
         (commonest(label[0] for label in labels), commonest(label[1] for label in labels)),
         commonest(label[:2] for label in labels),
@@ -46,11 +46,23 @@ def baselines(rows: Sequence[Judged]) -> dict[str, list[Any]]:
     if typed := [label for label in labels if label[2]]:
         constants.append(commonest(typed))
     return {
-        f"always step {', '.join(map(str, c))}": [dict(zip((STEP, MODULE, TYPE), c, strict=False))]
-        * len(rows)
+        f"always step {', '.join(map(str, c))}": always(dict(zip((STEP, MODULE, TYPE), c, strict=False)))
         for c in constants
     }
 
 
 def best_verdict(row: Judged) -> dict[str, Any]:
     return {**row.label, STEP: nearest_step(row, row.label[STEP])}
+
+
+SCORER = Scorer(
+    metrics=all_metrics,
+    headline=("step_accuracy", "step_module_accuracy"),
+    scored_fields=(STEP, MODULE),
+    is_right=is_right,
+    scored_part=lambda verdict: list(_parts(verdict)[:2]),
+    baselines=baselines,
+    best_verdicts=[best_verdict],
+    labelled_steps=lambda label: [label[STEP]],
+    pooled=True,
+)

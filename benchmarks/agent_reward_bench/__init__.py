@@ -1,13 +1,12 @@
 """AgentRewardBench: whether a web agent succeeded, had side effects, looped, and took a direct route."""
 
+from dataclasses import replace
 from pathlib import Path
 
+from autojudge.objective import Objective
 from autojudge_benchmarks.agent_reward_bench import reader, scorer
-from autojudge_benchmarks.base import Benchmark, Published
+from autojudge_benchmarks.base import Benchmark, DataSet, Published
 
-__all__ = ["BENCHMARK"]
-
-_HEADLINE = ("success_precision", "success_recall", "success_f1")
 _PAPER = {
     "AutoJudge paper, summary": 0.7792,
     "AutoJudge paper, full trace": 0.7273,
@@ -24,22 +23,24 @@ _JUDGES = {
     "AER-C": (0.688, 0.677, 0.719, 0.697),
     "NNetNav": (0.543, 0.525, 0.824, 0.641),
 }
-_COLUMNS = [("webarena", "success_precision"), *(("all", metric) for metric in _HEADLINE)]
+_COLUMNS = [("webarena", "success_precision"), *(("all", metric) for metric in scorer.SCORER.headline)]
+
+_FOLDER = Path(__file__).parent
 
 BENCHMARK = Benchmark(
     name="agent_reward_bench",
     title="AgentRewardBench",
-    folder=Path(__file__).parent,
-    subsets=reader.SUBSETS,
-    read=reader.read,
-    read_labels=reader.read_labels,
-    scorer=scorer.scorer,
-    headline=_HEADLINE,
-    scored_fields=("success",),
-    is_right=scorer.is_right,
-    gist=scorer.gist,
-    baselines=scorer.baselines,
-    pooled=True,
+    folder=_FOLDER,
+    dataset=DataSet(
+        subsets=reader.SUBSETS,
+        read=reader.read,
+        read_labels=reader.read_labels,
+        how_to_get=reader.HOW_TO_GET,
+        fetch=reader.fetch,
+        revision=reader.REVISION,
+    ),
+    scorer=replace(scorer.SCORER, subsets=reader.SUBSETS),
+    objective=Objective.load(_FOLDER),
     published=[
         *(Published("webarena", "success_precision", source, value) for source, value in _PAPER.items()),
         *(
@@ -48,7 +49,4 @@ BENCHMARK = Benchmark(
             for (subset, metric), value in zip(_COLUMNS, values, strict=True)
         ),
     ],
-    how_to_get=reader.HOW_TO_GET,
-    fetch=reader.fetch,
-    revision=reader.REVISION,
 )

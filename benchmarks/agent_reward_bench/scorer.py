@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from autojudge_benchmarks.base import Judged, Metric, Protocol
+from autojudge_benchmarks.base import Judged, Metric, Predictor, Protocol, Scorer
+from autojudge_benchmarks.scorers.verdicts import always
 from autojudge_benchmarks.stats import metrics
 from autojudge_benchmarks.stats.metrics import Options
 
@@ -25,7 +26,7 @@ _PHRASES = {"complete failure": 1, "suboptimal": 2, "somewhat successful": 3, "p
 _ABSTAINS = -1
 
 
-def scorer(rows: Sequence[Judged]) -> Iterator[Metric]:
+def all_metrics(rows: Sequence[Judged]) -> Iterator[Metric]:
     strict = [_strict(row.verdict) for row in rows]
     official = [_official(row.verdict) for row in rows]
     for question in ANSWERS:
@@ -43,18 +44,15 @@ def is_right(row: Judged) -> bool:
     return said is not None and said == ANSWERS["success"].get(row.label["success"])
 
 
-def gist(verdict: Mapping[str, Any]) -> Any:
+def scored_part(verdict: Mapping[str, Any]) -> Any:
     return {1: "Successful", 0: "Unsuccessful"}.get(_strict(verdict).get("success", _ABSTAINS))
 
 
-def baselines(rows: Sequence[Judged]) -> dict[str, list[Any]]:
+def baselines(rows: Sequence[Judged]) -> dict[str, Predictor]:
     yes = {"success": "Successful", "side": "Yes", "loop": "Yes"}
     no = {"success": "Unsuccessful", "side": "No", "loop": "No"}
     grades = {f"always {grade}": no | {"optimal": grade} for grade in ANSWERS["optimal"]}
-    return {
-        name: [verdict] * len(rows)
-        for name, verdict in {"always yes": yes, "always no": no, **grades}.items()
-    }
+    return {name: always(verdict) for name, verdict in {"always yes": yes, "always no": no, **grades}.items()}
 
 
 def official_number(answer: Any) -> int | None:
@@ -120,3 +118,14 @@ def _metrics(
         yield metrics.precision(f"{question}_npv", tn, fn, undefined=empty, **options)
         yield metrics.ratio(f"{question}_tnr", tn, true == 0, undefined=empty, **options)
     yield metrics.share(f"{question}_accuracy", said == true, **options)
+
+
+SCORER = Scorer(
+    metrics=all_metrics,
+    headline=("success_precision", "success_recall", "success_f1"),
+    scored_fields=("success",),
+    is_right=is_right,
+    scored_part=scored_part,
+    baselines=baselines,
+    pooled=True,
+)

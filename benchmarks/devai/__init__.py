@@ -1,12 +1,11 @@
 """DevAI: whether a coding agent's workspace meets each requirement of its task."""
 
+from dataclasses import replace
 from pathlib import Path
 
-from autojudge_benchmarks.base import Benchmark, Published
+from autojudge.objective import Objective
+from autojudge_benchmarks.base import Benchmark, DataSet, Published
 from autojudge_benchmarks.devai import reader, scorer
-from autojudge_benchmarks.devai.reader import assignment, released
-
-__all__ = ["BENCHMARK", "assignment", "released"]
 
 _AGREEMENT = {
     "agent judge, gray box": (0.9207, 0.8661, 0.9016),
@@ -17,27 +16,27 @@ _AGREEMENT = {
     "majority of three people": (0.9508, 0.9398, 0.9426),
 }
 
+_FOLDER = Path(__file__).parent
+
 BENCHMARK = Benchmark(
     name="devai",
     title="DevAI",
-    folder=Path(__file__).parent,
-    subsets=tuple(reader.DEVELOPERS),
-    read=reader.read,
-    read_labels=reader.read_labels,
-    assignment=assignment,
-    released=released,
-    released_notice="These are the released verdicts of the Agent-as-a-Judge paper's judge (gray box), "
-    "recounted. They are not AutoJudge's.",
-    scorer=scorer.scorer,
-    headline=("agreement", "kappa", "false_met", "false_not_met"),
-    scored_fields=("requirements",),
-    is_right=scorer.is_right,
-    gist=scorer.gist,
-    baselines=scorer.baselines,
+    folder=_FOLDER,
+    dataset=DataSet(
+        subsets=tuple(reader.DEVELOPERS),
+        read=reader.read,
+        read_labels=reader.read_labels,
+        how_to_get=reader.HOW_TO_GET,
+        assignment=reader.assignment,
+        released=reader.released,
+        released_notice="These are the released verdicts of the Agent-as-a-Judge paper's judge (gray box), "
+        "recounted. They are not AutoJudge's.",
+    ),
+    scorer=replace(scorer.SCORER, subsets=tuple(reader.DEVELOPERS)),
+    objective=Objective.load(_FOLDER),
     published=[
         Published(subset, "agreement", f"Agent-as-a-Judge paper, {judge}", value)
         for judge, values in _AGREEMENT.items()
         for subset, value in zip(reader.DEVELOPERS, values, strict=True)
     ],
-    how_to_get=reader.HOW_TO_GET,
 )

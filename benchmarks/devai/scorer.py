@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from autojudge_benchmarks.base import Array, Judged, Metric
+from autojudge_benchmarks.base import Array, Judged, Metric, Predictor, Scorer
 from autojudge_benchmarks.stats import metrics
 from autojudge_benchmarks.stats.metrics import Options, divide
 
@@ -24,7 +24,7 @@ class _Requirement:
     said_with_prerequisites: bool
 
 
-def scorer(rows: Sequence[Judged]) -> Iterator[Metric]:
+def all_metrics(rows: Sequence[Judged]) -> Iterator[Metric]:
     tasks = [_requirements(row) for row in rows]
     yield from _metrics(tasks)
     yield metrics.count("tasks_solved", [all(r.said for r in task) for task in tasks], better="neither")
@@ -44,18 +44,27 @@ def is_right(row: Judged) -> bool:
     return all(requirement.said == requirement.true for requirement in _requirements(row))
 
 
-def gist(verdict: Mapping[str, Any]) -> Any:
+def scored_part(verdict: Mapping[str, Any]) -> Any:
     return {key: said for key, said in sorted(_answers(verdict).items()) if isinstance(said, bool)}
 
 
-def baselines(rows: Sequence[Judged]) -> dict[str, list[Any]]:
-    return {
-        f"always {name.replace('_', ' ')}": [
-            {"requirements": [{"id": item["id"], "verdict": name} for item in row.label["requirements"]]}
-            for row in rows
-        ]
-        for name in ("not_met", "met")
-    }
+def answered(row: Judged) -> tuple[int, int]:
+    """Return how many of the task's requirements have a verdict, and how many it has."""
+    if not row.label:
+        return int(row.verdict is not None), 1
+    requirements = _requirements(row)
+    return sum(requirement.said is not None for requirement in requirements), len(requirements)
+
+
+def baselines(rows: Sequence[Judged]) -> dict[str, Predictor]:
+    """Return the predictors that give every requirement the same verdict."""
+
+    def saying(word: str) -> Predictor:
+        return lambda row: {
+            "requirements": [{"id": r["id"], "verdict": word} for r in row.label["requirements"]]
+        }
+
+    return {"always not met": saying("not_met"), "always met": saying("met")}
 
 
 def _answers(verdict: Any) -> dict[str, Any]:
@@ -152,3 +161,14 @@ def _official(rows: Sequence[Judged]) -> Metric:
         protocol="official",
         included=[bool(task) for task in outcomes],
     )
+
+
+SCORER = Scorer(
+    metrics=all_metrics,
+    headline=("agreement", "kappa", "false_met", "false_not_met"),
+    scored_fields=("requirements",),
+    is_right=is_right,
+    scored_part=scored_part,
+    answered=answered,
+    baselines=baselines,
+)

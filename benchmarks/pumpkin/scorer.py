@@ -5,14 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from autojudge_benchmarks.base import Judged, Metric
+from autojudge_benchmarks.base import Judged, Metric, Predictor, Scorer
+from autojudge_benchmarks.scorers.verdicts import always
 from autojudge_benchmarks.stats import metrics
 from autojudge_benchmarks.stats.metrics import Options
 
 _SUCCESS = {"ideal": True, "fair": False, "poor": False}
 
 
-def scorer(rows: Sequence[Judged]) -> Iterator[Metric]:
+def all_metrics(rows: Sequence[Judged]) -> Iterator[Metric]:
     true = np.array([row.label["score"] == "ideal" for row in rows], dtype=bool)
     # No verdict counts as the wrong one.
     right = np.array([is_right(row) for row in rows], dtype=bool)
@@ -27,18 +28,28 @@ def scorer(rows: Sequence[Judged]) -> Iterator[Metric]:
 
 
 def is_right(row: Judged) -> bool:
-    return bool(gist(row.verdict) == gist(row.label))
+    return bool(scored_part(row.verdict) == scored_part(row.label))
 
 
-def gist(verdict: Any) -> bool | None:
+def scored_part(verdict: Any) -> bool | None:
     """Whether the verdict is success."""
     return _SUCCESS.get(_score(verdict).strip().lower())
 
 
-def baselines(rows: Sequence[Judged]) -> dict[str, list[Any]]:
-    return {f"always {score}": [{"score": score}] * len(rows) for score in ("ideal", "poor")}
+def baselines(rows: Sequence[Judged]) -> dict[str, Predictor]:
+    return {f"always {score}": always({"score": score}) for score in ("ideal", "poor")}
 
 
 def _score(verdict: Any) -> str:
     score = verdict.get("score") if isinstance(verdict, Mapping) else verdict
     return score if isinstance(score, str) else ""
+
+
+SCORER = Scorer(
+    metrics=all_metrics,
+    headline=("f1", "accuracy"),
+    scored_fields=("score",),
+    is_right=is_right,
+    scored_part=scored_part,
+    baselines=baselines,
+)

@@ -1,20 +1,16 @@
 """A user's labels for their own traces."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from autojudge.errors import InputError
-from autojudge.objective import Objective
 from autojudge.plumbing.files import parse_json, read_json_lines
 from autojudge.plumbing.text import one_line, to_json
 from autojudge.schemas.json_schema import MARK, Json
 from autojudge.schemas.output import OutputSchema
-from autojudge_benchmarks.base import Benchmark, Case
 from autojudge_benchmarks.reading.spreadsheets import column_key, csv_rows
-from autojudge_benchmarks.scorers import fields
 from autojudge_benchmarks.scorers.fields import conclusions, items_of, keyword
 from autojudge_benchmarks.scorers.verdicts import step_id, text_key
 
@@ -100,23 +96,3 @@ def _convert(value: Any, field: Json) -> Any:
 
 def _expected(what: str, text: str) -> ValueError:
     return ValueError(f"expected {what}, not {one_line(text, 60)!r}")
-
-
-def labelled_benchmark(name: str, objective: Objective, labels: Mapping[str, Mapping[str, Any]]) -> Benchmark:
-    """Scores the fields that have labels. The caller reads the traces, so this has no reader."""
-
-    def read(data: Path, subsets: Sequence[str] | None) -> Iterator[Case]:
-        raise InputError(f"{name} is not a benchmark with data of its own")
-
-    scorable = conclusions(objective.schema.fields)
-    labelled = [field for field in scorable if any(field in label for label in labels.values())]
-    benchmark = Benchmark(
-        name=name,
-        title=name,
-        folder=Path(),
-        subsets=("all",),
-        read=read,
-        own_objective=objective,
-        **fields.scoring(objective.schema, labelled or scorable or list(objective.schema.fields)),
-    )
-    return benchmark if labelled else replace(benchmark, headline=())

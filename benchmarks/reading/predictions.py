@@ -23,15 +23,7 @@ def read_predictions(
     for case in cases:
         homes[case.trace_id].append(case.subset)
         if case.label is not None:
-            steps = case.trace.steps if case.trace else ()
-            rows[case.subset, case.trace_id] = Judged(
-                case.subset,
-                case.trace_id,
-                case.label,
-                None,
-                step_ids=[step.id for step in steps],
-                step_speakers=[step.speaker for step in steps],
-            )
+            rows[case.subset, case.trace_id] = Judged.of(case)
 
     lines: dict[tuple[str, str], int] = {}
     unscored: Counter[str] = Counter()
@@ -72,9 +64,9 @@ def _parts(benchmark: Benchmark, path: Path, line: int, value: Any) -> tuple[str
     if not isinstance(value, dict) or type(value.get("trace_id")) not in (str, int) or "verdict" not in value:
         raise InputError(f'{path}, line {line}: each line must be an object with "trace_id" and "verdict"')
     subset, verdict = value.get("subset") or None, value["verdict"]
-    if subset is not None and subset not in benchmark.subsets:
+    if subset is not None and subset not in benchmark.dataset.subsets:
         raise InputError(
-            f"{path}, line {line}: no subset {subset!r}; there are {', '.join(benchmark.subsets)}"
+            f"{path}, line {line}: no subset {subset!r}; there are {', '.join(benchmark.dataset.subsets)}"
         )
     if isinstance(verdict, str):
         # Text that is not JSON is a malformed verdict, which the scorer counts as wrong.
@@ -84,4 +76,4 @@ def _parts(benchmark: Benchmark, path: Path, line: int, value: Any) -> tuple[str
 
 
 def _has_scored_field(benchmark: Benchmark, verdict: Any) -> bool:
-    return isinstance(verdict, dict) and any(name in verdict for name in benchmark.scored_fields)
+    return isinstance(verdict, dict) and any(name in verdict for name in benchmark.scorer.scored_fields)

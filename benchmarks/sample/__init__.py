@@ -1,8 +1,10 @@
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
+from autojudge.objective import Objective
 from autojudge.plumbing.files import read_json
-from autojudge_benchmarks.base import Benchmark, Case
+from autojudge_benchmarks.base import Benchmark, Case, DataSet
 from autojudge_benchmarks.reading.sources import choose_subsets, files_under
 from autojudge_benchmarks.scorers import attribution
 
@@ -21,10 +23,13 @@ BENCHMARK = Benchmark(
     name="sample",
     title="Sample",
     folder=_FOLDER,
-    subsets=("test",),
-    read=_read,
-    fetch=lambda subsets: _FOLDER / "traces",
-    how_to_get=_HOW_TO_GET,
+    dataset=DataSet(
+        subsets=("test",),
+        read=_read,
+        how_to_get=_HOW_TO_GET,
+        fetch=lambda subsets: _FOLDER / "traces",
+    ),
+    scorer=attribution.SCORER,
+    objective=Objective.load(_FOLDER),
     notice="The sample's traces are invented and model-labelled. They measure no judge's accuracy.",
-    **attribution.SCORING,
 )

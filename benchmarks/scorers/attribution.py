@@ -2,13 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from autojudge.errors import InputError
 from autojudge.plumbing.text import encodable
 from autojudge.trace import Step, Trace
-from autojudge_benchmarks.base import Case, Judged, Metric
-from autojudge_benchmarks.scorers.verdicts import commonest, nearest_step, part, speaker_key, step_id
+from autojudge_benchmarks.base import Case, Judged, Metric, Predictor, Scorer
+from autojudge_benchmarks.scorers.verdicts import always, commonest, nearest_step, part, speaker_key, step_id
 from autojudge_benchmarks.stats.metrics import share
 
 TOLERANCES = range(1, 6)
@@ -39,7 +40,7 @@ def strict(rows: Sequence[Judged]) -> Iterator[Metric]:
         yield share(f"step_within_{tolerance}", [_step_is_within(row, tolerance) for row in rows])
 
 
-def baselines(rows: Sequence[Judged]) -> dict[str, list[Any]]:
+def baselines(rows: Sequence[Judged]) -> dict[str, Predictor]:
     """The best constant answer for each metric, and answers by position."""
     spellings = Counter(row.label["agent"] for row in rows)
     names = {speaker_key(name): name for name, _ in reversed(spellings.most_common())}
@@ -51,11 +52,9 @@ def baselines(rows: Sequence[Judged]) -> dict[str, list[Any]]:
         reached = (near for step in numbers for near in range(max(0, step - tolerance), step + tolerance + 1))
         constants.append((agent, commonest(reached)))
 
-    found: dict[str, list[Any]] = {
-        f"always {a}, step {s}": [{"agent": a, "step": s}] * len(rows) for a, s in constants
-    }
+    found = {f"always {a}, step {s}": always({"agent": a, "step": s}) for a, s in constants}
     for name, at in (("the first agent's first step", 0), ("the last agent's last step", -1)):
-        found[name] = [_agents_step(row, at) for row in rows]
+        found[name] = partial(_agents_step, at=at)
     return found
 
 
@@ -75,17 +74,16 @@ def best_verdict(row: Judged) -> dict[str, Any]:
     }
 
 
-# The arguments of `Benchmark` that follow from this kind of verdict.
-SCORING: dict[str, Any] = {
-    "scorer": strict,
-    "headline": ("agent_accuracy", "step_accuracy"),
-    "scored_fields": ("agent", "step"),
-    "is_right": is_right,
-    "gist": lambda verdict: [speaker_key(part(verdict, "agent")), step_id(part(verdict, "step"))],
-    "baselines": baselines,
-    "labelled_steps": lambda label: [label["step"]],
-    "best_verdict": best_verdict,
-}
+SCORER = Scorer(
+    metrics=strict,
+    headline=("agent_accuracy", "step_accuracy"),
+    scored_fields=("agent", "step"),
+    is_right=is_right,
+    scored_part=lambda verdict: [speaker_key(part(verdict, "agent")), step_id(part(verdict, "step"))],
+    baselines=baselines,
+    best_verdicts=[best_verdict],
+    labelled_steps=lambda label: [label["step"]],
+)
 
 
 def read_record(record: Any, subset: str, source: str) -> Case:

@@ -1,14 +1,14 @@
 """Scoring any verdict field by field, against labels of the same shape. A label may leave fields out."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from autojudge.schemas.json_schema import MARK, Json
 from autojudge.schemas.output import OutputSchema
-from autojudge_benchmarks.base import Judged, Metric
-from autojudge_benchmarks.scorers.verdicts import commonest, speaker_key, step_id, text_key
+from autojudge_benchmarks.base import Judged, Metric, Predictor, Scorer
+from autojudge_benchmarks.scorers.verdicts import always, commonest, speaker_key, step_id, text_key
 from autojudge_benchmarks.stats.metrics import f1, overlap, precision, recall, share
 
 # Free text under these names explains a conclusion, and two right explanations are never equal.
@@ -117,8 +117,16 @@ class _Field:
         return {self.name: True} if "boolean" in keyword(self.schema, "type") else {}
 
 
-def scoring(schema: OutputSchema, names: Sequence[str]) -> dict[str, Any]:
-    """The arguments of `Benchmark` that score these fields of the schema."""
+def field_scorer(schema: OutputSchema, labels: Iterable[Mapping[str, Any]] = ()) -> Scorer:
+    """Return a scorer of the fields that these labels give. Without labels, it has no headline."""
+    scorable, given = conclusions(schema.fields), {name for label in labels for name in label}
+    if labelled := [name for name in scorable if name in given]:
+        return scorer_of(schema, labelled)
+    return replace(scorer_of(schema, scorable or list(schema.fields)), headline=())
+
+
+def scorer_of(schema: OutputSchema, names: Sequence[str]) -> Scorer:
+    """Return a scorer of the named fields of the schema."""
     fields = [_Field(name, schema.fields[name]) for name in names]
     steps = [field for field in fields if "step" in keyword(field.schema, MARK)]
 
@@ -126,24 +134,24 @@ def scoring(schema: OutputSchema, names: Sequence[str]) -> dict[str, Any]:
         pairs = [field.keys(row) for field in fields if field.name in row.label]
         return row.verdict is not None and all(said == truth for said, truth in pairs)
 
-    def baselines(rows: Sequence[Judged]) -> dict[str, list[Any]]:
+    def baselines(rows: Sequence[Judged]) -> dict[str, Predictor]:
         constants = {
             "the commonest label": {k: v for field in fields for k, v in field.majority(rows).items()},
             "yes to everything": {k: v for field in fields for k, v in field.everything(rows).items()},
         }
-        return {name: [verdict] * len(rows) for name, verdict in constants.items() if verdict}
+        return {name: always(verdict) for name, verdict in constants.items() if verdict}
 
     def labelled_steps(label: Mapping[str, Any]) -> list[Any]:
         values = [label.get(field.name) for field in steps]
         named = [item for value in values for item in (value if isinstance(value, list) else [value])]
         return [step for step in named if step is not None]
 
-    return {
-        "scorer": lambda rows: [metric for field in fields for metric in field.metrics(rows)],
-        "headline": tuple(f"{field.name}_{'f1' if field.is_list else 'accuracy'}" for field in fields),
-        "scored_fields": tuple(names),
-        "is_right": is_right,
-        "gist": lambda verdict: [_key(verdict.get(field.name), field.schema) for field in fields],
-        "baselines": baselines,
-        "labelled_steps": labelled_steps,
-    }
+    return Scorer(
+        metrics=lambda rows: [metric for field in fields for metric in field.metrics(rows)],
+        headline=tuple(f"{field.name}_{'f1' if field.is_list else 'accuracy'}" for field in fields),
+        scored_fields=tuple(names),
+        is_right=is_right,
+        scored_part=lambda verdict: [_key(verdict.get(field.name), field.schema) for field in fields],
+        baselines=baselines,
+        labelled_steps=labelled_steps,
+    )

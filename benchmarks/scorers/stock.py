@@ -9,7 +9,7 @@ from autojudge.errors import InputError
 from autojudge.objective import Objective
 from autojudge.plumbing.files import reading
 from autojudge.trace import Trace
-from autojudge_benchmarks.base import Benchmark, Case
+from autojudge_benchmarks.base import Benchmark, Case, DataSet, Scorer
 from autojudge_benchmarks.scorers import attribution, fields
 
 
@@ -20,7 +20,7 @@ def own_benchmark(file: Path, names: Mapping[str, Any]) -> Benchmark:
     folder = file.parent
     objective = Objective.load(folder)
     subsets = _texts(file, names, "SUBSETS") or ["test"]
-    scoring = _scoring(file, names, objective)
+    scorer = _scorer(file, names, objective)
     required = ("agent", "step") if names.get("SCORER") == "attribution" else ()
 
     def read(data: Path, wanted: Sequence[str] | None) -> Iterator[Case]:
@@ -28,7 +28,7 @@ def own_benchmark(file: Path, names: Mapping[str, Any]) -> Benchmark:
             data.stat()
         seen = set()
         for case in names["read"](data):
-            if problem := _problem(case, subsets, required, scoring["scored_fields"]):
+            if problem := _problem(case, subsets, required, scorer.scored_fields):
                 raise InputError(f"{file}: {problem}")
             if (case.subset, case.trace_id) in seen:
                 raise InputError(f"{data}: more than one trace has the id {case.trace_id!r}")
@@ -40,16 +40,13 @@ def own_benchmark(file: Path, names: Mapping[str, Any]) -> Benchmark:
         name=folder.name,
         title=folder.name,
         folder=folder,
-        subsets=subsets,
-        read=read,
-        pooled=len(subsets) > 1,
-        how_to_get=f"Point --data at what {file} reads.",
-        own_objective=objective,
-        **scoring,
+        dataset=DataSet(subsets=subsets, read=read, how_to_get=f"Point --data at what {file} reads."),
+        scorer=replace(scorer, subsets=subsets, pooled=len(subsets) > 1),
+        objective=objective,
     )
 
 
-def _scoring(file: Path, names: Mapping[str, Any], objective: Objective) -> dict[str, Any]:
+def _scorer(file: Path, names: Mapping[str, Any], objective: Objective) -> Scorer:
     known = objective.schema.fields
     match names.get("SCORER", "fields"):
         case "attribution":
@@ -61,7 +58,7 @@ def _scoring(file: Path, names: Mapping[str, Any], objective: Objective) -> dict
     if missing := [name for name in scored if name not in known]:
         raise InputError(f"{file}: the field {missing[0]!r} is scored, but schema.json does not have it")
     is_attribution = names.get("SCORER") == "attribution"
-    return attribution.SCORING if is_attribution else fields.scoring(objective.schema, scored)
+    return attribution.SCORER if is_attribution else fields.scorer_of(objective.schema, scored)
 
 
 def _texts(file: Path, names: Mapping[str, Any], name: str) -> list[str]:

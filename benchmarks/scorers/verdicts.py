@@ -7,7 +7,7 @@ from collections.abc import Hashable, Iterable, Mapping
 from typing import Any, TypeVar
 
 from autojudge.trace import StepId
-from autojudge_benchmarks.base import Judged
+from autojudge_benchmarks.base import Judged, Predictor
 
 Value = TypeVar("Value", bound=Hashable)
 
@@ -52,3 +52,8 @@ def commonest(values: Iterable[Value]) -> Value:
     """Ties go to the first in the order of their text, so that the order of the rows does not matter."""
     counts = Counter(values)
     return min(counts, key=lambda value: (-counts[value], str(value)))
+
+
+def always(verdict: Any) -> Predictor:
+    """Return a predictor that gives this verdict for every trace."""
+    return lambda row: verdict

@@ -1,55 +1,91 @@
-"""Resampling by trace, and the 95% intervals that come of it."""
+"""This module gives 95% intervals that still cover the truth when there are few traces.
 
-from collections.abc import Iterator, Sequence
+The method is a Bayesian bootstrap with one more, unseen trace, which is the worst possible for the lower
+bound and the best possible for the upper. For a share, that is the Clopper-Pearson interval. For the
+difference of two shares on the same traces, it leaves out zero just when McNemar's exact test does.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
-from autojudge_benchmarks.base import Array, Judged, Metric
+from autojudge_benchmarks.base import Array, Metric
+from autojudge_benchmarks.stats.traces import evaluate
 
-RESAMPLES = 2000
+ALPHA = 0.05
 SEED = 0
-_Z = 1.959963984540054
-_CELLS = 2**20  # how many random draws are held at once
+DRAWS = 4000
+Z = 1.959963984540054  # 95% of a normal distribution lies within this many standard deviations.
+_RESAMPLES = 2000
+_FEW = 10  # With fewer hits or misses than this, the plain bootstrap interval of a share is too narrow.
+_CELLS = 2**20  # how many random numbers are held at once
 
 
-class Traces:
-    """Rows in a fixed order, grouped by trace: the repeats of a trace are not independent evidence."""
+@dataclass(frozen=True)
+class Draws:
+    """These are plausible values of a figure: pessimistic ones in `low`, and optimistic ones in `high`."""
 
-    def __init__(self, rows: Sequence[Judged]) -> None:
-        self.rows = sorted(rows, key=lambda row: (row.subset, row.trace_id, row.repeat))
-        keys = [(row.subset, row.trace_id) for row in self.rows]
-        self.keys = list(dict.fromkeys(keys))
-        self._starts = [at for at, key in enumerate(keys) if at == 0 or key != keys[at - 1]]
-        self.repeats = np.diff([*self._starts, len(keys)])
+    low: Array
+    high: Array
 
-    def sums(self, values: NDArray[np.generic]) -> Array:
-        return np.add.reduceat(values.astype(float), self._starts)
+    def bounds(self, estimate: float, tail: float = ALPHA / 2) -> tuple[float, float]:
+        """Return the bounds that each miss the truth with the chance `tail`, stretched to the estimate."""
+        low, high = float(np.quantile(self.low, tail)), float(np.quantile(self.high, 1 - tail))
+        return min(low, estimate), max(high, estimate)
 
-    def counts(self, metric: Metric) -> Array:
-        """Each trace's counts, as the mean over its repeats."""
-        counts = metric.counts
-        if metric.included is not None:
-            counts = np.where(metric.included[:, None], counts, 0)
-        means: Array = self.sums(counts) / self.repeats[:, None]
-        return means
-
-    def included(self, metric: Metric) -> NDArray[np.bool_]:
-        if metric.included is None:
-            return np.ones(len(self.keys), dtype=bool)
-        return self.sums(metric.included) > 0
-
-    def value(self, metric: Metric) -> float | None:
-        return defined(evaluate(metric, self.counts(metric).sum(axis=0)))
+    def __sub__(self, other: "Draws") -> "Draws":
+        """Return the draws of a difference. The two sides must have been drawn with different seeds."""
+        return Draws(self.low - other.high, self.high - other.low)
 
 
-def evaluate(metric: Metric, sums: Array) -> Array:
-    with np.errstate(divide="ignore", invalid="ignore"):
-        return np.asarray(metric.value(sums), dtype=float)
+def draw(
+    figure: Callable[[Array], Array], counts: Array, limits: tuple[float, float], n: int, seed: int = SEED
+) -> Draws:
+    """Draw plausible values of a figure of summed counts, given a row of counts for each trace.
+
+    `limits` are the least and the most that the figure can be, and `n` is how many traces bear on it.
+    """
+    random = np.random.default_rng(seed)
+    # Equal rows share one weight, which is quicker, and makes the order of the rows immaterial.
+    patterns, sizes = np.unique(counts, axis=0, return_counts=True)
+    drawn = []
+    for size in batches(DRAWS, max(patterns.shape)):
+        weights = random.standard_gamma(sizes, (size, len(sizes)))
+        drawn.append(figure(weights * (len(counts) / weights.sum(axis=1, keepdims=True)) @ patterns))
+    values = np.concatenate(drawn)
+    unseen = random.beta(1, n, DRAWS) if n else np.ones(DRAWS)
+    low, high = ((1 - unseen) * np.nan_to_num(values, nan=limit) + unseen * limit for limit in limits)
+    return Draws(low, high)
 
 
-def defined(value: Array) -> float | None:
-    return float(value) if np.isfinite(value) else None
+def draw_metric(metric: Metric, counts: Array, seed: int = SEED) -> Draws:
+    """Draw plausible values of a metric, given a row of its counts for each trace."""
+    limits = limits_of(metric, counts)
+    return draw(lambda sums: evaluate(metric, sums), counts, limits, informative(metric, counts), seed)
+
+
+def limits_of(metric: Metric, counts: Array) -> tuple[float, float]:
+    """Return the least and the most that the metric can be on this many traces."""
+    traces = len(counts) if metric.unit == "count" else 1
+    return metric.limits[0] * traces, metric.limits[1] * traces
+
+
+def informative(metric: Metric, counts: Array) -> int:
+    """Return how many traces bear on the metric. A precision rests only on those with a positive."""
+    return len(counts) if metric.unit == "count" else int(counts.any(axis=1).sum())
+
+
+def interval(metric: Metric, counts: Array, value: float) -> tuple[float, float]:
+    """Return the 95% interval of a metric. Shares get the narrower methods that are usual for accuracy."""
+    if metric.hits is None:
+        return draw_metric(metric, counts).bounds(value)
+    if round(min(value, 1 - value) * len(counts), 6) >= _FEW:
+        resampled = evaluate(metric, _resample(counts))
+        low, high = Draws(resampled, resampled).bounds(value)
+        if high - low > 1e-12:
+            return low, high
+    return _wilson(value, len(counts))
 
 
 def batches(draws: int, size: int) -> Iterator[int]:
@@ -58,25 +94,19 @@ def batches(draws: int, size: int) -> Iterator[int]:
     return (min(step, draws - start) for start in range(0, draws, step))
 
 
-def resample(counts: Array) -> Array:
-    """The summed counts of each resample of the traces. Equally many traces get the same draws."""
+def _resample(counts: Array) -> Array:
+    """Return the summed counts of each bootstrap resample of the traces."""
     random = np.random.default_rng(SEED)
     size = len(counts)
     sums = []
-    for draws in batches(RESAMPLES, size):
+    for draws in batches(_RESAMPLES, size):
         picks = random.integers(size, size=(draws, size)) + size * np.arange(draws)[:, None]
         sums.append(np.bincount(picks.ravel(), minlength=draws * size).reshape(draws, size) @ counts)
     return np.concatenate(sums)
 
 
-def percentiles(values: Array, estimate: float) -> tuple[float, float]:
-    """The middle 95% of the defined values, stretched to the estimate: rare classes bias a macro-F1."""
-    values = values[np.isfinite(values)]
-    low, high = np.quantile(values, [0.025, 0.975]) if len(values) else (estimate, estimate)
-    return min(float(low), estimate), max(float(high), estimate)
-
-
-def wilson(share: float, n: int) -> tuple[float, float]:
-    centre = (share + _Z**2 / (2 * n)) / (1 + _Z**2 / n)
-    half = _Z * (share * (1 - share) / n + _Z**2 / (4 * n**2)) ** 0.5 / (1 + _Z**2 / n)
+def _wilson(share: float, n: int) -> tuple[float, float]:
+    """Return Wilson's interval. SciPy's needs a whole number of hits, which repeats do not give."""
+    centre = (share + Z**2 / (2 * n)) / (1 + Z**2 / n)
+    half = Z * (share * (1 - share) / n + Z**2 / (4 * n**2)) ** 0.5 / (1 + Z**2 / n)
     return max(0.0, min(centre - half, share)), min(1.0, max(centre + half, share))

@@ -5,12 +5,12 @@
 
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from dataclasses import replace
-from typing import Any, Literal, TypedDict, Unpack
+from typing import Any, TypedDict, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
 
-from autojudge_benchmarks.base import Array, Metric, Protocol
+from autojudge_benchmarks.base import Array, Better, Metric, Protocol
 
 Numbers = Sequence[float] | NDArray[Any]
 
@@ -18,7 +18,8 @@ Numbers = Sequence[float] | NDArray[Any]
 class Options(TypedDict, total=False):
     protocol: Protocol  # "strict" unless given
     included: Sequence[bool] | NDArray[np.bool_] | None
-    better: Literal["higher", "lower", "neither"]
+    better: Better
+    limits: tuple[float, float]
 
 
 def divide(top: Array, bottom: Array, undefined: float = np.nan) -> Array:
@@ -40,6 +41,7 @@ def from_counts(
         value,
         included=None if included is None else np.asarray(included, dtype=bool),
         better=options.get("better", "higher"),
+        limits=options.get("limits", (0, 1)),
     )
 
 
@@ -47,9 +49,10 @@ def ratio(
     name: str, tops: Numbers, bottoms: Numbers, *, undefined: float = np.nan, **options: Unpack[Options]
 ) -> Metric:
     """The sum of `tops` over the sum of `bottoms`."""
-    return from_counts(
+    metric = from_counts(
         name, [tops, bottoms], lambda sums: divide(sums[..., 0], sums[..., 1], undefined), **options
     )
+    return replace(metric, is_ratio=True)
 
 
 def mean(name: str, values: Numbers, **options: Unpack[Options]) -> Metric:

@@ -1,30 +1,36 @@
-"""Whether a candidate really differs from a baseline, on the same traces."""
+"""This module tests whether a candidate really differs from a baseline on the same traces."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from autojudge.errors import InputError
-from autojudge_benchmarks.base import Array, Benchmark, Judged, Metric, Protocol
-from autojudge_benchmarks.stats.intervals import SEED, Traces, batches, evaluate, percentiles, resample
-from autojudge_benchmarks.stats.scoring import POOLED, by_subset
+from autojudge_benchmarks.base import Array, Better, Judged, Metric, Scorer, Unit
+from autojudge_benchmarks.stats.intervals import ALPHA, Draws, draw, informative, limits_of
+from autojudge_benchmarks.stats.metrics import ratio
+from autojudge_benchmarks.stats.scoring import POOLED, by_subset, coverage
+from autojudge_benchmarks.stats.significance import agreeing_with, holm, permutation_test, sign_flip_test
+from autojudge_benchmarks.stats.traces import Traces, evaluate
 
-ALPHA = 0.05
-PERMUTATIONS = 10_000
+__all__ = ["ALPHA", "COVERAGE", "Difference", "Flip", "compare", "flipped", "holm"]
+
+COVERAGE = "coverage"
+SIGN = {"higher": 1, "lower": -1, "neither": 0}  # turns a difference into a gain
 
 
 @dataclass(frozen=True)
 class Difference:
-    """The candidate's figure less the baseline's. Where either is undefined, so is the rest.
+    """This is the candidate's figure less the baseline's. Where either is undefined, so is the rest.
 
     `fixed` and `broke` count the traces that are right more often and less often; only a yes-or-no
-    metric has them. `regression` and `improvement` need `p_adjusted` to be under 0.05.
+    metric has them. `failed` counts those of `broke` that the candidate more often left without a
+    verdict. `regression` and `improvement` need `p_adjusted` to be under 0.05.
     """
 
     subset: str
-    protocol: Protocol
+    protocol: str
     metric: str
     baseline: float | None
     candidate: float | None
@@ -38,11 +44,23 @@ class Difference:
     p_adjusted: float | None = None
     regression: bool = False
     improvement: bool = False
+    failed: int | None = None
+    baseline_coverage: float | None = None
+    candidate_coverage: float | None = None
+    better: Better = "higher"
+    unit: Unit = "fraction"
+
+    @property
+    def possible_drop(self) -> float | None:
+        """Return the largest change for the worse that the interval leaves open, or 0 if it leaves none."""
+        if self.ci_low is None or self.ci_high is None or self.better == "neither":
+            return None
+        return max(0.0, -self.ci_low if self.better == "higher" else self.ci_high)
 
 
 @dataclass(frozen=True)
 class Flip:
-    """A trace whose share of right repeats changed."""
+    """This is a trace whose share of right repeats changed."""
 
     subset: str
     trace_id: str
@@ -50,46 +68,137 @@ class Flip:
     candidate: float
 
 
+@dataclass(frozen=True)
+class Pair:
+    """This holds one strict metric of two runs on the same traces."""
+
+    old: Traces
+    new: Traces
+    was: Metric
+    now: Metric
+
+    @classmethod
+    def each(cls, scorer: Scorer, old: Traces, new: Traces, names: Sequence[str]) -> Iterator["Pair"]:
+        """Yield a pair for each of the named metrics that both sides have."""
+        before, after = strict_metrics(scorer, old.rows), strict_metrics(scorer, new.rows)
+        for name in dict.fromkeys(names):
+            if name in before and name in after:
+                yield cls(old, new, before[name], after[name])
+
+    def counts(self) -> tuple[Array, Array]:
+        """Return each side's counts for the traces that either side counts."""
+        kept = self.old.included(self.was) | self.new.included(self.now)
+        return self.old.counts(self.was)[kept], self.new.counts(self.now)[kept]
+
+    def draws(self) -> Draws:
+        """Draw plausible differences. Both sides of a trace get the same weight, which pairs them."""
+        old, new = self.counts()
+        cut, (least, most) = old.shape[1], limits_of(self.was, old)
+        return draw(
+            lambda sums: evaluate(self.now, sums[:, cut:]) - evaluate(self.was, sums[:, :cut]),
+            np.hstack([old, new]),
+            (least - most, most - least),
+            min(informative(self.was, old), informative(self.now, new)),
+        )
+
+    def difference(self, scorer: Scorer, subset: str) -> Difference:
+        """Return the difference with its interval and its uncorrected p-value."""
+        old, new = self.counts()
+        values = self.old.value(self.was), self.new.value(self.now)
+        found = Difference(
+            subset,
+            self.was.protocol,
+            self.was.name,
+            *values,
+            n=len(old),
+            baseline_coverage=coverage(scorer, self.old.rows),
+            candidate_coverage=coverage(scorer, self.new.rows),
+            better=self.was.better,
+            unit=self.was.unit,
+        )
+        if found.baseline is None or found.candidate is None or not found.n:
+            return found
+        same_traces = (self.old.included(self.was) == self.new.included(self.now)).all()
+        if self.was.hits is not None and self.now.hits is not None and same_traces:
+            # In units that make every trace's share of right repeats a whole number.
+            unit = math.lcm(*self.old.repeats, *self.new.repeats)
+            gains = np.rint(unit * (new[:, 0] - old[:, 0])).astype(int)
+            lost = (_failing(self.new) > _failing(self.old))[self.old.included(self.was)]
+            fixed, broke, failed = (int(which.sum()) for which in (gains > 0, gains < 0, (gains < 0) & lost))
+            found = replace(found, fixed=fixed, broke=broke, failed=failed)
+            p_value = sign_flip_test(gains.tolist())
+        else:
+            p_value = permutation_test(self.was, old, new)
+        change = found.candidate - found.baseline
+        low, high = agreeing_with(p_value, change, *self.draws().bounds(change))
+        return replace(found, difference=change, ci_low=low, ci_high=high, p_value=p_value)
+
+
 def compare(
-    benchmark: Benchmark,
+    scorer: Scorer,
     baseline: Sequence[Judged],
     candidate: Sequence[Judged],
     metrics: Sequence[str] | None = None,
 ) -> list[Difference]:
-    """Each subset's difference in the named strict metrics, or else in the headline ones."""
-    _check_paired(baseline, candidate)
-    before, after = by_subset(benchmark, baseline), by_subset(benchmark, candidate)
+    """Return each subset's difference in the named strict metrics, or else in the headline ones."""
+    check_paired(baseline, candidate)
+    before, after = by_subset(scorer, baseline), by_subset(scorer, candidate)
     # One subset pooled is that subset again: a copy of its tests, and not more of them to correct for.
-    copied = benchmark.pooled and len(before) == 2
-    tests: list[tuple[Difference, Metric]] = []
-    for subset in list(before)[: -1 if copied else None]:
-        old, new = before[subset], after[subset]
-        # Scored together as well, since counts can be swapped only if their columns mean the same.
-        scored = [_strict(benchmark, rows) for rows in (old.rows, new.rows, old.rows + new.rows)]
-        for name in dict.fromkeys(metrics or benchmark.headline):
-            if all(name in side for side in scored):
-                sides = [side[name] for side in scored]
-                tests.append((_difference(subset, old, new, *sides), sides[0]))
-    if unknown := [name for name in metrics or () if all(name != test.metric for test, _ in tests)]:
-        known = ", ".join(_strict(benchmark, baseline)) if baseline else "none"
-        raise InputError(f"{benchmark.name} has no strict metric {unknown[0]!r}; there are {known}")
-
-    adjusted = holm([test.p_value for test, _ in tests])
-    found = [_decided(test, metric, p) for (test, metric), p in zip(tests, adjusted, strict=True)]
+    copied = scorer.pooled and len(before) == 2
+    tests = [
+        pair.difference(scorer, subset)
+        for subset in list(before)[: -1 if copied else None]
+        for pair in Pair.each(scorer, before[subset], after[subset], metrics or scorer.headline)
+    ]
+    if unknown := [name for name in metrics or () if all(name != test.metric for test in tests)]:
+        known = ", ".join(strict_metrics(scorer, baseline)) if baseline else "none"
+        raise InputError(f"there is no strict metric {unknown[0]!r}; there are {known}")
+    found = decide(tests)
     return found + [replace(test, subset=POOLED) for test in found if copied]
 
 
-def flipped(benchmark: Benchmark, baseline: Sequence[Judged], candidate: Sequence[Judged]) -> list[Flip]:
-    _check_paired(baseline, candidate)
+def compare_coverage(scorer: Scorer, baseline: Sequence[Judged], candidate: Sequence[Judged]) -> Difference:
+    """Test whether the candidate answers fewer questions, over all subsets. It needs no labels."""
+    check_paired(baseline, candidate)
+
+    def covered(rows: Sequence[Judged]) -> Metric:
+        return ratio(COVERAGE, *zip(*map(scorer.answered, rows), strict=True))
+
+    old, new = Traces(baseline), Traces(candidate)
+    [found] = decide([Pair(old, new, covered(old.rows), covered(new.rows)).difference(scorer, POOLED)])
+    return found
+
+
+def decide(tests: Sequence[Difference]) -> list[Difference]:
+    """Correct these tests as one family, and say which are regressions and which are improvements.
+
+    Give it the differences of many gates together to keep their false alarms at 5% in all.
+    """
+    decided = []
+    for test, p_adjusted in zip(tests, holm([test.p_value for test in tests]), strict=True):
+        real = p_adjusted is not None and p_adjusted < ALPHA
+        gain = (test.difference or 0) * SIGN[test.better] * real
+        # On five traces or fewer no test can be significant, yet a run without any verdict is never fine.
+        lost_all = test.metric == COVERAGE and bool(test.baseline) and not test.candidate
+        decided.append(
+            replace(test, p_adjusted=p_adjusted, regression=gain < 0 or lost_all, improvement=gain > 0)
+        )
+    return decided
+
+
+def flipped(scorer: Scorer, baseline: Sequence[Judged], candidate: Sequence[Judged]) -> list[Flip]:
+    """Return the traces whose whole verdict is right more or less often than it was."""
+    check_paired(baseline, candidate)
     if not baseline:
         return []
     old, new = Traces(baseline), Traces(candidate)
-    shares = [t.sums(np.array([benchmark.is_right(row) for row in t.rows])) / t.repeats for t in (old, new)]
+    shares = [t.sums(np.array([scorer.is_right(row) for row in t.rows])) / t.repeats for t in (old, new)]
     pairs = zip(old.keys, shares[0], shares[1], strict=True)
     return [Flip(*key, float(was), float(now)) for key, was, now in pairs if was != now]
 
 
-def _check_paired(baseline: Sequence[Judged], candidate: Sequence[Judged]) -> None:
+def check_paired(baseline: Sequence[Judged], candidate: Sequence[Judged]) -> None:
+    """Raise an InputError unless both runs have the same traces with the same labels."""
     old, new = ({(row.subset, row.trace_id): row.label for row in rows} for rows in (baseline, candidate))
     if alone := old.keys() ^ new.keys():
         raise InputError(
@@ -99,84 +208,12 @@ def _check_paired(baseline: Sequence[Judged], candidate: Sequence[Judged]) -> No
         raise InputError(f"the runs have different labels, as for {'/'.join(min(changed))}")
 
 
-def _strict(benchmark: Benchmark, rows: Sequence[Judged]) -> dict[str, Metric]:
-    return {metric.name: metric for metric in benchmark.scorer(rows) if metric.protocol == "strict"}
+def strict_metrics(scorer: Scorer, rows: Sequence[Judged]) -> dict[str, Metric]:
+    """Return the rows' strict metrics by name."""
+    return {metric.name: metric for metric in scorer.metrics(rows) if metric.protocol == "strict"}
 
 
-def _difference(subset: str, old: Traces, new: Traces, was: Metric, now: Metric, both: Metric) -> Difference:
-    kept = old.included(was) | new.included(now)
-    found = Difference(subset, "strict", was.name, old.value(was), new.value(now), n=int(kept.sum()))
-    if found.baseline is None or found.candidate is None or not found.n:
-        return found
-    change = found.candidate - found.baseline
-    # Both sides get the same draws, which is what pairs them.
-    draws = evaluate(now, resample(new.counts(now)[kept])) - evaluate(was, resample(old.counts(was)[kept]))
-    low, high = percentiles(draws, change)
-    found = replace(found, difference=change, ci_low=low, ci_high=high)
-
-    if was.hits is None or now.hits is None or (old.included(was) != new.included(now)).any():
-        cut = len(old.rows)
-        counts = old.counts(_rows(both, slice(cut))), new.counts(_rows(both, slice(cut, None)))
-        return replace(found, p_value=_permutation_test(both, counts[0][kept], counts[1][kept]))
-    # In units that make every trace's share of right repeats a whole number.
-    unit = math.lcm(*old.repeats, *new.repeats)
-    gains = np.rint(unit * (_right(new, now) - _right(old, was)))[kept].astype(int).tolist()
-    fixed, broke = sum(gain > 0 for gain in gains), sum(gain < 0 for gain in gains)
-    return replace(found, fixed=fixed, broke=broke, p_value=_sign_flip_test(gains))
-
-
-def _rows(metric: Metric, rows: slice) -> Metric:
-    included = None if metric.included is None else metric.included[rows]
-    return replace(metric, counts=metric.counts[rows], included=included)
-
-
-def _right(traces: Traces, metric: Metric) -> Array:
-    assert metric.hits is not None
-    hits = metric.hits if metric.included is None else metric.hits & metric.included
-    right: Array = traces.sums(hits) / traces.repeats
-    return right
-
-
-def _sign_flip_test(gains: Sequence[int]) -> float:
-    """The exact two-sided p, if each gain could as well have been a loss. For gains of ±1, McNemar's."""
-    chances = np.ones(1)  # of each sum that the positive gains could have
-    for size in (abs(gain) for gain in gains if gain):
-        chances = (np.pad(chances, (0, size)) + np.pad(chances, (size, 0))) / 2
-    smaller = min(sum(gain for gain in gains if gain > 0), -sum(gain for gain in gains if gain < 0))
-    return min(1.0, 2 * float(chances[: smaller + 1].sum()))
-
-
-def _permutation_test(metric: Metric, old: Array, new: Array) -> float:
-    """The two-sided p, if each trace's two sides could as well have been swapped. Exact for few changes."""
-    moves = (new - old)[(new != old).any(axis=1)]
-
-    def gaps(swaps: Array) -> Array:
-        moved = swaps @ moves
-        # Rounded, so that a count that is back at zero is not left a little beside it.
-        sums = [np.round(side, 9) for side in (new.sum(axis=0) - moved, old.sum(axis=0) + moved)]
-        return np.abs(evaluate(metric, sums[0]) - evaluate(metric, sums[1]))
-
-    size = len(moves)
-    if size <= math.log2(PERMUTATIONS):
-        draws = gaps(((np.arange(2**size)[:, None] >> np.arange(size)) & 1).astype(float))
-    else:
-        random = np.random.default_rng(SEED)
-        swaps = (random.integers(2, size=(n, size)).astype(float) for n in batches(PERMUTATIONS, size))
-        draws = np.concatenate([gaps(np.zeros((1, size))), *map(gaps, swaps)])
-    # The first draw swaps nothing. One that leaves the figure undefined counts against significance.
-    return float(np.mean(~(draws < draws[0] - 1e-9)))
-
-
-def holm(p_values: Sequence[float | None]) -> list[float | None]:
-    ranked = sorted((p, at) for at, p in enumerate(p_values) if p is not None)
-    adjusted: list[float | None] = [None] * len(p_values)
-    highest = 0.0
-    for rank, (p, at) in enumerate(ranked):
-        adjusted[at] = highest = min(1.0, max(highest, (len(ranked) - rank) * p))
-    return adjusted
-
-
-def _decided(test: Difference, metric: Metric, p_adjusted: float | None) -> Difference:
-    real = p_adjusted is not None and p_adjusted < ALPHA
-    gain = (test.difference or 0) * {"higher": 1, "lower": -1, "neither": 0}[metric.better]
-    return replace(test, p_adjusted=p_adjusted, regression=real and gain < 0, improvement=real and gain > 0)
+def _failing(traces: Traces) -> Array:
+    """Return each trace's share of repeats without a verdict."""
+    failing: Array = traces.sums(np.array([row.verdict is None for row in traces.rows])) / traces.repeats
+    return failing

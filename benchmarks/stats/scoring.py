@@ -1,93 +1,130 @@
-"""From verdicts and labels to figures, each beside its interval, coverage, baseline and ceiling."""
+"""This module turns verdicts and labels into figures, each with its interval, coverage and baseline."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal
 
-from autojudge_benchmarks.base import Array, Benchmark, Judged, Metric, Protocol
-from autojudge_benchmarks.stats.intervals import Traces, evaluate, percentiles, resample, wilson
+from autojudge_benchmarks.base import Judged, Metric, Predictor, Protocol, Scorer, Unit
+from autojudge_benchmarks.stats.intervals import interval
+from autojudge_benchmarks.stats.traces import Traces, defined, evaluate
 
 POOLED = "all"
-FEW = 10  # With fewer hits or misses than this, the bootstrap interval of a share is too narrow.
+
+_Values = dict[tuple[str, str], float]  # by protocol and metric
 
 
 @dataclass(frozen=True)
 class Figure:
-    """`n` counts traces, not repeats. What is undefined is None."""
+    """One metric's value on one subset. `n` counts traces, not repeats, and what is undefined is None."""
 
-    benchmark: str
     subset: str
-    protocol: Protocol
+    protocol: str
     metric: str
     value: float | None
     ci_low: float | None
     ci_high: float | None
     n: int
     coverage: float
-    baseline: float | None
-    baseline_name: str | None
-    ceiling: float | None
-    unit: Literal["fraction", "count"]
+    baseline: float | None = None
+    baseline_name: str | None = None
+    ceiling: float | None = None
+    unit: Unit = "fraction"
 
 
-def score(benchmark: Benchmark, rows: Sequence[Judged]) -> list[Figure]:
+@dataclass(frozen=True)
+class RowScore:
+    """One metric's value on one trace in one repeat.
+
+    Where the figure is a ratio, it is the mean of `value` weighted by `weight`. Where it is a count,
+    it is the sum of `value` in one repeat. Other figures, such as kappa, have no weight.
+    """
+
+    subset: str
+    trace_id: str
+    repeat: int
+    protocol: Protocol
+    metric: str
+    value: float | None
+    weight: float | None
+    failed: bool
+
+
+def score(scorer: Scorer, rows: Sequence[Judged], all_labels: Sequence[Judged] = ()) -> list[Figure]:
+    """Return every metric's figure for each subset.
+
+    If the rows are a sample, give a row for every labelled trace as `all_labels`. The trivial predictor
+    is then fitted and chosen on those, and only applied to the sample.
+    """
+    whole = by_subset(scorer, all_labels)
     return [
         figure
-        for subset, traces in by_subset(benchmark, rows).items()
-        for figure in _figures(benchmark, subset, traces)
+        for subset, traces in by_subset(scorer, rows).items()
+        for figure in _figures(scorer, subset, traces, whole.get(subset, traces))
     ]
 
 
-def by_subset(benchmark: Benchmark, rows: Sequence[Judged]) -> dict[str, Traces]:
-    """The subsets that have rows, in the benchmark's order, and then all of them if it pools them."""
-    names = dict.fromkeys([*benchmark.subsets, *sorted({row.subset for row in rows})])
+def score_rows(scorer: Scorer, rows: Sequence[Judged]) -> Iterator[RowScore]:
+    """Yield the value of each metric on each row that it counts."""
+    for traces in by_subset(replace(scorer, pooled=False), rows).values():
+        for metric in scorer.metrics(traces.rows):
+            values = evaluate(metric, metric.counts)
+            for at, row in enumerate(traces.rows):
+                if metric.included is None or metric.included[at]:
+                    weight = float(metric.counts[at, 1]) if metric.is_ratio else None
+                    place = row.subset, row.trace_id, row.repeat, metric.protocol, metric.name
+                    yield RowScore(*place, defined(values[at]), weight, row.verdict is None)
+
+
+def by_subset(scorer: Scorer, rows: Sequence[Judged]) -> dict[str, Traces]:
+    """Group the rows by subset, in the scorer's order, with all of them last if it pools them."""
+    names = dict.fromkeys([*scorer.subsets, *sorted({row.subset for row in rows})])
     groups = {name: [row for row in rows if row.subset == name] for name in names}
-    if benchmark.pooled:
+    if scorer.pooled:
         groups[POOLED] = list(rows)
     return {name: Traces(group) for name, group in groups.items() if group}
 
 
-def _figures(benchmark: Benchmark, subset: str, traces: Traces) -> Iterator[Figure]:
-    rows = traces.rows
+def coverage(scorer: Scorer, rows: Sequence[Judged]) -> float:
+    """Return the share of the rows' questions that have an answer. Most rows are one question."""
+    answered, asked = zip(*map(scorer.answered, rows), strict=True)
+    return float(sum(answered) / sum(asked))
 
-    def values(verdicts: Sequence[Any]) -> dict[tuple[str, str], float]:
-        answered = [replace(row, verdict=verdict) for row, verdict in zip(rows, verdicts, strict=True)]
-        found = {(m.protocol, m.name): traces.value(m) for m in benchmark.scorer(answered)}
-        return {key: value for key, value in found.items() if value is not None}
 
-    trivial = {name: values(verdicts) for name, verdicts in benchmark.baselines(rows).items()}
-    ceilings = values([benchmark.best_verdict(row) for row in rows]) if benchmark.best_verdict else {}
-    coverage = sum(row.verdict is not None for row in rows) / len(rows)
+def figure_of(subset: str, traces: Traces, metric: Metric, covered: float) -> Figure:
+    """Return the metric's value with its interval, and without a baseline or a ceiling."""
+    counts, value = traces.counts(metric)[traces.included(metric)], traces.value(metric)
+    low, high = (None, None) if value is None or not len(counts) else interval(metric, counts, value)
+    return Figure(
+        subset, metric.protocol, metric.name, value, low, high, len(counts), covered, unit=metric.unit
+    )
 
-    for metric in benchmark.scorer(rows):
-        key, ranked = (metric.protocol, metric.name), metric.better != "neither"
-        rivals = {name: found[key] for name, found in trivial.items() if key in found and ranked}
-        best = (min if metric.better == "lower" else max)(rivals, key=rivals.__getitem__, default=None)
-        counts = traces.counts(metric)[traces.included(metric)]
-        value = traces.value(metric)
-        low, high = (None, None) if value is None or not len(counts) else _interval(metric, counts, value)
-        yield Figure(
-            benchmark=benchmark.name,
-            subset=subset,
-            protocol=metric.protocol,
-            metric=metric.name,
-            value=value,
-            ci_low=low,
-            ci_high=high,
-            n=len(counts),
-            coverage=coverage,
-            baseline=None if best is None else rivals[best],
-            baseline_name=best,
-            ceiling=ceilings.get(key) if ranked else None,
-            unit=metric.unit,
+
+def _figures(scorer: Scorer, subset: str, traces: Traces, whole: Traces) -> Iterator[Figure]:
+    predictors = scorer.baselines(whole.rows)
+    on_whole = {name: _values(scorer, whole, predict) for name, predict in predictors.items()}
+    on_sample = on_whole
+    if whole is not traces:
+        on_sample = {name: _values(scorer, traces, predict) for name, predict in predictors.items()}
+    ceilings = [_values(scorer, traces, predict) for predict in scorer.best_verdicts]
+    covered = coverage(scorer, traces.rows)
+
+    for metric in scorer.metrics(traces.rows):
+        figure = figure_of(subset, traces, metric, covered)
+        if metric.better == "neither":
+            yield figure
+            continue
+        key, best = (metric.protocol, metric.name), min if metric.better == "lower" else max
+        rivals = {name: found[key] for name, found in on_whole.items() if key in found}
+        name = best(rivals, key=rivals.__getitem__, default=None)
+        yield replace(
+            figure,
+            baseline=None if name is None else on_sample[name].get(key),
+            baseline_name=name,
+            ceiling=best((found[key] for found in ceilings if key in found), default=None),
         )
 
 
-def _interval(metric: Metric, counts: Array, value: float) -> tuple[float, float]:
-    if metric.hits is not None and round(min(value, 1 - value) * len(counts), 6) < FEW:
-        return wilson(value, len(counts))
-    low, high = percentiles(evaluate(metric, resample(counts)), value)
-    if high - low < 1e-12 and metric.unit == "fraction" and 0 <= value <= 1:
-        # Every resample agrees, as with an F1 of 0 or 1. That is not certainty.
-        return wilson(value, int(counts.any(axis=1).sum())) if counts.any() else (0.0, 1.0)
-    return low, high
+def _values(scorer: Scorer, traces: Traces, predict: Predictor) -> _Values:
+    """Return the figures that the predictor's verdicts get on these traces."""
+    answered = [replace(row, verdict=predict(row)) for row in traces.rows]
+    found = {(metric.protocol, metric.name): traces.value(metric) for metric in scorer.metrics(answered)}
+    return {key: value for key, value in found.items() if value is not None}

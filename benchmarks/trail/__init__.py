@@ -1,11 +1,11 @@
 """TRAIL: every error in an agent's trace, by span and category."""
 
+from dataclasses import replace
 from pathlib import Path
 
-from autojudge_benchmarks.base import Benchmark, Published
+from autojudge.objective import Objective
+from autojudge_benchmarks.base import Benchmark, DataSet, Published
 from autojudge_benchmarks.trail import reader, scorer
-
-__all__ = ["BENCHMARK"]
 
 _METRICS = ("weighted_f1", "location_accuracy", "joint_accuracy")
 _PUBLISHED = {
@@ -20,28 +20,25 @@ _PUBLISHED = {
     ("swe_bench", "TRAIL paper, GPT-4.1"): (0.166, 0.0, 0.0),
 }
 
+_FOLDER = Path(__file__).parent
+
 BENCHMARK = Benchmark(
     name="trail",
     title="TRAIL",
-    folder=Path(__file__).parent,
-    subsets=reader.SUBSETS,
-    read=reader.read,
-    read_labels=reader.read_labels,
-    scorer=scorer.scorer,
-    # The F1s lead, because listing every span wins both accuracies.
-    headline=("joint_f1", "location_f1", *_METRICS),
-    scored_fields=("errors",),
-    is_right=scorer.is_right,
-    gist=scorer.gist,
-    baselines=scorer.baselines,
-    labelled_steps=scorer.labelled_steps,
-    best_verdict=scorer.best_verdict,
+    folder=_FOLDER,
+    dataset=DataSet(
+        subsets=reader.SUBSETS,
+        read=reader.read,
+        read_labels=reader.read_labels,
+        how_to_get=reader.HOW_TO_GET,
+        fetch=reader.fetch,
+        revision=reader.REVISION,
+    ),
+    scorer=scorer.SCORER,
+    objective=Objective.load(_FOLDER),
     published=[
         Published(subset, metric, source, value)
         for (subset, source), values in _PUBLISHED.items()
         for metric, value in zip(_METRICS, values, strict=False)
     ],
-    how_to_get=reader.HOW_TO_GET,
-    fetch=reader.fetch,
-    revision=reader.REVISION,
 )

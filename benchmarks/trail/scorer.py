@@ -7,7 +7,8 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from autojudge_benchmarks.base import Array, Judged, Metric
+from autojudge_benchmarks.base import Array, Judged, Metric, Predictor, Scorer
+from autojudge_benchmarks.scorers.verdicts import always
 from autojudge_benchmarks.stats import metrics
 from autojudge_benchmarks.stats.metrics import Options, divide
 from autojudge_benchmarks.trail.categories import CATEGORIES, official_category, strict_category
@@ -26,7 +27,7 @@ _RATINGS = {
 _EVERY_CATEGORY = {"errors": [{"category": category, "location": ""} for category in CATEGORIES]}
 
 
-def scorer(rows: Sequence[Judged]) -> Iterator[Metric]:
+def all_metrics(rows: Sequence[Judged]) -> Iterator[Metric]:
     located = not any(row.verdict is _EVERY_CATEGORY for row in rows)
     for metric in (*_strict(rows), *_official(rows)):
         if located or not metric.name.startswith(("location_", "joint_")):
@@ -37,7 +38,7 @@ def is_right(row: Judged) -> bool:
     return _pairs(row.verdict) == _pairs(row.label)
 
 
-def gist(verdict: Mapping[str, Any]) -> Any:
+def scored_part(verdict: Mapping[str, Any]) -> Any:
     pairs = _pairs(verdict)
     return None if pairs is None else sorted(map(list, pairs))
 
@@ -56,15 +57,14 @@ def best_verdict(row: Judged) -> dict[str, Any]:
     return {"errors": errors + [{"location": spare, "category": category} for category in sorted(unnamed)]}
 
 
-def baselines(rows: Sequence[Judged]) -> dict[str, list[Any]]:
+def baselines(rows: Sequence[Judged]) -> dict[str, Predictor]:
     if not all(row.step_ids for row in rows):
-        return {"every category": [_EVERY_CATEGORY] * len(rows)}
+        return {"every category": always(_EVERY_CATEGORY)}
 
-    def everywhere(*categories: str) -> list[Any]:
-        return [
-            {"errors": [{"location": at, "category": name} for at in row.step_ids for name in categories]}
-            for row in rows
-        ]
+    def everywhere(*categories: str) -> Predictor:
+        return lambda row: {
+            "errors": [{"location": at, "category": name} for at in row.step_ids for name in categories]
+        }
 
     return {
         "every step, every category": everywhere(*CATEGORIES),
@@ -221,4 +221,17 @@ def _correlation(name: str, rated: Array) -> Metric:
     included = np.abs(rated).max(axis=1, initial=0) < 1e100  # Larger ones overflow; NaN compares false.
     x, y = np.where(included[:, None], rated, 0).T
     columns = [np.ones(len(x)), x, y, x * x, y * y, x * y]
-    return metrics.from_counts(name, columns, value, protocol="official", included=included)
+    return metrics.from_counts(name, columns, value, protocol="official", included=included, limits=(-1, 1))
+
+
+SCORER = Scorer(
+    metrics=all_metrics,
+    # The F1s lead, because listing every span wins both accuracies.
+    headline=("joint_f1", "location_f1", "weighted_f1", "location_accuracy", "joint_accuracy"),
+    scored_fields=("errors",),
+    is_right=is_right,
+    scored_part=scored_part,
+    baselines=baselines,
+    best_verdicts=[best_verdict],
+    labelled_steps=labelled_steps,
+)

@@ -3,15 +3,16 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
-from autojudge_benchmarks.base import Judged, Metric
+from autojudge_benchmarks.base import Judged, Metric, Predictor
 from autojudge_benchmarks.scorers import attribution
-from autojudge_benchmarks.scorers.verdicts import commonest, part
+from autojudge_benchmarks.scorers.verdicts import always, commonest, part
 from autojudge_benchmarks.stats.metrics import share
 
 
-def scorer(rows: Sequence[Judged]) -> Iterator[Metric]:
+def all_metrics(rows: Sequence[Judged]) -> Iterator[Metric]:
     yield from attribution.strict(rows)
     hits = [_official_hits(row) for row in rows]
     yield share("agent_accuracy", [agent for agent, _ in hits], protocol="official")
@@ -31,13 +32,25 @@ def _leading(pattern: str, value: Any) -> str:
     return found[0] if found else ""
 
 
-def baselines(rows: Sequence[Judged]) -> dict[str, list[Any]]:
+def baselines(rows: Sequence[Judged]) -> dict[str, Predictor]:
     """Adds the step below 200 that does best by the official rule: 105 is a hit for 0, 1, 5 and 10."""
     labels = Counter(str(row.label["step"]) for row in rows)
     step = max(range(200), key=lambda step: sum(n for label, n in labels.items() if label in str(step)))
     agent = commonest(row.label["agent"] for row in rows)
-    constant = {f"always {agent}, step {step}": [{"agent": agent, "step": step}] * len(rows)}
+    constant = {f"always {agent}, step {step}": always({"agent": agent, "step": step})}
     return attribution.baselines(rows) | constant
 
 
-SCORING: dict[str, Any] = {**attribution.SCORING, "scorer": scorer, "baselines": baselines}
+def best_official_verdict(row: Judged) -> dict[str, Any]:
+    """Return a speaker and a step of the trace that the official rule takes as hits, if there are any."""
+    best = attribution.best_verdict(row)
+    agents = (name for name in row.speakers if row.label["agent"] in _leading(r"\w+", name))
+    return best | {"agent": next(agents, best["agent"])}
+
+
+SCORER = replace(
+    attribution.SCORER,
+    metrics=all_metrics,
+    baselines=baselines,
+    best_verdicts=[attribution.best_verdict, best_official_verdict],
+)

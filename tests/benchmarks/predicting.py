@@ -15,7 +15,9 @@ def figures_for(benchmark, cases, verdicts, folder):
     """Figures by subset, protocol and metric, for verdicts by trace id."""
     lines = [{"trace_id": trace_id, "verdict": verdict} for trace_id, verdict in verdicts.items()]
     rows, _ = read_predictions(benchmark, cases, write_lines(folder / "predictions.jsonl", lines))
-    return {(figure.subset, figure.protocol, figure.metric): figure for figure in score(benchmark, rows)}
+    return {
+        (figure.subset, figure.protocol, figure.metric): figure for figure in score(benchmark.scorer, rows)
+    }
 
 
 def assert_attribution_counts(figures, subset, protocol, oracle):

@@ -3,7 +3,7 @@
 from hypothesis import strategies as st
 
 from autojudge_benchmarks.base import Judged
-from autojudge_benchmarks.stats.intervals import Traces
+from autojudge_benchmarks.stats.traces import Traces
 
 
 def judged(cases, verdicts):
@@ -28,7 +28,7 @@ class Scorecard:
     def __init__(self, benchmark, rows):
         traces = Traces(rows)
         self.strict, self.official, self.n = {}, {}, {}
-        for metric in benchmark.scorer(traces.rows):
+        for metric in benchmark.scorer.metrics(traces.rows):
             getattr(self, metric.protocol)[metric.name] = traces.value(metric)
             self.n[metric.protocol, metric.name] = int(traces.included(metric).sum())
 

@@ -15,7 +15,7 @@ from tests.benchmarks.scorecard import Scorecard, judged, junk
 
 @pytest.fixture(scope="module")
 def cases(tmp_path_factory):
-    return list(BENCHMARK.read(aegis.write(tmp_path_factory.mktemp("aegis")), None))
+    return list(BENCHMARK.dataset.read(aegis.write(tmp_path_factory.mktemp("aegis")), None))
 
 
 def test_no_leak_reaches_a_judge(cases):
@@ -42,24 +42,24 @@ def test_every_form_gives_the_same_cases(cases, tmp_path):
     table.parent.mkdir(parents=True)
     pyarrow.parquet.write_table(pyarrow.Table.from_pylist(aegis.records()), table)
     for data in (clone, clone / "evaluation/data/aegis.jsonl", tmp_path / "hub"):
-        assert list(BENCHMARK.read(data, ["test"])) == cases
+        assert list(BENCHMARK.dataset.read(data, ["test"])) == cases
 
 
 @pytest.mark.parametrize("record", [[], {"id": "a"}, aegis.record("a", "", [{"step": 1}], [])])
 def test_a_broken_record_is_named(tmp_path, record):
     with pytest.raises(InputError, match=r"test\.jsonl, line 2"):
-        list(BENCHMARK.read(aegis.save(tmp_path, [aegis.records()[0], record]), None))
+        list(BENCHMARK.dataset.read(aegis.save(tmp_path, [aegis.records()[0], record]), None))
 
 
 def test_the_training_split_is_not_taken_for_the_test_split(tmp_path):
     with pytest.raises(InputError, match=r"Aegis-Bench/test\.jsonl"):
-        list(BENCHMARK.read(aegis.write(tmp_path) / "Aegis-Training", None))
+        list(BENCHMARK.dataset.read(aegis.write(tmp_path) / "Aegis-Training", None))
 
 
 def test_real_traces(shared, tmp_path):
-    [first] = BENCHMARK.read(shared / "data/aegis/raw_layout", None)
+    [first] = BENCHMARK.dataset.read(shared / "data/aegis/raw_layout", None)
     assert first.answer.endswith("420")
-    cases = {case.trace_id: case for case in BENCHMARK.read(aegis.rebuild(shared, tmp_path), None)}
+    cases = {case.trace_id: case for case in BENCHMARK.dataset.read(aegis.rebuild(shared, tmp_path), None)}
     assert len(cases) == 90
     assert [step.text for step in first.trace.steps] == [step.text for step in cases["8933"].trace.steps]
     assert not any(aegis.LEAK in case.trace.render() for case in cases.values())
@@ -67,8 +67,8 @@ def test_real_traces(shared, tmp_path):
     rows = judged(cases.values(), {})
     for row in rows:
         shape = BENCHMARK.objective.schema.bind(cases[row.trace_id].trace)
-        assert shape.problems({"reasoning": ""} | BENCHMARK.best_verdict(row)) == []
-    headline = next(f for f in score(BENCHMARK, rows) if f.metric == "pair_f1_micro")
+        assert shape.problems({"reasoning": ""} | BENCHMARK.scorer.best_verdicts[0](row)) == []
+    headline = next(f for f in score(BENCHMARK.scorer, rows) if f.metric == "pair_f1_micro")
     assert headline.value == 0 < headline.baseline < headline.ceiling < 1
 
 
@@ -118,7 +118,7 @@ def test_oracle_figures(shared, name):
 
 def test_baseline_figures(shared):
     rows, expected = gold_rows(shared, {}), oracle(shared, "baselines")
-    ours = BENCHMARK.baselines(rows)
+    ours = BENCHMARK.scorer.baselines(rows)
     for name, verdicts in {
         "empty list": [[]] * len(rows),
         "Node0 with FM-1.1": ours["always Node0, FM-1.1"],

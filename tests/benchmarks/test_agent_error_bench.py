@@ -17,17 +17,19 @@ def root(tmp_path):
 
 
 def read(data, subsets=None):
-    return list(BENCHMARK.read(data, subsets))
+    return list(BENCHMARK.dataset.read(data, subsets))
 
 
 @pytest.mark.parametrize("kind", ["constant", "noisy", "missing_and_malformed", "perfect_canonical_names"])
 def test_scores_match_the_oracles_from_the_labels_alone(shared, tmp_path, kind):
     folder = shared / "oracles/agent_error_bench"
     gold, oracle = (json.loads((folder / f"{name}.json").read_text()) for name in ("gold", kind))
-    for subset in BENCHMARK.subsets:
+    for subset in BENCHMARK.dataset.subsets:
         labels = [label for label in gold if label["task_type"] == subset]
         (tmp_path / f"{subset}_labels.json").write_text(json.dumps(labels))
-    figures = figures_for(BENCHMARK, BENCHMARK.read_labels(tmp_path, None), oracle["predictions"], tmp_path)
+    figures = figures_for(
+        BENCHMARK, BENCHMARK.dataset.read_labels(tmp_path, None), oracle["predictions"], tmp_path
+    )
     strict = oracle["strict"]
     for metric, value, n in [
         ("step_accuracy", strict["step"], strict["n"]),
@@ -39,7 +41,7 @@ def test_scores_match_the_oracles_from_the_labels_alone(shared, tmp_path, kind):
         assert kind != "constant" or figure.baseline >= figure.value
 
 
-@pytest.mark.parametrize("subset", BENCHMARK.subsets)
+@pytest.mark.parametrize("subset", BENCHMARK.dataset.subsets)
 def test_everything_new_is_there_once_in_its_own_step(root, subset):
     trace = read(root, [subset])[0].trace
     shown = trace.render()

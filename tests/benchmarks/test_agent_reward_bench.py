@@ -24,7 +24,7 @@ def data(tmp_path):
 
 @pytest.fixture(scope="module")
 def cases(tmp_path_factory):
-    return list(BENCHMARK.read(fixture.write(tmp_path_factory.mktemp("web")), None))
+    return list(BENCHMARK.dataset.read(fixture.write(tmp_path_factory.mktemp("web")), None))
 
 
 def test_a_judge_sees_the_actions_and_the_last_page_and_no_leak(cases):
@@ -55,14 +55,14 @@ def test_the_test_split_with_its_first_annotator(cases):
 
 def test_data_may_be_a_folder_or_file_inside(data, cases):
     for inside in ("cleaned", "data", "data/annotations.csv"):
-        assert list(BENCHMARK.read(data / inside, None)) == cases
-    assert list(BENCHMARK.read(data / "cleaned/webarena", None)) == cases[:3]
-    assert list(BENCHMARK.read(data / FIRST, None)) == cases[:1]
+        assert list(BENCHMARK.dataset.read(data / inside, None)) == cases
+    assert list(BENCHMARK.dataset.read(data / "cleaned/webarena", None)) == cases[:3]
+    assert list(BENCHMARK.dataset.read(data / FIRST, None)) == cases[:1]
 
 
 def test_without_splits_every_case_says_so(data):
     (data / "data/splits.csv").unlink()
-    cases = list(BENCHMARK.read(data, ["webarena"]))
+    cases = list(BENCHMARK.dataset.read(data, ["webarena"]))
     assert [case.defects[0] for case in cases] == ["no splits.csv, so the dev split is included"] * 4
 
 
@@ -71,13 +71,13 @@ def test_absent_and_broken_trajectories(data):
     for broken in (whole[:-9], "", "[]", '{"goal": "g", "steps": [{}]}', "version https://git-lfs"):
         (data / FIRST).write_text(broken)
         with pytest.raises(InputError, match=r"webarena\.1\.json"):
-            list(BENCHMARK.read(data, None))
+            list(BENCHMARK.dataset.read(data, None))
     (data / FIRST).unlink()
-    case = next(BENCHMARK.read(data, None))
+    case = next(BENCHMARK.dataset.read(data, None))
     assert (case.trace, case.error) == (None, f"{FIRST} is absent")
     shutil.rmtree(data / "cleaned")
     with pytest.raises(InputError, match="cleaned/"):
-        list(BENCHMARK.read(data, None))
+        list(BENCHMARK.dataset.read(data, None))
 
 
 def test_a_large_file_is_not_held_whole(data):
@@ -85,7 +85,7 @@ def test_a_large_file_is_not_held_whole(data):
     record["steps"] = [record["steps"][0] | {"num": num, "axtree": "x" * 200_000} for num in range(100)]
     (data / FIRST).write_text(json.dumps(record), encoding="utf-8-sig")
     tracemalloc.start()
-    case = next(BENCHMARK.read(data, None))
+    case = next(BENCHMARK.dataset.read(data, None))
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert len(case.trace.steps) == 100
@@ -102,7 +102,7 @@ def test_junk_is_scored(cases, answer):
 
 @pytest.fixture(scope="module")
 def labels(shared):
-    return list(BENCHMARK.read_labels(shared / "data/agent_reward_bench", None))
+    return list(BENCHMARK.dataset.read_labels(shared / "data/agent_reward_bench", None))
 
 
 def oracle(shared, name):
@@ -118,8 +118,8 @@ def replies(given):
 def test_real_labels_and_their_baselines(labels):
     assert len(labels) == 1302
     sizes = Counter(case.subset for case in labels if case.label)
-    assert [sizes[subset] for subset in BENCHMARK.subsets] == [310, 276, 108, 64, 348]
-    figures = score(BENCHMARK, judged(labels, {}))
+    assert [sizes[subset] for subset in BENCHMARK.dataset.subsets] == [310, 276, 108, 64, 348]
+    figures = score(BENCHMARK.scorer, judged(labels, {}))
     baselines = {(f.subset, f.metric): f.baseline for f in figures if f.protocol == "strict"}
     for key, percent in {
         ("webarena", "success_precision"): 38.4,

@@ -13,7 +13,7 @@ BENCHMARK = load("agentracer")
 
 
 def read(data, subsets=None):
-    return list(BENCHMARK.read(data, subsets))
+    return list(BENCHMARK.dataset.read(data, subsets))
 
 
 @pytest.mark.parametrize("kind", ["perfect", "noisy", "malformed"])

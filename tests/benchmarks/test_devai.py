@@ -22,7 +22,7 @@ def data(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def cases(data):
-    return list(BENCHMARK.read(data, None))
+    return list(BENCHMARK.dataset.read(data, None))
 
 
 def test_only_runs_with_a_workspace_are_judged_and_they_see_no_leak(data, cases):
@@ -35,12 +35,12 @@ def test_only_runs_with_a_workspace_are_judged_and_they_see_no_leak(data, cases)
     assert (plot.workspace / "src/load.py").is_file()
     assert plot.requirements[2] == Requirement(2, "The plot has a title.", (1, 2))
     with pytest.raises(InputError, match="no MetaGPT workspace"):
-        list(BENCHMARK.read(data, ["metagpt"]))
+        list(BENCHMARK.dataset.read(data, ["metagpt"]))
 
 
 @pytest.mark.parametrize("inside", ["benchmark", "benchmark/judgment", "benchmark/judgment/OpenHands"])
 def test_data_may_be_a_folder_inside(data, cases, inside):
-    assert list(BENCHMARK.read(data / inside, None)) == cases
+    assert list(BENCHMARK.dataset.read(data / inside, None)) == cases
 
 
 @pytest.mark.parametrize("folder", ["judgment/OpenHands/human_as_a_judge", "trajectories/OpenHands"])
@@ -48,7 +48,7 @@ def test_data_may_be_a_folder_inside(data, cases, inside):
 def test_a_broken_file_is_named(tmp_path, folder, text):
     (devai.write(tmp_path) / "benchmark" / folder / f"{PLOT}.json").write_text(text)
     with pytest.raises(InputError, match=f"{folder}/{PLOT}"):
-        list(BENCHMARK.read(tmp_path, None))
+        list(BENCHMARK.dataset.read(tmp_path, None))
 
 
 def test_unverified_is_no_verdict_and_ids_decide_the_pairing(cases):
@@ -75,12 +75,12 @@ def test_junk_is_scored(cases, verdict):
 
 @pytest.fixture(scope="module")
 def labels(shared):
-    return list(BENCHMARK.read_labels(shared / "data/devai", None))
+    return list(BENCHMARK.dataset.read_labels(shared / "data/devai", None))
 
 
 def test_real_files(shared, labels):
     assert len(labels) == 165
-    [case] = BENCHMARK.read(shared / "data/devai", None)
+    [case] = BENCHMARK.dataset.read(shared / "data/devai", None)
     assert case.trace.step_ids == list(range(34))
     assert len(assignment(shared / "data/devai", case.subset, case.trace_id).requirements) == 7
     defects = Counter(defect for case in labels for defect in case.defects)
@@ -125,7 +125,7 @@ def test_the_released_verdicts(shared, labels, developer):
     assert strict["human_tasks_solved"] == expected["human"]["tasks_solved"]
     for part in ("false_met/category:", "false_met/prerequisites:"):
         assert sum(value for name, value in strict.items() if name.startswith(part)) == strict["false_met"]
-    agreement = score(BENCHMARK, rows)[0]
+    agreement = score(BENCHMARK.scorer, rows)[0]
     assert (agreement.metric, agreement.baseline_name) == ("agreement", "always not met")
 
 
@@ -141,5 +141,7 @@ def test_synthetic_and_constant_verdicts(shared, labels, developer):
         check(rows_of(labels, developer, expected["predictions"]), expected)
     rows = rows_of(labels, developer, {})
     for name, expected in oracle(shared, "baselines")[developer].items():
-        verdicts = dict(zip((row.trace_id for row in rows), BENCHMARK.baselines(rows)[name], strict=True))
+        verdicts = dict(
+            zip((row.trace_id for row in rows), BENCHMARK.scorer.baselines(rows)[name], strict=True)
+        )
         check(rows_of(labels, developer, verdicts), expected)

@@ -18,7 +18,7 @@ FETCH = """
 import sys
 from autojudge_benchmarks.registry import load
 benchmark, subsets = load(sys.argv[1]), sys.argv[2:] or None
-print(sum(case.trace is not None for case in benchmark.read(benchmark.fetch(subsets), subsets)))
+print(sum(case.trace is not None for case in benchmark.dataset.read(benchmark.dataset.fetch(subsets), subsets)))
 """
 
 
@@ -31,7 +31,7 @@ print(sum(case.trace is not None for case in benchmark.read(benchmark.fetch(subs
     ],
 )
 def test_only_the_files_needed_are_fetched(tmp_path, name, repository, write, subsets, files, traces):
-    upstream, revision, sent = write(tmp_path / "upstream"), load(name).revision, []
+    upstream, revision, sent = write(tmp_path / "upstream"), load(name).dataset.revision, []
 
     class Hub(BaseHTTPRequestHandler):
         def do_GET(self):

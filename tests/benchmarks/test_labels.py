@@ -94,18 +94,20 @@ def test_each_field_is_scored_on_the_traces_that_have_its_label():
     benchmark = labelled_benchmark("mine", OBJECTIVE, labels)
     rows = [Judged("all", name, labels[name], verdicts[name]) for name in labels]
     figures = {figure.metric: figure for figure in score(benchmark, rows)}
-    assert {name: (figures[name].value, figures[name].n) for name in benchmark.headline} == {
+    assert {name: (figures[name].value, figures[name].n) for name in benchmark.scorer.headline} == {
         "solved_accuracy": (1 / 3, 3),
         "step_accuracy": (1 / 2, 2),
         "tags_f1": (2 / 3, 2),
         "errors_f1": (1, 1),
     }
     assert (figures["solved_accuracy"].baseline, figures["tags_recall"].baseline) == (2 / 3, 1)
-    assert [benchmark.is_right(row) for row in rows] == [True, False, False]
+    assert [benchmark.scorer.is_right(row) for row in rows] == [True, False, False]
 
 
 def test_without_labels_verdicts_can_still_be_compared():
     benchmark = labelled_benchmark("mine", OBJECTIVE, {})
-    assert (benchmark.headline, score(benchmark, []), benchmark.objective) == ((), [], OBJECTIVE)
-    assert benchmark.gist({"reason": "a", "solved": True}) == benchmark.gist({"reason": "b", "solved": True})
-    assert benchmark.gist({"solved": True}) != benchmark.gist({"solved": False})
+    assert (benchmark.scorer.headline, score(benchmark, []), benchmark.objective) == ((), [], OBJECTIVE)
+    assert benchmark.scorer.scored_part({"reason": "a", "solved": True}) == benchmark.scorer.scored_part(
+        {"reason": "b", "solved": True}
+    )
+    assert benchmark.scorer.scored_part({"solved": True}) != benchmark.scorer.scored_part({"solved": False})

@@ -12,7 +12,7 @@ VERDICT = {"agent": "WebSurfer", "step": 3}
 
 
 def read(folder, *lines):
-    cases = BENCHMARK.read(who_and_when.write(folder / "data"), None)
+    cases = BENCHMARK.dataset.read(who_and_when.write(folder / "data"), None)
     return read_predictions(BENCHMARK, cases, write_lines(folder / "p.jsonl", lines))
 
 
@@ -26,7 +26,7 @@ def test_every_labelled_trace_is_a_row_whatever_was_predicted(tmp_path):
         {"trace_id": 7, "verdict": VERDICT},
     )
     assert [row.verdict for row in rows[:4]] == [None, "It was the terminal", [1], VERDICT]
-    assert [f.value for f in score(BENCHMARK, rows) if f.metric == "joint_accuracy"] == [0, 1]
+    assert [f.value for f in score(BENCHMARK.scorer, rows) if f.metric == "joint_accuracy"] == [0, 1]
     assert notes == [
         "1 prediction names an unknown trace",
         "1 trace has no prediction",

@@ -13,7 +13,10 @@ from tests.benchmarks.scorecard import Scorecard, judged, junk
 
 @pytest.fixture(scope="module")
 def cases(tmp_path_factory):
-    return {case.trace_id: case for case in BENCHMARK.read(pumpkin.write(tmp_path_factory.mktemp("p")), None)}
+    return {
+        case.trace_id: case
+        for case in BENCHMARK.dataset.read(pumpkin.write(tmp_path_factory.mktemp("p")), None)
+    }
 
 
 def test_a_judge_sees_each_message_once_in_order_of_time_and_no_leak(cases):
@@ -54,7 +57,7 @@ def test_other_exports_and_a_label_without_a_trace(tmp_path, cases, form):
         f"trace_id;ht\n{BARE};1\n{WRAPPED};0\n{LARGE};?\n", encoding="utf-8-sig"
     )
     (tmp_path / "predictions.jsonl").write_text(json.dumps({"trace_id": BARE, "verdict": None}))
-    present, absent, unlabelled = BENCHMARK.read(tmp_path, None)
+    present, absent, unlabelled = BENCHMARK.dataset.read(tmp_path, None)
     assert present == cases[BARE]
     assert (absent.subset, absent.trace, absent.error) == ("small", None, "the export lacks this trace")
     assert (unlabelled.label, unlabelled.defects) == (None, ["label is neither success nor failure"])
@@ -72,18 +75,18 @@ def test_other_exports_and_a_label_without_a_trace(tmp_path, cases, form):
 def test_bad_input_is_named(tmp_path, name, text, message):
     (pumpkin.write(tmp_path) / name).write_text(text)
     with pytest.raises(InputError, match=message):
-        list(BENCHMARK.read(tmp_path, None))
+        list(BENCHMARK.dataset.read(tmp_path, None))
 
 
 def test_labels_alone_can_be_scored_but_not_judged(tmp_path):
     labels = tmp_path / "labels.csv"
     labels.write_text(f"trace_id,ht\n{BARE},1\n{LARGE},0\n")
-    cases = list(BENCHMARK.read_labels(labels, ["small"]))
+    cases = list(BENCHMARK.dataset.read_labels(labels, ["small"]))
     assert cases[0].defects == ["group unknown, taken as small"]
-    figure = score(BENCHMARK, judged(cases, {BARE: {"score": "ideal"}, LARGE: {"score": "poor"}}))[0]
+    figure = score(BENCHMARK.scorer, judged(cases, {BARE: {"score": "ideal"}, LARGE: {"score": "poor"}}))[0]
     assert (figure.metric, figure.value, figure.baseline) == ("f1", 1, pytest.approx(2 / 3))
     with pytest.raises(InputError, match="not public"):
-        list(BENCHMARK.read(labels, None))
+        list(BENCHMARK.dataset.read(labels, None))
 
 
 @given(junk("score", "good"))
@@ -100,7 +103,7 @@ def test_oracle_figures(shared, tmp_path, name):
         "trace_id,ht\n" + "".join(f"{key},{ht}\n" for key, ht in gold.items())
     )
     verdicts = {key: {"score": said} for key, said in given["predictions"].items()}
-    rows = judged(BENCHMARK.read_labels(tmp_path, None), verdicts)
+    rows = judged(BENCHMARK.dataset.read_labels(tmp_path, None), verdicts)
 
     def check(rows, protocol, expected):
         card = Scorecard(BENCHMARK, rows)
@@ -110,7 +113,11 @@ def test_oracle_figures(shared, tmp_path, name):
         assert card.n[protocol, "f1"] == n
 
     check(rows, "strict", given["strict"])
-    check([row for row in rows if BENCHMARK.gist(row.verdict) is not None], "strict", given["autojudge_rule"])
+    check(
+        [row for row in rows if BENCHMARK.scorer.scored_part(row.verdict) is not None],
+        "strict",
+        given["autojudge_rule"],
+    )
     if given["official"] == "KeyError":
         exact = sum(said in ("ideal", "fair", "poor") for said in given["predictions"].values())
         assert Scorecard(BENCHMARK, rows).n["official", "f1"] == exact

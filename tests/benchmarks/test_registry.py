@@ -13,8 +13,8 @@ def test_every_bundled_benchmark_is_whole(name):
     benchmark = load(name)
     assert benchmark.name == name
     assert (benchmark.folder / "README.md").is_file()
-    assert set(benchmark.scored_fields) <= benchmark.objective.schema.fields.keys()
-    assert {figure.subset for figure in benchmark.published} <= {*benchmark.subsets, "all"}
+    assert set(benchmark.scorer.scored_fields) <= benchmark.objective.schema.fields.keys()
+    assert {figure.subset for figure in benchmark.published} <= {*benchmark.dataset.subsets, "all"}
 
 
 def test_an_unknown_name_lists_the_known_ones():
@@ -37,13 +37,13 @@ def edited(data, *changes):
 
 def test_the_docs_page_loads_reads_and_scores(data):
     benchmark = edited(data)
-    cases = list(benchmark.read(data, None))
+    cases = list(benchmark.dataset.read(data, None))
     assert [(case.trace.id, case.trace.speakers) for case in cases] == [
         ("a", ["agent", "customer"]),
         ("b", ["agent"]),
     ]
     figures = figures_for(benchmark, cases, {"a": {"solved": True}, "b": {"solved": True}}, data.parent)
-    assert (benchmark.name, benchmark.headline) == ("support", ("solved_accuracy",))
+    assert (benchmark.name, benchmark.scorer.headline) == ("support", ("solved_accuracy",))
     assert [figure.value for figure in figures.values()] == [0.5, 2 / 3, 0.5, 1]
 
 
@@ -52,13 +52,17 @@ def test_the_attribution_scorer_can_be_chosen(data):
     label = '{"agent": "agent", "step": 0}'
     benchmark = edited(data, ('"fields"', '"attribution"'), ('{"solved": chat["solved"]}', label))
     figures = figures_for(
-        benchmark, benchmark.read(data, None), {"a": {"agent": "Agent", "step": 1}}, data.parent
+        benchmark, benchmark.dataset.read(data, None), {"a": {"agent": "Agent", "step": 1}}, data.parent
     )
-    assert [figures["test", "strict", name].value for name in benchmark.headline] == [0.5, 0]
+    assert [figures["test", "strict", name].value for name in benchmark.scorer.headline] == [0.5, 0]
 
 
 def test_the_version_follows_the_reader(data):
-    assert edited(data).version == edited(data).version != edited(data, ("number", "place")).version
+    assert (
+        edited(data).dataset.version
+        == edited(data).dataset.version
+        != edited(data, ("number", "place")).dataset.version
+    )
 
 
 @pytest.mark.parametrize(
@@ -76,4 +80,4 @@ def test_the_version_follows_the_reader(data):
 )
 def test_a_fault_in_a_users_reader_is_one_clear_line(data, old, new, message):
     with pytest.raises(InputError, match=message):
-        list(edited(data, (old, new)).read(data, None))
+        list(edited(data, (old, new)).dataset.read(data, None))

@@ -4,7 +4,7 @@ from autojudge_benchmarks.registry import load
 
 def test_the_sample_is_small_and_every_label_is_a_valid_verdict():
     sample = load("sample")
-    cases = list(sample.read(sample.fetch(None), None))
+    cases = list(sample.dataset.read(sample.dataset.fetch(None), None))
     assert len(cases) == 6
     assert len(sample.objective.taxonomy) < 500
     assert "model-labelled" in sample.notice

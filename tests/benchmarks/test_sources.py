@@ -12,13 +12,13 @@ from autojudge_benchmarks.reading.sources import UniqueIds, files_under, parquet
 from autojudge_benchmarks.registry import load
 from tests.benchmarks.fixtures import who_and_when
 
-REVISION = load("who_and_when").revision
+REVISION = load("who_and_when").dataset.revision
 # The client reads its settings when it is imported, so each download has a process of its own.
 FETCH = """
 from autojudge.errors import InputError
 from autojudge_benchmarks.registry import load
 try:
-    print(load("who_and_when").fetch(["hand_crafted"]))
+    print(load("who_and_when").dataset.fetch(["hand_crafted"]))
 except InputError as error:
     print(error)
 """
@@ -67,7 +67,7 @@ def test_only_the_needed_file_is_downloaded_at_its_revision_and_only_once(hub, t
     fetch, asked = hub
     folder = tmp_path / fetch("hf_good").strip()
     assert set(asked) == {f"/datasets/Kevin355/Who_and_When/resolve/{REVISION}/Hand-Crafted.parquet"}
-    assert [case.trace_id for case in load("who_and_when").read(folder, None)] == ["shared", "h2"]
+    assert [case.trace_id for case in load("who_and_when").dataset.read(folder, None)] == ["shared", "h2"]
     asked.clear()
     assert (fetch("hf_good").strip(), asked) == (str(folder), [])
 

@@ -20,13 +20,13 @@ def data(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def cases(data):
-    return {case.trace_id: case for case in BENCHMARK.read(data, None)}
+    return {case.trace_id: case for case in BENCHMARK.dataset.read(data, None)}
 
 
 def read_one(folder, record):
     (folder / "GAIA").mkdir()
     (folder / "GAIA" / "one.json").write_text(json.dumps(record))
-    [case] = BENCHMARK.read(folder, None)
+    [case] = BENCHMARK.dataset.read(folder, None)
     return case.trace
 
 
@@ -92,40 +92,40 @@ def test_defects_are_reported(cases):
 
 def test_every_form_gives_the_same_cases(data, cases, tmp_path):
     everything = list(cases.values())
-    assert list(BENCHMARK.read(trail.write_parquet(tmp_path), None)) == everything
+    assert list(BENCHMARK.dataset.read(trail.write_parquet(tmp_path), None)) == everything
     for inside, expected in {
         "data": everything,
         "data/SWE Bench": everything[3:],
         "processed_annotations_gaia": everything[:3],
         f"data/GAIA/{PLAIN}.json": everything[:1],
     }.items():
-        assert list(BENCHMARK.read(data / "benchmarking" / inside, None)) == expected
+        assert list(BENCHMARK.dataset.read(data / "benchmarking" / inside, None)) == expected
 
 
 def test_absent_and_broken_traces(data, tmp_path):
     folder = shutil.copytree(data, tmp_path / "copy") / "benchmarking/data/GAIA"
     (folder / f"{PLAIN}.json").unlink()
-    case = next(BENCHMARK.read(tmp_path, ["gaia"]))
+    case = next(BENCHMARK.dataset.read(tmp_path, ["gaia"]))
     assert (case.trace, case.error) == (None, f"data/GAIA/{PLAIN}.json is absent")
     for broken in ('{"spans": [', "[]", '{"spans": [{}]}'):
         (folder / f"{CLEAN}.json").write_text(broken)
         with pytest.raises(InputError, match=CLEAN):
-            list(BENCHMARK.read(tmp_path, None))
+            list(BENCHMARK.dataset.read(tmp_path, None))
     shutil.rmtree(folder.parent)
     with pytest.raises(InputError, match="clone"):
-        list(BENCHMARK.read(tmp_path, None))
-    assert len(list(BENCHMARK.read_labels(tmp_path, None))) == 5
+        list(BENCHMARK.dataset.read(tmp_path, None))
+    assert len(list(BENCHMARK.dataset.read_labels(tmp_path, None))) == 5
 
 
 def test_listing_everything_wins_recall_but_not_f1(cases):
     rows = judged(cases.values(), {trace_id: case.label for trace_id, case in cases.items()})
-    figures = {(f.subset, f.metric): f for f in score(BENCHMARK, rows) if f.protocol == "strict"}
-    assert [figures["gaia", name].value for name in BENCHMARK.headline] == [1] * 5
+    figures = {(f.subset, f.metric): f for f in score(BENCHMARK.scorer, rows) if f.protocol == "strict"}
+    assert [figures["gaia", name].value for name in BENCHMARK.scorer.headline] == [1] * 5
     assert figures["gaia", "joint_accuracy"].baseline == pytest.approx(2 / 3)
     assert figures["gaia", "joint_f1"].baseline_name == "no errors"
     assert figures["swe_bench", "location_accuracy"].ceiling == 0.75
     assert figures["swe_bench", "weighted_f1"].ceiling == 1
-    assert all(map(BENCHMARK.is_right, rows))
+    assert all(map(BENCHMARK.scorer.is_right, rows))
 
 
 def test_no_verdict_is_no_better_than_a_wrong_one(cases):
@@ -135,7 +135,7 @@ def test_no_verdict_is_no_better_than_a_wrong_one(cases):
         Scorecard(BENCHMARK, judged(cases.values(), labels | {CLEAN: verdict})).strict
         for verdict in (None, wrong)
     )
-    assert all(failed[name] <= mistaken[name] < 1 for name in BENCHMARK.headline)
+    assert all(failed[name] <= mistaken[name] < 1 for name in BENCHMARK.scorer.headline)
 
 
 def test_the_schema_and_taxonomy_name_every_category(cases):
@@ -181,7 +181,7 @@ def gold(shared, tmp_path_factory):
     folder.mkdir()
     for trace_id, text in oracle(shared, "gold")["label_file_text"].items():
         (folder / f"{trace_id}.json").write_text(text)
-    return list(BENCHMARK.read_labels(folder, None))
+    return list(BENCHMARK.dataset.read_labels(folder, None))
 
 
 @pytest.mark.parametrize("name", ["perfect", "empty", "noisy", "list_everything", "missing_and_malformed"])
@@ -217,7 +217,7 @@ def test_official_category_matching(shared):
 
 
 def test_without_traces_only_categories_have_a_baseline(shared, gold):
-    figures = {f.metric: f for f in score(BENCHMARK, judged(gold, {})) if f.protocol == "official"}
+    figures = {f.metric: f for f in score(BENCHMARK.scorer, judged(gold, {})) if f.protocol == "official"}
     everything = oracle(shared, "list_everything")["official"]
     assert figures["weighted_f1"].baseline == pytest.approx(everything["weighted_f1"])
     assert figures["location_accuracy"].baseline is None

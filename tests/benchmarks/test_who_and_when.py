@@ -14,7 +14,7 @@ FOLDERS = {"algorithm_generated": "Algorithm-Generated", "hand_crafted": "Hand-C
 
 
 def read(data, subsets=None):
-    return list(BENCHMARK.read(data, subsets))
+    return list(BENCHMARK.dataset.read(data, subsets))
 
 
 @pytest.fixture(scope="module")
