@@ -1,23 +1,25 @@
 """Judge what AI agents did: `judge(trace, taxonomy, schema)`."""
 
 import importlib
-import os
 from typing import TYPE_CHECKING, Any
 
 from autojudge.errors import AutoJudgeError, BudgetReached, InputError, RunStopped, TraceFailed
 from autojudge.trace import Step, Trace
 
 if TYPE_CHECKING:
+    from autojudge.api import ajudge, judge
+    from autojudge.methods import Judging, Method
     from autojudge.pool import Judge, Pool
-    from autojudge.shortcut import ajudge, judge
     from autojudge.standalone import Verdict
-    from autojudge.workspace.shortcut import Verification, averify, verify
+    from autojudge.workspace.api import Verification, averify, verify
 
 __all__ = [
     "AutoJudgeError",
     "BudgetReached",
     "InputError",
     "Judge",
+    "Judging",
+    "Method",
     "Pool",
     "RunStopped",
     "Step",
@@ -31,13 +33,10 @@ __all__ = [
     "verify",
 ]
 
-# Nothing goes online unasked.
-os.environ.setdefault("PYDANTIC_AI_NO_BANNER", "1")
-os.environ.setdefault("PYDANTIC_AI_NO_VERSION_CHECK", "1")
-
 # Imported on first use: pydantic-ai takes seconds to load, and `autojudge --help` must not wait for it.
-_HOMES = {"Judge": "pool", "Pool": "pool", "Verdict": "standalone", "ajudge": "shortcut", "judge": "shortcut"}
-_HOMES |= dict.fromkeys(("Verification", "averify", "verify"), "workspace.shortcut")
+_HOMES = {"Judge": "pool", "Pool": "pool", "Verdict": "standalone", "ajudge": "api", "judge": "api"}
+_HOMES |= dict.fromkeys(("Verification", "averify", "verify"), "workspace.api")
+_HOMES |= dict.fromkeys(("Judging", "Method"), "methods")
 
 
 def __getattr__(name: str) -> Any:

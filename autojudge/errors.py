@@ -6,7 +6,7 @@ Cause = Literal["unreadable", "too_long", "refused", "invalid_answer", "undecide
 
 
 class AutoJudgeError(Exception):
-    """The message is one line, written for the user."""
+    """This is the base of all our errors. The message is one line, written for the user."""
 
 
 class InputError(AutoJudgeError, ValueError):
@@ -27,6 +27,13 @@ class ContextOverflow(TraceFailed):
     def __init__(self, message: str, window: int | None = None) -> None:
         super().__init__(message, "too_long")
         self.window = window
+
+
+class ToolsRefused(TraceFailed):
+    """A question cannot be answered without tools, and the server takes none."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message, "refused")
 
 
 class RunStopped(AutoJudgeError):

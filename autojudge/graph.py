@@ -9,11 +9,12 @@ Graph = Mapping[str, Sequence[str]]
 
 
 def get_parallel_graph(pool: Pool) -> dict[str, list[str]]:
-    """Every judge on its own, then the aggregator."""
+    """Return the graph in which every judge works alone, and the aggregator reads them all."""
     return {judge.name: [AGGREGATOR] for judge in pool.judges} | {AGGREGATOR: []}
 
 
 def graph_problems(graph: Graph, pool: Pool) -> list[str]:
+    """Return the reasons why the graph cannot order this pool."""
     known = {judge.name for judge in pool}
     named = {*graph, *(target for targets in graph.values() for target in targets)}
     problems = [f"{name} is not a judge of the pool" for name in sorted(named - known)]
@@ -41,5 +42,5 @@ def to_mermaid(graph: Graph) -> str:
 
 
 def _escaped(name: str) -> str:
-    """Models write the names, and Mermaid reads markup in them."""
+    """Escape a judge's name, which a model wrote, so that Mermaid reads no markup in it."""
     return "".join(c if c.isalnum() or c in " _-" else f"#{ord(c)};" for c in name)

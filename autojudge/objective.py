@@ -13,12 +13,14 @@ READY = Path(__file__).parent / "objectives"
 
 @dataclass(frozen=True)
 class Objective:
+    """Pairs a taxonomy with the schema of the verdict."""
+
     taxonomy: str
     schema: OutputSchema
 
     @classmethod
     def of(cls, taxonomy: str | Path, schema: SchemaSource) -> "Objective":
-        """A `Path` is read; a string is the text itself."""
+        """Build an objective. A `Path` is read, and a string is the text itself."""
         text = (read_text(taxonomy) if isinstance(taxonomy, Path) else taxonomy).strip()
         if not text:
             raise InputError(f"{taxonomy}: the taxonomy is empty".removeprefix(": "))
@@ -26,11 +28,12 @@ class Objective:
 
     @classmethod
     def load(cls, folder: Path) -> "Objective":
-        """From a folder's taxonomy.md and schema.json."""
+        """Read a folder's taxonomy.md and schema.json."""
         return cls.of(folder / "taxonomy.md", folder / "schema.json")
 
     @classmethod
     def named(cls, name: str) -> "Objective":
+        """Return the ready objective of this name."""
         if name not in ready_objectives():
             raise InputError(f"no objective is called {name!r}; there are {', '.join(ready_objectives())}")
         return cls.load(READY / name)

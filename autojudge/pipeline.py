@@ -1,5 +1,6 @@
 """A pool and its graph, ready to judge traces."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -11,33 +12,33 @@ from autojudge.objective import Objective
 from autojudge.pool import Pool
 from autojudge.schemas.output import SchemaSource
 from autojudge.settings import Settings
-from autojudge.standalone import Metered, Verdict, open_session
+from autojudge.standalone import Metered, Verdict, in_session
 
 __all__ = ["Pipeline", "PipelineBuilder"]
 
 
 class Pipeline(Metered):
-    """`cost` and `total_tokens` add up all its invocations. The pool's own cost is on its generator."""
+    """Judges traces by one plan. `cost` adds up all its invocations, without the writing of the pool."""
 
     def __init__(self, plan: Plan) -> None:
+        super().__init__()
         self._plan = plan
-        self.calls = []
 
     def to_mermaid_lr(self) -> str:
         return to_mermaid(self._plan.graph or {})
 
     async def ainvoke(self, trace: Any) -> Verdict:
-        """Raises TraceFailed when there is no verdict."""
+        """Judge one trace, or raise TraceFailed."""
         trace = as_trace(trace)
-        async with open_session(self._plan.settings, self._plan.models) as session:
-            try:
-                return Verdict(await judge_trace(session, self._plan, trace))
-            finally:
-                self.calls += session.calls
+        plan = self._plan
+        outcome = await in_session(
+            self, plan.settings, plan.models, partial(judge_trace, plan=plan, trace=trace)
+        )
+        return Verdict(outcome)
 
 
 class PipelineBuilder:
-    """A generated pool brings its taxonomy, schema and settings. One from a file needs them given here."""
+    """Builds a pipeline. A generated pool brings its objective and settings; others need them given here."""
 
     def __init__(
         self,
@@ -61,7 +62,7 @@ class PipelineBuilder:
                 "this pool was not generated here: use PipelineBuilder(taxonomy=, output_schema=)"
             )
         inherited = pool.settings.model_dump() if pool.settings else {}
-        self._plan = Plan(objective, Settings.resolve(inherited | self._settings), pool, graph)
+        self._plan = Plan.of(objective, Settings.resolve(inherited | self._settings), pool=pool, graph=graph)
         return self
 
     def build(self) -> Pipeline:

@@ -27,7 +27,7 @@ class Judge(pydantic.BaseModel, extra="forbid", frozen=True):
 
 @dataclass(frozen=True)
 class Pool:
-    """A generated pool remembers what it was written for, so that a pipeline needs nothing else."""
+    """Holds the judges and their aggregator. A generated pool also keeps what it was written for."""
 
     judges: Sequence[Judge]
     aggregator: Judge
@@ -42,7 +42,7 @@ class Pool:
 
     @classmethod
     def of(cls, judges: Iterable[Judge], aggregator: Judge | None = None) -> "Pool":
-        """Judges that share a name are numbered."""
+        """Build a pool, numbering the judges that share a name."""
         named: dict[str, Judge] = {}
         for judge in judges:
             name = stem = one_line(judge.name, 60) or "judge"
@@ -79,7 +79,7 @@ class Pool:
 
     @classmethod
     def load(cls, path: str | Path) -> "Pool":
-        """From a JSON or TOML file."""
+        """Read a pool from a JSON or TOML file."""
         path = Path(path)
         plain = read_toml(path) if path.suffix.lower() == ".toml" else read_json(path)
         try:
@@ -92,5 +92,5 @@ class Pool:
 
 
 def fixed_pool(settings: Settings) -> Pool | None:
-    """The pool in the file that the settings name, if they name one."""
+    """Return the pool in the file that the settings name, if they name one."""
     return None if settings.pool in ("per-trace", "per-batch") else Pool.load(settings.pool)

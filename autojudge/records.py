@@ -10,7 +10,7 @@ from autojudge.trace import StepId
 
 
 class Call(BaseModel):
-    """One request that a provider answered, and may have billed."""
+    """Records one request that a provider answered, and may have billed."""
 
     id: str
     subset: str = ""
@@ -29,10 +29,11 @@ class Call(BaseModel):
     started: float = 0
     seconds: float = 0
     fault: str | None = None  # why the reply was of no use
+    concessions: list[str] = []  # how the request was changed so that the server would take it
 
 
 class Evidence(BaseModel):
-    """A quotation, and where in the step code found it."""
+    """Holds a quotation, and where in its step it was found."""
 
     step: StepId
     quote: str
@@ -42,6 +43,8 @@ class Evidence(BaseModel):
 
 
 class Finding(BaseModel):
+    """Holds what one judge of a pool found, or why it found nothing."""
+
     judge: str
     instructions: str = ""
     score: str | None = None
@@ -52,7 +55,7 @@ class Finding(BaseModel):
 
 
 class Outcome(BaseModel):
-    """Everything about one trace in one repeat."""
+    """Holds the result of judging one trace once: the verdict or the failure, and all behind it."""
 
     status: Literal["ok", "partial", "failed"]
     verdict: dict[str, Any] | None = None
@@ -66,10 +69,11 @@ class Outcome(BaseModel):
     error: str | None = None
     cause: Cause | None = None
     calls: list[Call] = []
+    trace_hash: str | None = None  # of the content that was judged
 
 
 def total(amounts: Iterable[float | None]) -> float | None:
-    """Unknown if any part is: a sum that left one out would pass for the whole."""
+    """Return the sum, or None if any part is unknown: a sum that left one out would pass for the whole."""
     every = list(amounts)
     known = [amount for amount in every if amount is not None]
     return float(sum(known)) if len(known) == len(every) else None

@@ -1,30 +1,35 @@
 """Judging outside a run: a gateway that lives for one call from Python."""
 
 import asyncio
+import logging
 import uuid
-from collections.abc import AsyncIterator, Coroutine, Iterable
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
+from contextlib import ExitStack, asynccontextmanager
 from typing import Any, TypeVar
 
 from autojudge.errors import TraceFailed
 from autojudge.gateway import Gateway, Session
+from autojudge.plumbing.interrupts import finish_if_cancelled
 from autojudge.records import Call, Outcome, total
 from autojudge.settings import Settings
 from autojudge.store import Store
 from autojudge.store.ledger import Payer
+from autojudge.store.spill import spill_outside_a_run
 
 T = TypeVar("T")
 
+_log = logging.getLogger("autojudge")
+
 
 class Metered:
-    """Something that made calls, and knows what they came to."""
+    """Keeps the calls that were made, and adds them up."""
 
-    calls: list[Call]
+    def __init__(self) -> None:
+        self.calls: list[Call] = []
 
     @property
     def cost(self) -> float | None:
-        """US dollars, or None where a price is unknown."""
+        """Return the cost in US dollars, or None where a price is unknown."""
         return total(call.cost_usd for call in self.calls)
 
     @property
@@ -33,7 +38,7 @@ class Metered:
 
 
 class Verdict(dict[str, Any], Metered):
-    """The fields of the output schema, with what stands behind them as attributes."""
+    """Maps the schema's fields to their values. The evidence, findings and calls are attributes."""
 
     def __init__(self, outcome: Outcome) -> None:
         if outcome.verdict is None:
@@ -45,20 +50,42 @@ class Verdict(dict[str, Any], Metered):
         self.calls = outcome.calls
 
 
-def blocking(work: Coroutine[Any, Any, T]) -> T:
-    """In a thread of its own, since a notebook's is already running an event loop."""
-    with ThreadPoolExecutor(1) as thread:
-        return thread.submit(asyncio.run, work).result()
-
-
 @asynccontextmanager
 async def open_session(
-    settings: Settings, models: Iterable[str], account: str | None = None
+    settings: Settings,
+    models: Sequence[str],
+    account: str | None = None,
+    on_notice: Callable[[str], None] = _log.warning,
 ) -> AsyncIterator[Session]:
-    """Without a `store` setting, the ledger is in memory. A budget caps `account`, or this session alone."""
-    name = account or uuid.uuid4().hex
-    with Store(settings.store.get_secret_value() if settings.store else None) as store:
-        async with Gateway(settings, store, Payer(name, name)) as gateway:
+    """Yield a session on a gateway of its own. Without a `store` setting, its ledger is in memory.
+
+    A budget caps `account`, or else this session alone.
+    """
+    name = account or f"python-{uuid.uuid4().hex}"
+    location = settings.store.get_secret_value() if settings.store else None
+    with Store(location) as store, ExitStack() as stack:
+        spill = None
+        if location:
+            spill = stack.enter_context(spill_outside_a_run(location, store.ledger, settings.slots))
+        async with Gateway(settings, store, Payer(name, name), spill=spill, on_notice=on_notice) as gateway:
             gateway.check(models)
+            await gateway.discover(models)
             with Session(gateway) as session:
                 yield session
+
+
+async def in_session(
+    owner: Metered,
+    settings: Settings,
+    models: Sequence[str],
+    work: Callable[[Session], Coroutine[Any, Any, T]],
+) -> T:
+    """Do the work in a new session, and add its calls to the owner's, whatever happens."""
+    async with open_session(settings, models) as session:
+        try:
+            if not settings.store:  # No answer would be kept, so a cancellation need not wait for any.
+                return await work(session)
+            task = asyncio.create_task(work(session))
+            return (await finish_if_cancelled(task, session.gateway.stop)).result()
+        finally:
+            owner.calls += session.calls

@@ -8,6 +8,7 @@ from autojudge.context.tools import TraceTools
 from autojudge.context.view import View
 from autojudge.errors import ContextOverflow
 from autojudge.gateway import Session, all_of
+from autojudge.prompts import Prompts
 from autojudge.settings import SMALLEST_WINDOW
 from autojudge.trace import Trace
 
@@ -19,15 +20,15 @@ FINDING_TOKENS = 700
 T = TypeVar("T")
 
 
-async def view_of(session: Session, trace: Trace, room: int | None) -> View:
-    """The trace in `room` tokens, as the context setting asks."""
+async def view_of(session: Session, prompts: Prompts, trace: Trace, room: int | None) -> View:
+    """Return a view of the trace in `room` tokens, whole or summarized as the context setting asks."""
     full = View.full(trace)
     wanted = session.settings.context
     if wanted == "full" or (wanted == "auto" and (room is None or full.tokens <= room)):
         return full
     room = room or ROOM_WITHOUT_WINDOW
     # The other half is for the steps that judges fetch.
-    task, levels = await Summarizer(session, trace, room).outline(room // 2)
+    task, levels = await Summarizer(session, prompts, trace, room).outline(room // 2)
     fetching = TraceTools(trace, session.gateway.store.traces, levels)
     tools = fetching.all() + ([] if task == full.task else [fetching.task_tool()])
     return View(trace, "summary", task, levels, tools)
@@ -35,6 +36,7 @@ async def view_of(session: Session, trace: Trace, room: int | None) -> View:
 
 async def in_window(
     session: Session,
+    prompts: Prompts,
     traces: Sequence[Trace],
     models: Sequence[str],
     system_tokens: int,
@@ -54,7 +56,7 @@ async def in_window(
                     f"the prompts are too long for a context window of {window:,} tokens, even with summaries"
                 )
         try:
-            return await work(await all_of(view_of(session, trace, room) for trace in traces))
+            return await work(await all_of(view_of(session, prompts, trace, room) for trace in traces))
         except ContextOverflow as overflow:
             if session.settings.context == "full":
                 session.gateway.forget(session.overflowed)

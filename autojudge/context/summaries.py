@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from autojudge.context.view import Entry, Level, raw_level, tokens_of
+from autojudge.context.view import Level, Passage, raw_level, tokens_of
 from autojudge.errors import TraceFailed
 from autojudge.gateway import Question, Session, all_of
 from autojudge.plumbing.text import Section, count_tokens, fence, head
-from autojudge.prompts import prompt
+from autojudge.prompts import Prompts
 from autojudge.schemas.json_schema import Json, record
 from autojudge.schemas.output import Shape
 from autojudge.trace import Trace
@@ -22,14 +22,15 @@ TEMPERATURE = 0.1  # Fixed, like the prompts' ignorance of the taxonomy, so that
 
 @dataclass(frozen=True)
 class Summarizer:
-    """`room` is the most tokens of trace that one request may hold."""
+    """Summarizes one trace. `room` is the most tokens of trace that one request may hold."""
 
     session: Session
+    prompts: Prompts
     trace: Trace
     room: int
 
     async def outline(self, tokens: int) -> tuple[Section, list[Level]]:
-        """The task, and ever coarser levels, of which the last fits in `tokens` beside the task."""
+        """Return the task, and ever coarser levels, of which the last fits in `tokens` beside the task."""
         task = await self._task(tokens // 3)
         levels = [await self._each(raw_level(self.trace))]
         while tokens_of(levels[-1]) > tokens - count_tokens(task[1]):
@@ -39,7 +40,7 @@ class Summarizer:
     async def _task(self, tokens: int) -> Section:
         if count_tokens(self.trace.task) <= tokens:
             return "task", self.trace.task
-        parts = await self._each([Entry(0, 0, "task", self.trace.task)])
+        parts = await self._each([Passage(0, 0, "task", self.trace.task)])
         while tokens_of(parts) > tokens:
             parts = [replace(part, heading="task") for part in await self._ranges(parts)]
         return "task | summary", "\n".join(part.text for part in parts)
@@ -52,8 +53,8 @@ class Summarizer:
     def _batch_tokens(self) -> int:
         return min(self.room, LONGEST_BATCH_TOKENS)
 
-    async def _each(self, entries: Level) -> Level:
-        pieces = [piece for entry in entries for piece in _split(entry, self._batch_tokens)]
+    async def _each(self, passages: Level) -> Level:
+        pieces = [piece for passage in passages for piece in _split(passage, self._batch_tokens)]
         long = [piece for piece in pieces if count_tokens(piece.text) > SHORT_TOKENS]
         # Half of the answer's tokens are left for reasoning.
         answer_tokens = self.session.max_tokens(self.session.window([self._model])) // 2
@@ -62,9 +63,9 @@ class Summarizer:
         summaries = (summary for batch in batches for summary in batch)
         return [next(summaries) if count_tokens(piece.text) > SHORT_TOKENS else piece for piece in pieces]
 
-    async def _items(self, batch: Level) -> list[Entry]:
-        items = {f"item_{number}": entry for number, entry in enumerate(batch, start=1)}
-        sections = [(f"{key} | {entry.heading}", entry.text) for key, entry in items.items()]
+    async def _items(self, batch: Level) -> list[Passage]:
+        items = {f"item_{number}": passage for number, passage in enumerate(batch, start=1)}
+        sections = [(f"{key} | {passage.heading}", passage.text) for key, passage in items.items()]
         answer = await self._ask("summarize_steps", sections, list(items))
         return [replace(e, heading=f"{e.heading} | summary", text=answer[key]) for key, e in items.items()]
 
@@ -76,48 +77,49 @@ class Summarizer:
             raise TraceFailed("the trace is too long: its summaries do not get any shorter", "too_long")
         return coarser
 
-    async def _range(self, group: Level) -> Entry:
+    async def _range(self, group: Level) -> Passage:
         first, last = group[0].first, group[-1].last
-        answer = await self._ask("summarize_range", [entry.section for entry in group], ["summary"])
+        answer = await self._ask("summarize_range", [passage.section for passage in group], ["summary"])
         heading = f"steps {self.trace.steps[first].id} to {self.trace.steps[last].id} | summary"
-        return Entry(first, last, heading, answer["summary"])
+        return Passage(first, last, heading, answer["summary"])
 
     async def _ask(self, name: str, sections: list[Section], keys: Sequence[str]) -> Json:
         task = ("task, or its start", head(self.trace.task, TASK_CONTEXT_TOKENS))
         question = Question(
             stage="summary",
             model=self._model,
-            temperature=TEMPERATURE,
-            system=prompt("summarizer"),
+            temperature="none" if self.session.settings.temperature == "none" else TEMPERATURE,
+            prompts=self.prompts,
+            system=self.prompts.text("summarizer"),
             shared=fence("STEPS", [task, *sections]),
-            own=prompt(name),
+            own=self.prompts.text(name),
             shape=Shape.of(record(**{key: {"type": "string"} for key in keys})),
         )
         return await self.session.ask(question)
 
 
-def _split(entry: Entry, tokens: int) -> list[Entry]:
-    if entry.tokens <= tokens:
-        return [entry]
+def _split(passage: Passage, tokens: int) -> list[Passage]:
+    if passage.tokens <= tokens:
+        return [passage]
     texts: list[str] = []
-    start, size = 0, max(SHORT_TOKENS, tokens - count_tokens(entry.heading) - 20)
-    while start < len(entry.text):
-        texts.append(head(entry.text, size, start))
+    start, size = 0, max(SHORT_TOKENS, tokens - count_tokens(passage.heading) - 20)
+    while start < len(passage.text):
+        texts.append(head(passage.text, size, start))
         start += len(texts[-1])
     return [
-        replace(entry, heading=f"{entry.heading} | part {number} of {len(texts)}", text=text)
+        replace(passage, heading=f"{passage.heading} | part {number} of {len(texts)}", text=text)
         for number, text in enumerate(texts, start=1)
-    ] or [entry]
+    ] or [passage]
 
 
-def _pack(entries: Level, tokens: int, most: int) -> Iterator[Level]:
-    batch: list[Entry] = []
+def _pack(passages: Level, tokens: int, most: int) -> Iterator[Level]:
+    batch: list[Passage] = []
     size = 0
-    for entry in entries:
-        if batch and (size + entry.tokens > tokens or len(batch) == most):
+    for passage in passages:
+        if batch and (size + passage.tokens > tokens or len(batch) == most):
             yield batch
             batch, size = [], 0
-        batch.append(entry)
-        size += entry.tokens
+        batch.append(passage)
+        size += passage.tokens
     if batch:
         yield batch

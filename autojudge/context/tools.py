@@ -16,7 +16,7 @@ OFFSET = {"type": "integer", "minimum": 0, "description": "Where to go on from. 
 
 
 def page(heading: str, content: str, offset: int, tokens: int) -> str:
-    """As much of `content` from `offset` as fits, fenced, with how to get the rest."""
+    """Return as much of `content` from `offset` as fits, fenced, with how to get the rest."""
     heading = one_line(heading, 200)
     shown = head(content, max(1, tokens - WRAPPING_TOKENS - count_tokens(heading)), offset)
     end = offset + len(shown)
@@ -25,6 +25,8 @@ def page(heading: str, content: str, offset: int, tokens: int) -> str:
 
 
 class TraceTools:
+    """Gives a judge who sees summaries the tools that fetch the original text."""
+
     def __init__(self, trace: Trace, store: Traces, levels: Sequence[Level] = ()) -> None:
         self._task = trace.task
         self._store = store
@@ -81,11 +83,11 @@ class TraceTools:
             return "This trace has no such step."
         first, last = sorted((ends[0], ends[1]))
         parts = [between(level, first, last) for level in self._levels[:-1]]
-        # A level at which the range is one entry would only repeat what the judge has.
+        # A level at which the range is one passage would only repeat what the judge has.
         parts = parts[:1] + [part for part in parts[1:] if len(part) > 1]
-        entries = next((part for part in parts if tokens_of(part) <= tokens - WRAPPING_TOKENS), parts[-1])
+        passages = next((part for part in parts if tokens_of(part) <= tokens - WRAPPING_TOKENS), parts[-1])
         return page(
-            "range", fence("STEPS", [e.section for e in entries]), int(arguments.get("offset", 0)), tokens
+            "range", fence("STEPS", [e.section for e in passages]), int(arguments.get("offset", 0)), tokens
         )
 
 

@@ -13,8 +13,8 @@ HEADING_TOKENS = 4  # the brackets and the fence's mark
 
 
 @dataclass(frozen=True)
-class Entry:
-    """A step, a summary of one, or a summary of a range. `first` and `last` are positions, not ids."""
+class Passage:
+    """Holds a step, its summary, or a range's summary. `first` and `last` are positions, not ids."""
 
     first: int
     last: int
@@ -30,23 +30,25 @@ class Entry:
         return count_tokens(self.heading) + count_tokens(self.text) + HEADING_TOKENS
 
 
-Level = Sequence[Entry]
+Level = Sequence[Passage]
 
 
-def tokens_of(entries: Level) -> int:
-    return sum(entry.tokens for entry in entries)
+def tokens_of(passages: Level) -> int:
+    return sum(passage.tokens for passage in passages)
 
 
 def raw_level(trace: Trace) -> Level:
-    return [Entry(position, position, step.heading, step.text) for position, step in enumerate(trace.steps)]
+    return [Passage(position, position, step.heading, step.text) for position, step in enumerate(trace.steps)]
 
 
 def between(level: Level, first: int, last: int) -> Level:
-    return [entry for entry in level if entry.last >= first and entry.first <= last]
+    return [passage for passage in level if passage.last >= first and passage.first <= last]
 
 
 @dataclass(frozen=True)
 class View:
+    """Holds a trace as models are shown it: whole, or summarized with tools that fetch the rest."""
+
     trace: Trace
     mode: Literal["full", "summary"]
     task: Section
@@ -63,15 +65,15 @@ class View:
 
     @cached_property
     def text(self) -> str:
-        return fence("TRACE", [self.task, *(entry.section for entry in self.levels[-1])])
+        return fence("TRACE", [self.task, *(passage.section for passage in self.levels[-1])])
 
     def part(self, first: int, last: int) -> str:
-        """The steps between two positions, as finely as the room that the whole takes allows."""
+        """Return the steps between two positions, as finely as the room that the whole takes allows."""
         parts = (between(level, first, last) for level in self.levels)
-        entries = next(part for part in parts if tokens_of(part) <= tokens_of(self.levels[-1]))
-        return fence("TRACE", [self.task, *(entry.section for entry in entries)], self._mark)
+        passages = next(part for part in parts if tokens_of(part) <= tokens_of(self.levels[-1]))
+        return fence("TRACE", [self.task, *(passage.section for passage in passages)], self._mark)
 
     @cached_property
     def _mark(self) -> str:
-        """One for all parts, so that a longer part starts as a shorter one does, and is cached."""
-        return fence_mark([self.task, *(entry.section for level in self.levels for entry in level)])
+        """Return one fence mark for all parts, so that a longer part starts as a shorter one does."""
+        return fence_mark([self.task, *(passage.section for level in self.levels for passage in level)])

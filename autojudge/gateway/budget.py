@@ -1,7 +1,6 @@
 """The hard cap on spending. The ledger enforces it; this decides who waits, and when to give up."""
 
 import asyncio
-import time
 from collections.abc import Callable, Hashable
 from contextlib import suppress
 
@@ -11,7 +10,13 @@ from autojudge.store.ledger import Ledger, Payer
 _POLL_SECONDS = 0.5  # Other machines free money without telling us.
 
 
+class RequestTaken(Exception):
+    """Another sender has the same request in flight, or has had it answered."""
+
+
 class Budget:
+    """Keeps a gateway's requests within its account's cap."""
+
     def __init__(
         self, ledger: Ledger, payer: Payer, usd: float | None, check_running: Callable[[], None]
     ) -> None:
@@ -40,16 +45,16 @@ class Budget:
             else:
                 await self._next_change()
 
-    async def reserve(self, call_id: str, key: str, worst: float | None, seconds: float) -> None:
+    async def reserve(self, call_id: str, key: str, worst: float | None) -> None:
         """Set aside a request's worst case, waiting for those in flight if it does not fit."""
         idle = False
         while True:
             self._check_running()
-            deadline = time.time() + seconds
-            if self._ledger.reserve(
-                call_id, key, self._payer, usd=worst, budget=self._usd, deadline=deadline
-            ):
-                return
+            match self._ledger.reserve(call_id, key, self._payer, usd=worst, budget=self._usd):
+                case "reserved":
+                    return
+                case "taken":
+                    raise RequestTaken
             if self._ledger.any_in_flight(self._payer.account):
                 idle = False
                 await self._next_change()

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
+from autojudge.prompts import Prompts
 from autojudge.schemas.json_schema import Json
 from autojudge.schemas.output import Shape
 
@@ -16,7 +18,7 @@ class Image:
 
 @dataclass(frozen=True)
 class Tool:
-    """`run` is given valid arguments and the most tokens that its result may take."""
+    """Describes a tool. `run` is given valid arguments, and the most tokens that its result may take."""
 
     name: str
     description: str
@@ -26,11 +28,12 @@ class Tool:
 
 @dataclass(frozen=True, kw_only=True)
 class Question:
-    """The prompt is `system`, `shared`, `own`, in that order, so that providers can cache its start."""
+    """Holds one question. Its prompt is `system`, `shared`, then `own`, so that its start can be cached."""
 
     stage: str
     model: str
-    temperature: float
+    temperature: float | Literal["none"]
+    prompts: Prompts  # for the notes that follow a rejected answer, and the like
     system: str
     shared: str
     own: str
@@ -38,5 +41,7 @@ class Question:
     judge: str = ""
     tools: Sequence[Tool] = ()
     tool_rounds: int = 6
+    needs_tools: bool = False  # whether to raise ToolsRefused where a server takes none
+    urgent: bool = False  # whether its answer finishes a trace, so that it should go first
     reused: bool = False  # whether other questions start with the same `shared` text and shape
     draw: int = 0  # tells apart questions that are otherwise the same

@@ -2,29 +2,26 @@
 
 import hashlib
 import json
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
 from pydantic_ai.messages import (
     BinaryContent,
-    CachePoint,
     ModelMessage,
     ModelRequest,
     ModelRequestPart,
     ModelResponse,
-    SystemPromptPart,
     ToolCallPart,
     ToolReturnPart,
     UserPromptPart,
 )
-from pydantic_ai.models import ModelRequestParameters
-from pydantic_ai.output import OutputObjectDefinition
-from pydantic_ai.tools import ToolDefinition
 
 from autojudge.gateway.question import Image, Question
+from autojudge.gateway.servers.concessions import Concessions
 from autojudge.gateway.servers.endpoint import Endpoint
 from autojudge.plumbing.text import BYTES_PER_TOKEN, digest, to_json
+from autojudge.settings import Settings
 
 ANSWER_TOOL = "final_result"
 IMAGE_TOKENS = 2000
@@ -33,7 +30,7 @@ _FRAMING_BYTES = 150  # roles and separators, for each message
 
 @dataclass(frozen=True)
 class Turn:
-    """A reply, and what goes back: a result for each of its tool calls, then a note."""
+    """Holds a reply, and what goes back: a result for each of its tool calls, then a note."""
 
     response: ModelResponse
     results: tuple[str | Image, ...] = ()
@@ -44,7 +41,7 @@ class Turn:
         return self.response.tool_calls
 
     def content(self) -> list[Any]:
-        """Without timestamps and the like, which would defeat replay."""
+        """Return what is hashed, without timestamps and the like, which would defeat replay."""
         calls = [(call.tool_name, call.args, call.tool_call_id) for call in self.calls]
         results = [r if isinstance(r, str) else hashlib.sha256(r.data).hexdigest() for r in self.results]
         return [self.response.text, self.response.thinking, calls, results, self.note]
@@ -66,20 +63,63 @@ class Turn:
 
 @dataclass(frozen=True)
 class Request:
+    """Holds a question and the turns since. `window` and `concessions` change what is sent, not its key."""
+
     question: Question
     endpoint: Endpoint
-    max_tokens: int
     repeat: int
     measurement: str
+    window: int | None = None
+    concessions: Concessions = field(default_factory=Concessions)
     turns: tuple[Turn, ...] = ()
-    must_answer: bool = False  # the tools are withdrawn
+    must_answer: bool = False  # whether the tools are closed
+    doublings: int = 0  # of the answer limit, after answers that were cut off
 
     def then(self, turn: Turn, *, must_answer: bool = False) -> Self:
         return replace(self, turns=(*self.turns, turn), must_answer=self.must_answer or must_answer)
 
+    def conceding(self, concessions: Concessions) -> Self:
+        return self if concessions == self.concessions else replace(self, concessions=concessions)
+
+    @property
+    def kind(self) -> tuple[str, bool]:
+        """Return what requests of the same form have in common."""
+        return self.question.stage, bool(self.question.tools)
+
+    @property
+    def asked_tokens(self) -> int:
+        """Return the answer limit that the settings ask for."""
+        return int(self.endpoint.settings.max_tokens * 2**self.doublings)
+
+    @property
+    def planned_tokens(self) -> int:
+        """Return the room that is kept for the answer when prompts are fitted to the window."""
+        return answer_room(self.endpoint.settings, self.window)
+
+    @property
+    def max_tokens(self) -> int:
+        """Return the answer limit that is sent: what is asked for, within the window and the server's cap."""
+        window = min(filter(None, [self.window, self.concessions.window]), default=None)
+        limit = answer_room(self.endpoint.settings, window)
+        if self.doublings:
+            room = max(limit, window - self.tokens) if window else self.asked_tokens
+            limit = min(limit * 2**self.doublings, room)
+        return min(limit, self.concessions.most_tokens or limit)
+
+    @property
+    def worst_cost(self) -> float | None:
+        return self.endpoint.worst_cost(self.size, self.max_tokens)
+
     @property
     def options(self) -> dict[str, Any]:
-        return self.endpoint.options(self.question.temperature, self.max_tokens)
+        return self.endpoint.options(self.question.temperature, self.asked_tokens)
+
+    @cached_property
+    def text(self) -> str:
+        """Return the text of the messages, which every server counts as input."""
+        question = self.question
+        results = (result for turn in self.turns for result in turn.results if isinstance(result, str))
+        return "\n".join([question.system, question.shared, question.own, *results])
 
     @cached_property
     def _prefix(self) -> bytes:
@@ -93,24 +133,35 @@ class Request:
 
     @cached_property
     def prefix_key(self) -> str:
-        """The same for requests that a provider can serve from one cached start."""
+        """Return a hash that requests share when a provider can serve them from one cached start."""
         return digest([self.endpoint.url, self.endpoint.name, hashlib.sha256(self._prefix).hexdigest()])
 
     @property
     def session_id(self) -> str:
-        """Sends all requests about one trace to the same provider, and so to the same cache."""
+        """Return an id that sends all requests about one trace to one provider, and so to one cache."""
         return hashlib.sha256(self.question.shared.encode()).hexdigest()[:32]
 
     @cached_property
     def key(self) -> str:
-        options = json.dumps(self.options, sort_keys=True, default=str)
+        """Return the hash under which the ledger keeps this request."""
+        return self._key(self.options)
+
+    @property
+    def keys(self) -> list[str]:
+        """Return the hashes to look for. Those of format 1 held the answer limit as fitted to the window."""
+        if self.doublings or self.planned_tokens == self.asked_tokens:
+            return [self.key]
+        return [self._key(self.endpoint.options(self.question.temperature, self.planned_tokens)), self.key]
+
+    def _key(self, options: dict[str, Any]) -> str:
+        sampling = json.dumps(options, sort_keys=True, default=str)
         return digest(
-            [self.prefix_key, self._tail, options, self.repeat, self.question.draw, self.measurement]
+            [self.prefix_key, self._tail, sampling, self.repeat, self.question.draw, self.measurement]
         )
 
     @cached_property
     def size(self) -> int:
-        """In bytes. No tokenizer makes more tokens of a text than it has bytes."""
+        """Return the size in bytes. No tokenizer makes more tokens of a text than it has bytes."""
         images = sum(isinstance(result, Image) for turn in self.turns for result in turn.results)
         framing = _FRAMING_BYTES * (2 + 2 * len(self.turns))
         return (
@@ -121,30 +172,7 @@ class Request:
     def tokens(self) -> int:
         return self.size // BYTES_PER_TOKEN
 
-    def messages(self) -> list[ModelMessage]:
-        question = self.question
-        prompt = UserPromptPart(f"{question.shared}\n\n{question.own}")
-        # Writing to a cache can cost extra, so only a start that will be read again is marked.
-        if (question.reused or question.tools) and self.endpoint.kind in ("openrouter", "provider"):
-            prompt = UserPromptPart([question.shared, CachePoint(), question.own])
-        first = ModelRequest([SystemPromptPart(question.system), prompt])
-        return [first, *(message for turn in self.turns for message in turn.messages())]
 
-    def parameters(self) -> ModelRequestParameters:
-        schema = self.question.shape.sent
-        if not self.question.tools and self.endpoint.connect().profile.get("supports_json_schema_output"):
-            output = OutputObjectDefinition(schema, name=self.question.stage)
-            return ModelRequestParameters(output_mode="native", output_object=output)
-        # Not every model takes a response format beside tools, so the answer is a tool call too.
-        answer = ToolDefinition(
-            name=ANSWER_TOOL, description="Give your answer.", parameters_json_schema=schema, kind="output"
-        )
-        tools = [
-            ToolDefinition(
-                name=tool.name, description=tool.description, parameters_json_schema=tool.parameters
-            )
-            for tool in (() if self.must_answer else self.question.tools)
-        ]
-        return ModelRequestParameters(
-            function_tools=tools, output_mode="tool", output_tools=[answer], allow_text_output=False
-        )
+def answer_room(settings: Settings, window: int | None) -> int:
+    """Return the tokens to keep for an answer: `max_tokens`, but no more than a quarter of the window."""
+    return min(settings.max_tokens, window // 4) if window else settings.max_tokens

@@ -1,35 +1,36 @@
 """The questions asked about one trace, each followed through its tool calls to a valid answer."""
 
 import asyncio
-import json
-import re
 from collections.abc import AsyncIterator, Awaitable, Iterable
 from contextlib import asynccontextmanager
 from dataclasses import replace
-from typing import Any, NoReturn, Self, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
-from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart
+from pydantic_ai.messages import ModelResponse, TextPart
 
 from autojudge.errors import ContextOverflow, TraceFailed
-from autojudge.gateway.gateway import Gateway
-from autojudge.gateway.question import Image, Question
-from autojudge.gateway.request import ANSWER_TOOL, IMAGE_TOKENS, Request, Turn
-from autojudge.plumbing.text import all_encodable, head, one_line
+from autojudge.gateway.answers import read_answer
+from autojudge.gateway.question import Question
+from autojudge.gateway.request import Request, Turn, answer_room
+from autojudge.gateway.servers.concessions import SCHEMA_IN_PROMPT
+from autojudge.gateway.tool_use import run_tools, uses_tools
+from autojudge.plumbing.text import one_line
 from autojudge.records import Call
-from autojudge.schemas.json_schema import Json, restore_enums
-from autojudge.schemas.output import Shape
+from autojudge.schemas.json_schema import Json
+
+if TYPE_CHECKING:
+    from autojudge.gateway.gateway import Gateway
 
 ANSWER_ATTEMPTS = 4
-MOST_RESULT_TOKENS = 6000
-LEAST_RESULT_TOKENS = 250
-RETRY_TOKENS = 400  # kept free for a rejected answer and its correction
 
 T = TypeVar("T")
 
 
 class Session:
+    """Asks the questions about one trace, and keeps the calls that they took."""
+
     def __init__(
-        self, gateway: Gateway, subset: str = "", trace_id: str | None = None, repeat: int = 0
+        self, gateway: "Gateway", subset: str = "", trace_id: str | None = None, repeat: int = 0
     ) -> None:
         self.gateway = gateway
         self.settings = gateway.settings
@@ -48,38 +49,41 @@ class Session:
         self.gateway.budget.release(self)
 
     def window(self, models: Iterable[str]) -> int | None:
-        """The smallest context window among the models, where any is known."""
+        """Return the smallest context window among the models, where any is known."""
         windows = [self.learned_window, *(self.gateway.endpoint(model).window for model in models)]
         return min(filter(None, windows), default=None)
 
     def max_tokens(self, window: int | None) -> int:
-        return min(self.settings.max_tokens, window // 4) if window else self.settings.max_tokens
+        """Return the tokens to keep for an answer in this window."""
+        return answer_room(self.settings, window)
 
     async def ask(self, question: Question) -> Json:
-        """An answer that fits the question's shape. Raises TraceFailed or RunStopped."""
+        """Return an answer that fits the question's shape, or raise TraceFailed or RunStopped."""
+        await self.gateway.discover([question.model])
         endpoint = self.gateway.endpoint(question.model)
         if endpoint.kind == "local":
             question = replace(question, tools=())
         window = self.window([question.model])
-        request = Request(question, endpoint, self.max_tokens(window), self.repeat, self.settings.measurement)
+        request = Request(question, endpoint, self.repeat, self.settings.measurement, window)
         replies: list[str] = []
         rounds = rejections = 0
         while True:
-            if window and request.tokens + request.max_tokens > window:
+            if window and request.tokens + request.planned_tokens > window:
                 self.overflowed += replies
                 raise ContextOverflow(
                     f"the prompt is too long for the context window of {question.model}: about "
-                    f"{request.tokens:,} tokens, and {request.max_tokens:,} to answer, in {window:,}",
+                    f"{request.tokens:,} tokens, and {request.planned_tokens:,} to answer, in {window:,}",
                     window,
                 )
-            response = await self.gateway.reply(request, self)
-            replies.append(self.calls[-1].id)
+            reply = await self.gateway.reply(request.conceding(endpoint.concessions), self)
+            replies.append(reply.call.id)
+            response = reply.response
 
-            if _uses_tools(response) and question.tools and not request.must_answer:
+            if uses_tools(response) and question.tools and not request.must_answer:
                 rounds += 1
-                request = _run_tools(request, response, window, last=rounds >= question.tool_rounds)
+                request = run_tools(request, response, last=rounds >= question.tool_rounds)
                 continue
-            answer, problems = _read_answer(response, question.shape)
+            answer, problems = read_answer(response, question.shape)
             if not problems:
                 return answer
             rejections += 1
@@ -90,16 +94,24 @@ class Session:
                 raise TraceFailed(
                     f"{who}: {one_line('; '.join(problems))}", "refused" if refused else "invalid_answer"
                 )
-            request = request.then(_correction(response, problems))
+            if response.finish_reason == "length":
+                request = _with_higher_limit(request) or request.then(
+                    _correction(request, response, problems)
+                )
+                continue
+            if not question.tools and _ignores_schema(answer, question):
+                # The server took the schema without imposing it, so the model may never have seen it.
+                self.gateway.concede(endpoint, SCHEMA_IN_PROMPT)
+            request = request.then(_correction(request, response, problems))
 
     def labels(self, request: Request) -> dict[str, Any]:
-        """What a call is filed under."""
+        """Return the fields that a call is filed under."""
         labels = {"subset": self.subset, "trace_id": self.trace_id, "repeat": self.repeat}
         return labels | {"stage": request.question.stage, "judge": request.question.judge}
 
     @asynccontextmanager
     async def warm_cache(self, request: Request) -> AsyncIterator[bool]:
-        """Of the requests that share a start, one goes ahead. Yields whether the cache should be warm."""
+        """Let one of the requests that share a start go ahead, and yield whether the cache should be warm."""
         if not request.question.reused:
             yield bool(request.turns)
         elif warmed := self._warming.get(request.prefix_key):
@@ -114,7 +126,7 @@ class Session:
 
 
 async def all_of(jobs: Iterable[Awaitable[T]]) -> list[T]:
-    """Run side by side. A failure waits for the others, whose requests are already paid for."""
+    """Run jobs side by side. A failure waits for the others, whose requests are already paid for."""
     results = await asyncio.gather(*jobs, return_exceptions=True)
     failures = [result for result in results if isinstance(result, BaseException)]
     if failures:
@@ -125,62 +137,20 @@ async def all_of(jobs: Iterable[Awaitable[T]]) -> list[T]:
     return cast(list[T], results)
 
 
-def _uses_tools(response: ModelResponse) -> bool:
-    names = {call.tool_name for call in response.tool_calls}
-    return bool(names) and ANSWER_TOOL not in names and response.finish_reason != "length"
+def _ignores_schema(answer: Any, question: Question) -> bool:
+    required = set(question.shape.checked.get("required", ()))
+    return not (isinstance(answer, dict) and answer and answer.keys() >= required)
 
 
-def _run_tools(request: Request, response: ModelResponse, window: int | None, *, last: bool) -> Request:
-    """The results share half of the room that is left, so that there is room for another round."""
-    calls = response.tool_calls
-    tokens = 2 * MOST_RESULT_TOKENS
-    if window:
-        used = request.then(Turn(response, ("",) * len(calls))).tokens + request.max_tokens + RETRY_TOKENS
-        tokens = min(tokens, (window - used) // 2)
-    share = min(MOST_RESULT_TOKENS, tokens // len(calls))
-    results = tuple(_run_tool(request.question, call, share) for call in calls)
-    last = last or tokens < 2 * LEAST_RESULT_TOKENS
-    note = "No more tools can be called. Give your answer now." if last else ""
-    return request.then(Turn(response, results, note), must_answer=last)
+def _with_higher_limit(request: Request) -> Request | None:
+    """Return the same request with twice the answer limit, unless the window or the server allows no more."""
+    before = request.conceding(request.endpoint.concessions)
+    higher = replace(before, doublings=request.doublings + 1)
+    return higher if higher.max_tokens > before.max_tokens else None
 
 
-def _run_tool(question: Question, call: ToolCallPart, tokens: int) -> str | Image:
-    if tokens < LEAST_RESULT_TOKENS:
-        return "No room."
-    if not (tool := next((tool for tool in question.tools if tool.name == call.tool_name), None)):
-        return "There is no such tool."
-    arguments, problems = _parse(call.args or {}, Shape.of(tool.parameters))
-    if problems:
-        return head(f"Invalid arguments: {'; '.join(problems)}", tokens)
-    result = tool.run(arguments, tokens)
-    return "No room for an image." if isinstance(result, Image) and tokens < IMAGE_TOKENS else result
-
-
-def _read_answer(response: ModelResponse, shape: Shape) -> tuple[Json, list[str]]:
-    if response.finish_reason == "length":
-        return {}, ["the answer was cut off at the token limit (max_tokens), so it must be shorter"]
-    if response.finish_reason == "content_filter":
-        return {}, ["the model declined to answer"]
-    call = next((call for call in response.tool_calls if call.tool_name == ANSWER_TOOL), None)
-    text = re.sub(r"\A```\w*|```\Z", "", (response.text or "").strip())
-    return _parse(call.args or {} if call else text, shape)
-
-
-def _parse(written: str | Json, shape: Shape) -> tuple[Json, list[str]]:
-    try:
-        value = json.loads(written, parse_constant=_refuse) if isinstance(written, str) else written
-        value = restore_enums(all_encodable(value), shape.checked)
-    except (ValueError, RecursionError):
-        return {}, ["the answer is not a JSON object"]
-    return value, shape.problems(value)
-
-
-def _refuse(constant: str) -> NoReturn:
-    raise ValueError(f"{constant} is not JSON")
-
-
-def _correction(response: ModelResponse, problems: list[str]) -> Turn:
-    note = f"That was rejected: {one_line('; '.join(problems), 600)}\nAnswer again, in the required form."
+def _correction(request: Request, response: ModelResponse, problems: list[str]) -> Turn:
+    note = request.question.prompts.text("rejected", problems=one_line("; ".join(problems), 600))
     if response.tool_calls and response.finish_reason != "length":
         return Turn(response, ("Rejected.",) * len(response.tool_calls), note)
     # Its start is enough to go on, and is paid for again.

@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager
 
 
 class Slots:
-    """A semaphore that serves the lowest priority number first, and narrows when the provider pushes back."""
+    """Limits the requests in flight. The lowest priority number goes first, and a 429 narrows the limit."""
 
     def __init__(self, most: int) -> None:
         self._most = most
@@ -41,11 +41,11 @@ class Slots:
                 turn.set_result(None)
 
     def widen(self) -> None:
-        """After a good reply: by one slot for each round of them."""
+        """Raise the limit after a good reply, by one slot for each round of them."""
         self._limit = min(self._most, self._limit + 1 / self._limit)
 
     def narrow(self, sent_at: float, retry_after: float | None) -> None:
-        """After a 429. The others from the same burst tell nothing new."""
+        """Lower the limit after a 429. The others from the same burst tell nothing new."""
         if sent_at >= self._narrowed_at:
             self._limit = max(1.0, min(self._limit, self._taken) * 0.7)
             self._narrowed_at = time.time()

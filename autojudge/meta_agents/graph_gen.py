@@ -1,12 +1,15 @@
 """Ordering a pool's judges."""
 
+from functools import partial
 from typing import Any
 
 from autojudge.graph import get_parallel_graph
 from autojudge.methods.design import design_graph
+from autojudge.methods.judging import system_prompt
+from autojudge.methods.plan import Plan, prompts_for
 from autojudge.pool import Pool
 from autojudge.settings import Settings
-from autojudge.standalone import Metered, open_session
+from autojudge.standalone import Metered, in_session
 
 __all__ = ["GraphGenerator", "get_parallel_graph"]
 
@@ -15,13 +18,13 @@ class GraphGenerator(Metered):
     """Has the meta-agent write the graph. Without `settings`, it uses the pool's."""
 
     def __init__(self, **settings: Any) -> None:
+        super().__init__()
         self._settings = settings
-        self.calls = []
 
     async def create_graph(self, pool: Pool) -> dict[str, list[str]]:
+        """Write a graph that says which judges read which findings."""
         settings = pool.settings if pool.settings and not self._settings else Settings.resolve(self._settings)
-        async with open_session(settings, [settings.meta_model]) as session:
-            try:
-                return await design_graph(session, pool, pool.objective)
-            finally:
-                self.calls += session.calls
+        prompts = prompts_for(settings)
+        system = system_prompt(Plan.of(pool.objective, settings, pool=pool)) if pool.objective else ""
+        work = partial(design_graph, prompts=prompts, pool=pool, system=system)
+        return await in_session(self, settings, [settings.meta_model], work)

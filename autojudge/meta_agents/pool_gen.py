@@ -1,24 +1,26 @@
-"""Writing a pool."""
+"""The meta-agent that writes pools."""
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from autojudge.errors import InputError
 from autojudge.importers import as_trace
-from autojudge.methods.design import pool_for
+from autojudge.methods import Plan
+from autojudge.methods.design import write_pool
 from autojudge.objective import Objective
 from autojudge.pool import Pool
 from autojudge.schemas.output import SchemaSource
 from autojudge.settings import Settings
-from autojudge.standalone import Metered, open_session
+from autojudge.standalone import Metered, in_session
 
 __all__ = ["PoolGenerator"]
 
 
 class PoolGenerator(Metered):
-    """`settings` are the keys of a config file. A pipeline built from one of its pools keeps them."""
+    """Has the meta-agent write pools. `settings` are a config file's keys, which its pools pass on."""
 
     def __init__(
         self,
@@ -29,26 +31,24 @@ class PoolGenerator(Metered):
         use_summary: bool = False,
         **settings: Any,
     ) -> None:
-        self._objective = Objective.of(taxonomy, output_schema)
+        super().__init__()
+        resolved = Settings.resolve(({"context": "summary"} if use_summary else {}) | settings)
+        self._plan = Plan.of(Objective.of(taxonomy, output_schema), resolved)
         self._examples = examples
-        self._settings = Settings.resolve(({"context": "summary"} if use_summary else {}) | settings)
-        self.calls = []
 
     async def create_pool(self, trace: Any) -> Pool:
-        """A pool fitted to this trace."""
+        """Write a pool that is fitted to this trace."""
         return await self._create([trace], batch=False)
 
     async def create_batch_pool(self, samples: Sequence[Any]) -> Pool:
-        """A pool for traces like these, which names no step or speaker of any one."""
+        """Write a pool for traces like these, which names no step or speaker of any one."""
         if not samples:
             raise InputError("a batch pool needs at least one sample trace")
         return await self._create(samples, batch=True)
 
     async def _create(self, sources: Sequence[Any], *, batch: bool) -> Pool:
         traces = [as_trace(source) for source in sources]
-        async with open_session(self._settings, [self._settings.meta_model]) as session:
-            try:
-                pool = await pool_for(session, self._objective, traces, batch=batch, examples=self._examples)
-            finally:
-                self.calls += session.calls
-        return replace(pool, objective=self._objective, settings=self._settings)
+        plan, settings = self._plan, self._plan.settings
+        work = partial(write_pool, plan=plan, traces=traces, batch=batch, examples=self._examples)
+        pool = await in_session(self, settings, [settings.meta_model], work)
+        return replace(pool, objective=plan.objective, settings=settings)

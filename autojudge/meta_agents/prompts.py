@@ -1,7 +1,7 @@
 """Example roles, to pass to `PoolGenerator` as `examples`."""
 
-from autojudge.prompts import prompt
+from autojudge.prompts import Prompts
 
 __all__ = ["examples_no_tools"]
 
-examples_no_tools = prompt("roles")
+examples_no_tools = Prompts.builtin().text("roles")

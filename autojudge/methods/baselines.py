@@ -1,68 +1,98 @@
 """Methods without a pool: one verdict at once, or a search for the decisive step."""
 
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING
 
 from autojudge.errors import InputError, TraceFailed
-from autojudge.methods.judging import Hearing
+from autojudge.methods.base import Method
+from autojudge.methods.judging import Judging
 from autojudge.records import Outcome
-from autojudge.schemas.json_schema import Json, record
-from autojudge.schemas.output import OutputSchema, Shape
+from autojudge.schemas.json_schema import Json
+from autojudge.schemas.output import Shape
+from autojudge.trace import Trace
 
-_REASON = {"type": "string"}
-_DECISIVE = Shape.of(record(reason=_REASON, decisive={"type": "boolean"}))
-_HALF = Shape.of(record(reason=_REASON, half={"type": "string", "enum": ["first", "second"]}))
-
-
-async def single(hearing: Hearing) -> Outcome:
-    return await hearing.verdict(hearing.question("single", "single", hearing.verdict_shape(), step=None))
+if TYPE_CHECKING:
+    from autojudge.methods.plan import Plan
 
 
-async def step_by_step(hearing: Hearing) -> Outcome:
-    """Shows the trace one step further each time, and stops at the first step called decisive."""
-    for position, step in enumerate(hearing.view.trace.steps):
-        question = hearing.question("step_by_step", "search", _DECISIVE, step=step.id)
-        answer = await hearing.session.ask(replace(question, shared=hearing.view.part(0, position)))
-        if answer["decisive"]:
-            return await _verdict_for(hearing, position)
-    raise TraceFailed("the judge called no step decisive", "undecided")
+class Single(Method):
+    """Asks for the verdict in one call."""
+
+    name = "single"
+
+    async def judge(self, judging: Judging) -> Outcome:
+        return await judging.verdict(judging.prompt("single", step=None))
 
 
-async def binary_search(hearing: Hearing) -> Outcome:
-    ids = hearing.view.trace.step_ids
-    low, high = 0, len(ids) - 1
-    while low < high:
-        middle = (low + high) // 2
-        ends: dict[str, Any] = {
-            "first": ids[low],
-            "middle": ids[middle],
-            "after_middle": ids[middle + 1],
-            "last": ids[high],
-        }
-        question = hearing.question("binary_search", "search", _HALF, **ends)
-        answer = await hearing.session.ask(replace(question, shared=hearing.view.part(low, high)))
-        low, high = (low, middle) if answer["half"] == "first" else (middle + 1, high)
-    return await _verdict_for(hearing, low)
+class StepByStep(Method):
+    """Shows the trace one step further each time, and stops at the first step that is called decisive."""
+
+    name = "step-by-step"
+
+    def check(self, plan: "Plan") -> None:
+        step_field(plan)
+
+    def calls(self, plan: "Plan", trace: Trace) -> int:
+        return 1 + len(trace.steps) // 2
+
+    async def judge(self, judging: Judging) -> Outcome:
+        shape = judging.shape("step_by_step")
+        for position, step in enumerate(judging.trace.steps):
+            text = judging.prompt("step_by_step", step=step.id)
+            answer = await judging.ask(text, shape, stage="search", shared=judging.view.part(0, position))
+            if answer["decisive"]:
+                return await _verdict_for_step(judging, position)
+        raise TraceFailed("the judge called no step decisive", "undecided")
 
 
-def step_field(schema: OutputSchema) -> str:
+class BinarySearch(Method):
+    """Asks which half holds the decisive step, until one step is left."""
+
+    name = "binary-search"
+
+    def check(self, plan: "Plan") -> None:
+        step_field(plan)
+
+    def calls(self, plan: "Plan", trace: Trace) -> int:
+        return 1 + len(trace.steps).bit_length()
+
+    async def judge(self, judging: Judging) -> Outcome:
+        ids, shape = judging.trace.step_ids, judging.shape("binary_search")
+        low, high = 0, len(ids) - 1
+        while low < high:
+            middle = (low + high) // 2
+            text = judging.prompt(
+                "binary_search",
+                first=ids[low],
+                middle=ids[middle],
+                after_middle=ids[middle + 1],
+                last=ids[high],
+            )
+            answer = await judging.ask(text, shape, stage="search", shared=judging.view.part(low, high))
+            low, high = (low, middle) if answer["half"] == "first" else (middle + 1, high)
+        return await _verdict_for_step(judging, low)
+
+
+def step_field(plan: "Plan") -> str:
+    """Return the name of the schema's one field that names a step, or raise InputError."""
+    schema = plan.objective.schema
     fields = [name for name in schema.marked("step") if schema.fields[name].get("type") != "array"]
     if len(fields) != 1:
         raise InputError(
-            "step-by-step and binary-search need a schema with one top-level field that names a step, "
+            f"{plan.method.name} needs a schema with one top-level field that names a step, "
             f"and this one has {len(fields)}; use the method pool, single or cascade"
         )
     return fields[0]
 
 
-async def _verdict_for(hearing: Hearing, position: int) -> Outcome:
-    """The search gives the step; one more question gives the verdict's other fields."""
-    trace, schema = hearing.view.trace, hearing.objective.schema
-    step, field = trace.steps[position], step_field(schema)
-    whole, only = hearing.verdict_shape(), schema.bind(replace(trace, steps=[step]))
+async def _verdict_for_step(judging: Judging, position: int) -> Outcome:
+    """Ask for the verdict's other fields, with its step fixed to the one that a search found."""
+    step, field = judging.trace.steps[position], step_field(judging.plan)
+    whole = judging.verdict_shape
+    only = judging.plan.objective.schema.bind(replace(judging.trace, steps=[step]))
 
     def pinned(whole: Json, only: Json) -> Json:
         return whole | {"properties": whole["properties"] | {field: only["properties"][field]}}
 
     shape = Shape(pinned(whole.sent, only.sent), pinned(whole.checked, only.checked), whole.rules)
-    return await hearing.verdict(hearing.question("single", "single", shape, step=step.id))
+    return await judging.verdict(judging.prompt("single", step=step.id), shape=shape, stage="single")

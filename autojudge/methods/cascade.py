@@ -2,57 +2,77 @@
 
 import json
 from collections import Counter
-from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from autojudge.errors import ContextOverflow, TraceFailed
 from autojudge.gateway import all_of
-from autojudge.methods.judging import Hearing
+from autojudge.methods.judging import Judging
+from autojudge.methods.pool import PoolMethod
 from autojudge.records import Outcome
-from autojudge.schemas.json_schema import MARK
+from autojudge.schemas.json_schema import MARK, Json
 
-# What of a verdict counts when two are compared.
-Gist = Callable[[Mapping[str, Any]], Any]
+if TYPE_CHECKING:
+    from autojudge.methods.plan import Plan
 
 # Near zero, votes would agree by construction, and their agreement would mean nothing.
 LOWEST_TEMPERATURE = 0.7
 
 
-async def cascade(hearing: Hearing, gist: Gist | None, escalate: Callable[[], Awaitable[Outcome]]) -> Outcome:
-    settings = hearing.session.settings
-    question = replace(
-        hearing.question("single", "vote", hearing.verdict_shape(), step=None),
-        model=settings.cascade_model or settings.model,
-        temperature=max(settings.temperature, LOWEST_TEMPERATURE),
-        reused=True,
-    )
-    failures: list[TraceFailed] = []
+class Cascade(PoolMethod):
+    """Takes a few single verdicts as votes, and calls the pool unless they agree on what is scored."""
 
-    async def vote(draw: int) -> Outcome | None:
-        try:
-            return await hearing.verdict(replace(question, draw=draw, judge=f"vote_{draw + 1}"))
-        except ContextOverflow:
-            raise
-        except TraceFailed as failure:
-            failures.append(failure)
-            return None
+    name = "cascade"
 
-    votes = [outcome for outcome in await all_of(map(vote, range(settings.cascade_votes))) if outcome]
-    gist = gist or (
-        lambda verdict: without_free_text(verdict, hearing.objective.schema.json_schema) or verdict
+    def models(self, plan: "Plan") -> list[str]:
+        return [*super().models(plan), plan.settings.cascade_model or plan.settings.model]
+
+    async def judge(self, judging: Judging) -> Outcome:
+        settings, text = judging.settings, judging.prompt("single", step=None)
+        usual = settings.temperature
+        failures: list[TraceFailed] = []
+
+        async def vote(draw: int) -> Outcome | None:
+            try:
+                return await judging.verdict(
+                    text,
+                    stage="vote",
+                    judge=f"vote_{draw + 1}",
+                    model=settings.cascade_model or settings.model,
+                    temperature=usual if usual == "none" else max(usual, LOWEST_TEMPERATURE),
+                    reused=True,
+                    draw=draw,
+                )
+            except ContextOverflow:
+                raise
+            except TraceFailed as failure:
+                failures.append(failure)
+                return None
+
+        votes = [outcome for outcome in await all_of(map(vote, range(settings.cascade_votes))) if outcome]
+        tally = Counter(_scored_text(judging.plan, outcome.verdict or {}) for outcome in votes)
+        agreement = max(tally.values(), default=0) / settings.cascade_votes
+        outcome = votes[0] if agreement == 1 else await super().judge(judging)
+        details: dict[str, Any] = {"agreement": agreement, "escalated": agreement < 1}
+        if failures and outcome.status == "ok":
+            details |= {
+                "status": "partial",
+                "error": f"a vote failed: {failures[0]}",
+                "cause": failures[0].cause,
+            }
+        return outcome.model_copy(update=details)
+
+
+def _scored_text(plan: "Plan", verdict: Json) -> str:
+    """Return a text that two verdicts share when they agree."""
+    if plan.scored_part:
+        return json.dumps(plan.scored_part(verdict), sort_keys=True)
+    return json.dumps(
+        without_free_text(verdict, plan.objective.schema.json_schema) or verdict, sort_keys=True
     )
-    tally = Counter(json.dumps(gist(outcome.verdict or {}), sort_keys=True) for outcome in votes)
-    agreement = max(tally.values(), default=0) / settings.cascade_votes
-    outcome = votes[0] if agreement == 1 else await escalate()
-    details: dict[str, Any] = {"agreement": agreement, "escalated": agreement < 1}
-    if failures and outcome.status == "ok":
-        details |= {"status": "partial", "error": f"a vote failed: {failures[0]}", "cause": failures[0].cause}
-    return outcome.model_copy(update=details)
 
 
 def without_free_text(value: Any, schema: Any) -> Any:
-    """Two judges never word a reason alike, nor list things in the same order."""
+    """Return the value without its free text and with its lists sorted, as no two judges word those alike."""
     if not isinstance(schema, dict):
         return value
     if isinstance(value, dict):

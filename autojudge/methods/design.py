@@ -2,41 +2,45 @@
 
 import re
 from collections.abc import Sequence
+from functools import partial
+from typing import TYPE_CHECKING
 
 from autojudge.context import View, in_window
 from autojudge.gateway import Question, Session
 from autojudge.graph import graph_problems
 from autojudge.methods.judging import system_prompt
-from autojudge.objective import Objective
 from autojudge.plumbing.text import count_tokens, fence
 from autojudge.pool import AGGREGATOR, Judge, Pool
-from autojudge.prompts import prompt
-from autojudge.schemas.json_schema import Json, record
+from autojudge.prompts import Prompts
+from autojudge.schemas.json_schema import Json
 from autojudge.schemas.output import Shape
 from autojudge.trace import Trace
+
+if TYPE_CHECKING:
+    from autojudge.methods.plan import Plan
 
 BATCH_SAMPLES = 3
 _COMMON_WORDS = {"agent", "assistant", "environment", "human", "model", "system", "tool", "user"}
 
 
 async def design_pool(
-    session: Session, objective: Objective, views: Sequence[View], *, batch: bool, examples: str | None = None
+    session: Session, plan: "Plan", views: Sequence[View], *, batch: bool, examples: str | None = None
 ) -> Pool:
-    settings = session.settings
-    judge = record(name={"type": "string"}, instructions={"type": "string", "minLength": 1})
-    schema = record(
-        judges={"type": "array", "items": judge, "minItems": 1, "maxItems": settings.max_judges},
-        aggregator_instructions={"type": "string"},
-    )
+    """Ask the meta-agent for a pool that fits one view, or with `batch` any trace like these."""
+    settings, prompts = plan.settings, plan.prompts
+    schema = prompts.shape("pool", max_judges=settings.max_judges)
     # The brief is the same for every trace, so it goes first, where providers cache it.
-    brief = prompt("pool_brief", max_judges=settings.max_judges, examples=examples or prompt("roles"))
+    brief = prompts.text(
+        "pool_brief", max_judges=settings.max_judges, examples=examples or prompts.text("roles")
+    )
     question = Question(
         stage="pool",
         model=settings.meta_model,
         temperature=settings.meta_temperature,
-        system=system_prompt(objective),
+        prompts=prompts,
+        system=system_prompt(plan),
         shared="\n\n".join([brief, *(view.text for view in views)]),
-        own=prompt("pool", batch=batch),
+        own=prompts.text("pool", batch=batch),
         shape=Shape.of(schema, lambda answer: _particulars(answer, views) if batch else []),
     )
     answer = await session.ask(question)
@@ -44,27 +48,18 @@ async def design_pool(
     return Pool.of(judges, Judge(name=AGGREGATOR, instructions=answer["aggregator_instructions"]))
 
 
-async def pool_for(
-    session: Session,
-    objective: Objective,
-    traces: Sequence[Trace],
-    *,
-    batch: bool,
-    examples: str | None = None,
+async def write_pool(
+    session: Session, plan: "Plan", traces: Sequence[Trace], *, batch: bool, examples: str | None = None
 ) -> Pool:
-    """A pool on its own, from traces of any length."""
-    settings = session.settings
-    return await in_window(
-        session,
-        traces,
-        [settings.meta_model, settings.summary_model or settings.model],
-        count_tokens(system_prompt(objective)),
-        lambda views: design_pool(session, objective, views, batch=batch, examples=examples),
-    )
+    """Write a pool from traces of any length, summarizing them if they do not fit."""
+    models = [plan.settings.meta_model, plan.settings.summary_model or plan.settings.model]
+    await session.gateway.discover(models)
+    work = partial(design_pool, session, plan, batch=batch, examples=examples)
+    return await in_window(session, plan.prompts, traces, models, count_tokens(system_prompt(plan)), work)
 
 
 def _particulars(answer: Json, views: Sequence[View]) -> list[str]:
-    """What ties a pool to one of its samples, and would mislead it on every other trace."""
+    """Return what ties a pool to one of its samples, and would mislead it on every other trace."""
     texts = [answer["aggregator_instructions"], *(judge["instructions"] for judge in answer["judges"])]
     names = {name for view in views for name in view.trace.speakers if name.lower() not in _COMMON_WORDS}
     names |= {
@@ -75,22 +70,23 @@ def _particulars(answer: Json, views: Sequence[View]) -> list[str]:
     return [f"the instructions name {', '.join(found)}, which other traces may not have"] if found else []
 
 
-async def design_graph(session: Session, pool: Pool, objective: Objective | None) -> dict[str, list[str]]:
+async def design_graph(session: Session, prompts: Prompts, pool: Pool, system: str) -> dict[str, list[str]]:
+    """Ask the meta-agent which of a pool's judges should read which findings."""
     names = [judge.name for judge in pool]
 
     def graph_of(answer: Json) -> dict[str, list[str]]:
         edges = {(edge["source"], edge["target"]) for edge in answer["edges"]}
         return {source: [target for target in names if (source, target) in edges] for source in names}
 
-    edge = record(source={"type": "string", "enum": names[:-1]}, target={"type": "string", "enum": names})
-    edges = {"type": "array", "items": edge, "minItems": len(pool.judges)}
+    schema = prompts.shape("graph", sources=names[:-1], targets=names, judges=len(pool.judges))
     question = Question(
         stage="graph",
         model=session.settings.meta_model,
         temperature=session.settings.meta_temperature,
-        system=system_prompt(objective) if objective else "",
+        prompts=prompts,
+        system=system,
         shared=fence("JUDGES", [(judge.name, judge.instructions) for judge in pool]),
-        own=prompt("graph", aggregator=AGGREGATOR),
-        shape=Shape.of(record(edges=edges), lambda answer: graph_problems(graph_of(answer), pool)),
+        own=prompts.text("graph", aggregator=AGGREGATOR),
+        shape=Shape.of(schema, lambda answer: graph_problems(graph_of(answer), pool)),
     )
     return graph_of(await session.ask(question))

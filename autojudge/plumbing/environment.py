@@ -27,7 +27,7 @@ def variable(name: str) -> str | None:
 
 
 def redact(text: str) -> str:
-    """Providers and drivers like to quote the key or the URL that they refused."""
+    """Mask keys and passwords in a message. Providers and drivers like to quote what they refused."""
     for name in os.environ:
         if _SECRET_NAME.search(name) and len(secret := variable(name) or "") >= _SHORTEST_SECRET:
             text = text.replace(secret, "***")
@@ -35,6 +35,6 @@ def redact(text: str) -> str:
 
 
 def public_url(url: str) -> str:
-    """Without the user, password and query, where credentials travel."""
+    """Return the URL without its user, password and query, where credentials travel."""
     parts = urlsplit(url)
     return urlunsplit((parts.scheme, parts.netloc.rpartition("@")[2], parts.path.rstrip("/"), "", ""))

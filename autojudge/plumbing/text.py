@@ -18,7 +18,7 @@ def encodable(text: str) -> str:
 
 
 def all_encodable(value: Any) -> Any:
-    """`encodable`, for every string in a JSON value."""
+    """Apply `encodable` to every string in a JSON value."""
     if isinstance(value, dict):
         return {all_encodable(key): all_encodable(item) for key, item in value.items()}
     if isinstance(value, list):
@@ -27,13 +27,13 @@ def all_encodable(value: Any) -> Any:
 
 
 def head(text: str, tokens: int, start: int = 0) -> str:
-    """As much of the text from `start` as fits in so many tokens."""
+    """Return as much of the text from `start` as fits in so many tokens."""
     size = tokens * BYTES_PER_TOKEN
     return text[start : start + size].encode()[:size].decode(errors="ignore")
 
 
 def count_tokens(text: str) -> int:
-    """A cautious estimate."""
+    """Estimate the text's tokens, erring high."""
     return -(-len(text.encode()) // BYTES_PER_TOKEN)
 
 
@@ -42,7 +42,7 @@ def to_json(value: Any) -> str:
 
 
 def digest(value: Any) -> str:
-    """A hash of any JSON value."""
+    """Return a hash of any JSON value."""
     return hashlib.sha256(json.dumps(value).encode()).hexdigest()
 
 
@@ -64,7 +64,7 @@ def fence(name: str, sections: Iterable[Section], mark: str | None = None) -> st
 
 
 def fence_mark(sections: Iterable[Section]) -> str:
-    """Follows from the text alone, so that prompts replay."""
+    """Return a mark that is nowhere in the text. It follows from the text alone, so that prompts replay."""
     inside = "\n".join(part for section in sections for part in section)
     seed = hashlib.sha256(inside.encode()).hexdigest()
     return next(mark for size in range(4, 65) if (mark := f"#{seed[:size]}") not in inside)

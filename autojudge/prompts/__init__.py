@@ -1,24 +1,131 @@
-"""The prompts: Jinja text files in this folder, the same for every benchmark."""
+"""The prompt set: every text and answer shape that models are sent, as Jinja files in this folder."""
 
+import difflib
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
 import jinja2
+import jinja2.meta
+from jinja2.sandbox import SandboxedEnvironment
 
+from autojudge.errors import InputError
+from autojudge.plumbing.files import read_text, reading, write_text
 from autojudge.plumbing.text import digest
 
-_FOLDER = Path(__file__).parent
-_templates = jinja2.Environment(
-    loader=jinja2.FileSystemLoader(_FOLDER),
-    undefined=jinja2.StrictUndefined,
-    trim_blocks=True,
-    auto_reload=False,
-)
+__all__ = ["Prompts"]
+
+_SUFFIXES = (".md", ".json")
+_FORMAT_1_HASH = "50a402cd12ce37a8b472dcefde9d11a5320e041535a92a12eb57e04743079c66"
 
 
-def prompt(name: str, /, **values: Any) -> str:
-    return _templates.get_template(f"{name}.md").render(values).strip()
+@dataclass(frozen=True)
+class Prompts:
+    """A set of prompts. `NAME.md` is a text, and `NAME.json` is the JSON Schema of the answer to it."""
+
+    files: tuple[tuple[str, str], ...]  # each file's name and text, sorted
+
+    @staticmethod
+    @cache
+    def builtin() -> "Prompts":
+        """Return the prompts that ship with AutoJudge."""
+        return Prompts(tuple(sorted(_read_folder(Path(__file__).parent).items())))
+
+    @classmethod
+    def load(cls, folder: Path) -> "Prompts":
+        """Return the built-in prompts, with a folder's files in place of those of the same name."""
+        own = _read_folder(folder / "prompts" if (folder / "manifest.json").is_file() else folder)
+        if not own:
+            raise InputError(f"{folder}: holds no prompts, which are .md and .json files")
+        prompts = cls(tuple(sorted((dict(cls.builtin().files) | own).items())))
+        for name, text in own.items():
+            if (name, text) not in cls.builtin().files and (problem := prompts._problem_in(name)):
+                raise InputError(f"{folder / name}: {problem}")
+        return prompts
+
+    def save(self, folder: Path) -> None:
+        """Write every file of the set into a folder."""
+        for name, text in self.files:
+            write_text(folder / name, text)
+
+    @property
+    def hash(self) -> str:
+        """Return a hash of all the files."""
+        return digest(self.files)
+
+    @property
+    def same_as_format_1(self) -> bool:
+        """Say whether these ask what was asked by runs of format 1, which kept no copy of their prompts."""
+        return self.hash == _FORMAT_1_HASH
+
+    def text(self, name: str, /, **values: Any) -> str:
+        """Return the prompt `NAME.md`, filled in with the values."""
+        return self._render(f"{name}.md", values)
+
+    def shape(self, name: str, /, **values: Any) -> dict[str, Any]:
+        """Return the JSON Schema `NAME.json`, filled in with the values."""
+        return dict(json.loads(self._render(f"{name}.json", values)))
+
+    def _render(self, file: str, values: Mapping[str, Any]) -> str:
+        try:
+            return _templates(self).get_template(file).render(values).strip()
+        except jinja2.TemplateError as error:
+            raise InputError(
+                f"the prompt {file} cannot be filled in: {type(error).__name__}: {error}"
+            ) from None
+
+    def _problem_in(self, file: str) -> str | None:
+        """Return what is wrong with a user's file, so that it shows before anything is paid."""
+        builtin = Prompts.builtin()
+        known = dict(builtin.files)
+        try:
+            variables = self._variables(file)
+        except jinja2.TemplateSyntaxError as error:
+            return f"line {error.lineno}: {error.message}"
+        except jinja2.TemplateNotFound as error:
+            return f"includes {error.name}, which is not among the prompts"
+        except RecursionError:
+            return "includes itself"
+        if file not in known:  # It may be included by another, or belong to a user's method.
+            close = difflib.get_close_matches(file.lower(), known, n=1, cutoff=0.85)
+            return f"no prompt has this name; did you mean {close[0]}?" if close else None
+        offered = builtin._variables(file)
+        if unknown := variables - offered:
+            given = ", ".join(sorted(offered)) or "no values"
+            return f"{min(unknown)!r} is not given to this prompt, which has {given}"
+        if file.endswith(".json"):
+            name, values = file.removesuffix(".json"), dict.fromkeys(offered, 1)
+            try:
+                required = self.shape(name, **values).get("required", [])
+            except (ValueError, TypeError) as error:
+                return f"not a JSON object: {error}"
+            if missing := set(builtin.shape(name, **values).get("required", [])) - set(required):
+                return f"must still require {min(missing)!r}, which AutoJudge reads"
+        return None
+
+    def _variables(self, file: str) -> set[str]:
+        if (source := dict(self.files).get(file)) is None:
+            raise jinja2.TemplateNotFound(file)
+        tree = _templates(self).parse(source)
+        included = filter(None, jinja2.meta.find_referenced_templates(tree))
+        return jinja2.meta.find_undeclared_variables(tree).union(*map(self._variables, included))
 
 
-def prompts_hash() -> str:
-    return digest([(path.name, path.read_text(encoding="utf-8")) for path in sorted(_FOLDER.glob("*.md"))])
+@lru_cache(maxsize=16)
+def _templates(prompts: Prompts) -> jinja2.Environment:
+    # Sandboxed, since a run's folder and its prompts may have come from someone else.
+    return SandboxedEnvironment(
+        loader=jinja2.DictLoader(dict(prompts.files)),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        auto_reload=False,
+    )
+
+
+def _read_folder(folder: Path) -> dict[str, str]:
+    with reading(folder):
+        files = [f for f in folder.iterdir() if f.suffix.lower() in _SUFFIXES and not f.name.startswith(".")]
+    return {file.name: read_text(file) for file in files}

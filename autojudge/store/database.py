@@ -1,9 +1,11 @@
-"""The tables, and the connection to them.
+"""The connection to the store.
 
 Access blocks on purpose: with no `await` between a reply and its commit, no cancellation can
-lose a paid answer. Text is stored as ASCII JSON, since PostgreSQL refuses NUL.
+lose a paid answer.
 """
 
+import os
+import re
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
@@ -16,61 +18,31 @@ from sqlalchemy.dialects import postgresql, sqlite
 from autojudge.errors import InputError, RunStopped
 from autojudge.plumbing.environment import redact
 from autojudge.plumbing.text import one_line
+from autojudge.store.migrations import FORMAT, migrate
+from autojudge.store.tables import formats, metadata
 
-FORMAT = 1
+STATEMENT_SECONDS = 60
+SILENT_CLIENT_SECONDS = 20
+_MEANT_FOR_A_SERVER = re.compile(
+    r"^\s*(postgres\w*(\+\w+)?|sqlite|jdbc):|(^|[\s;])(host|dbname|user|password|pwd)\s*=|^[^/\\]*\w\w:[^/\\].*@",
+    re.IGNORECASE,
+)
 
-metadata = sa.MetaData()
-formats = sa.Table("autojudge_format", metadata, sa.Column("version", sa.Integer, primary_key=True))
-calls = sa.Table(
-    "autojudge_calls",
-    metadata,
-    sa.Column("id", sa.Text, primary_key=True),
-    sa.Column("key", sa.Text, nullable=False, index=True),
-    sa.Column("run", sa.Text, nullable=False, index=True),
-    sa.Column("account", sa.Text, nullable=False),
-    sa.Column("state", sa.Text, nullable=False),
-    sa.Column("usd", sa.Double),  # the reservation, until the cost is known
-    sa.Column("time", sa.Double, nullable=False),  # the deadline, until the reply comes
-    sa.Column("call", sa.Text),
-    sa.Column("response", sa.Text),
-    sa.Index("ix_autojudge_calls_account_state", "account", "state"),
-)
-accounts = sa.Table(
-    "autojudge_accounts",
-    metadata,
-    sa.Column("name", sa.Text, primary_key=True),
-    sa.Column("usd", sa.Double, nullable=False),  # the sum of its calls' `usd`
-)
-traces = sa.Table(
-    "autojudge_traces",
-    metadata,
-    sa.Column("hash", sa.Text, primary_key=True),
-    sa.Column("header", sa.Text, nullable=False),
-)
-steps = sa.Table(
-    "autojudge_steps",
-    metadata,
-    sa.Column("trace", sa.Text, primary_key=True),
-    sa.Column("position", sa.Integer, primary_key=True),
-    sa.Column("step", sa.Text, nullable=False),
-)
-outcomes = sa.Table(
-    "autojudge_outcomes",
-    metadata,
-    sa.Column("run", sa.Text, primary_key=True),
-    sa.Column("key", sa.Text, primary_key=True),
-    sa.Column("status", sa.Text, nullable=False),
-    sa.Column("outcome", sa.Text, nullable=False),
+# Set in each transaction, since PgBouncer takes no start-up options and shares its sessions.
+_DEADLINES = sa.select(
+    sa.func.set_config("statement_timeout", f"{STATEMENT_SECONDS}s", True),
+    sa.func.set_config("idle_in_transaction_session_timeout", f"{SILENT_CLIENT_SECONDS}s", True),
 )
 
 
 class Database:
-    """`location` is a file's path, a sqlite:// or postgresql:// URL, or None for memory."""
+    """A database with our tables, at a file's path, at a sqlite:// or postgresql:// URL, or in memory."""
 
     def __init__(self, location: str | None = None) -> None:
         url = _url(location)
         self.name = url.database if url.drivername == "sqlite" else f"PostgreSQL database {url.database}"
         self._postgres = url.drivername != "sqlite"
+        self.in_memory = not self._postgres and not url.database
         self._engine = _engine(url)
         try:
             self._create(url)
@@ -85,27 +57,39 @@ class Database:
             Path(url.database).parent.mkdir(parents=True, exist_ok=True)
             lock = FileLock(f"{url.database}.lock")
         with lock, self.transaction() as connection:
-            if self._postgres:
-                connection.execute(sa.select(sa.func.pg_advisory_xact_lock(sa.func.hashtext(formats.name))))
+            self.lock(connection, formats.name)
             formats.create(connection, checkfirst=True)
-            if (version := connection.scalar(sa.select(formats.c.version))) not in (None, FORMAT):
-                raise InputError(
-                    f"{self.name}: has format {version}, and this release reads {FORMAT}; upgrade"
-                )
+            version = connection.scalar(sa.select(formats.c.version))
             if version is None:
                 metadata.create_all(connection)
                 connection.execute(formats.insert(), {"version": FORMAT})
+            elif version > FORMAT:
+                raise InputError(
+                    f"{self.name}: has format {version}, and this release reads {FORMAT}; upgrade"
+                )
+            elif version < FORMAT:
+                # First, as SQLite begins its transaction only with a change of rows.
+                connection.execute(formats.update().values(version=FORMAT))
+                migrate(connection, version)
 
     @contextmanager
     def transaction(self) -> Iterator[sa.Connection]:
+        """Yield a connection, and commit when the block ends. A fault of the database raises RunStopped."""
         try:
             with self._engine.begin() as connection:
+                if self._postgres:
+                    connection.execute(_DEADLINES)
                 yield connection
         except sa.exc.DBAPIError as error:
             raise RunStopped(f"{self.name}: the store failed: {one_line(redact(str(error.orig)))}") from None
 
+    def lock(self, connection: sa.Connection, name: str) -> None:
+        """Hold a named lock until the transaction ends. SQLite needs none, as it has one writer at a time."""
+        if self._postgres:
+            connection.execute(sa.select(sa.func.pg_advisory_xact_lock(sa.func.hashtext(name))))
+
     def insert(self, table: sa.Table) -> postgresql.Insert | sqlite.Insert:
-        """An insert that can say what to do on a conflict."""
+        """Return an insert that can say what to do on a conflict."""
         return postgresql.insert(table) if self._postgres else sqlite.insert(table)
 
     def close(self) -> None:
@@ -119,24 +103,38 @@ class Database:
 
 
 def _url(location: str | None) -> sa.URL:
-    if location is None or "://" not in location:
-        return sa.URL.create("sqlite", database=location)
+    if location is None:
+        return sa.URL.create("sqlite")
     drivers = {"sqlite": "sqlite", "postgres": "postgresql+psycopg", "postgresql": "postgresql+psycopg"}
     try:
-        url = sa.make_url(location)
+        if "://" in location:
+            url = sa.make_url(location)
+        elif _MEANT_FOR_A_SERVER.search(location):
+            raise ValueError("as a file's name, it would give away its password")
+        else:
+            url = sa.URL.create("sqlite", database=location)
         if "@" in (url.host or ""):
             raise ValueError("the rest of the password would be shown as the host")
-        return url.set(drivername=drivers[url.get_backend_name()])
+        url = url.set(drivername=drivers[url.get_backend_name()])
     except (sa.exc.ArgumentError, ValueError, KeyError):
         raise InputError(
             "the store must be a file, sqlite:///FILE or postgresql://USER:PASSWORD@HOST/NAME "
             "(write @ in a password as %40)"
         ) from None
+    is_file = url.drivername == "sqlite" and url.database
+    return url.set(database=os.path.expanduser(url.database or "")) if is_file else url  # noqa: PTH111
 
 
 def _engine(url: sa.URL) -> sa.Engine:
     if url.drivername != "sqlite":
-        return sa.create_engine(url, pool_pre_ping=True, connect_args={"connect_timeout": 10})
+        options = {
+            "connect_timeout": 10,
+            "keepalives_idle": 15,
+            "keepalives_interval": 5,
+            "tcp_user_timeout": 1000 * STATEMENT_SECONDS,
+            "prepare_threshold": None,  # PgBouncer's transaction mode loses prepared statements.
+        }
+        return sa.create_engine(url, pool_pre_ping=True, connect_args=options)
     pool = sa.QueuePool if url.database else sa.StaticPool
     engine = sa.create_engine(url, poolclass=pool, connect_args={"timeout": 60, "check_same_thread": False})
 

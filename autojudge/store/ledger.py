@@ -2,14 +2,18 @@
 
 import json
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import sqlalchemy as sa
 
 from autojudge.records import Call, total
-from autojudge.store.database import Database, accounts, calls
+from autojudge.store.database import Database
+from autojudge.store.tables import accounts, calls
+
+LEASE_SECONDS = 20  # A sender renews it while it waits. When it runs out, the sender has died.
+PAGE_ROWS = 500
 
 State = Literal[
     "sent",
@@ -22,7 +26,7 @@ State = Literal[
 
 @dataclass(frozen=True)
 class Payer:
-    """The run that sends a request, and the account whose budget it draws on: its own, or its sweep's."""
+    """Names the run that sends a request, and the account whose budget it draws on."""
 
     run: str
     account: str
@@ -30,7 +34,7 @@ class Payer:
 
 @dataclass(frozen=True)
 class Settlement:
-    """How a sent request ended. `call` and `response` are JSON values."""
+    """Records how a sent request ended. `call` and `response` are JSON values."""
 
     id: str
     state: State
@@ -40,9 +44,21 @@ class Settlement:
 
 @dataclass(frozen=True)
 class Spending:
+    """Holds what a run has paid, and the most that its unanswered requests can have cost."""
+
     paid_usd: float | None
     unconfirmed_usd: float | None
     unconfirmed_calls: int
+
+
+@dataclass(frozen=True)
+class LedgerEntry:
+    """Describes a request on the bill. If it has no `call`, no answer came, and `usd` is its worst case."""
+
+    run: str
+    time: float
+    usd: float | None
+    call: Call | None
 
 
 # Built once: these run for every request.
@@ -58,6 +74,13 @@ _CHARGE = accounts.update().where(_OF_ACCOUNT).values(usd=accounts.c.usd + sa.bi
 _CHARGE_WITHIN = _CHARGE.where(accounts.c.usd + sa.bindparam("amount") <= sa.bindparam("budget"))
 _OPEN = calls.c.state.in_([sa.literal("sent"), sa.literal("unconfirmed")])
 _RESERVATION = sa.select(calls.c.account, calls.c.usd).where(calls.c.id == sa.bindparam("call_id"), _OPEN)
+_TAKEN = sa.select(
+    sa.exists().where(
+        calls.c.key == sa.bindparam("key"),
+        calls.c.id != sa.bindparam("call_id"),
+        (calls.c.state == "answered") | ((calls.c.state == "sent") & (calls.c.time > sa.bindparam("now"))),
+    )
+)
 _SETTLE = calls.update().where(calls.c.id == sa.bindparam("call_id"))
 
 
@@ -72,30 +95,57 @@ class Ledger:
             )
 
     def find(self, key: str, payer: Payer) -> tuple[Call, Any] | None:
+        """Return the call that answered a request, and its stored response."""
         with self._database.transaction() as connection:
             row = connection.execute(_FIND, {"key": key, "run": payer.run}).first()
         return (Call(**json.loads(row.call)), json.loads(row.response)) if row else None
 
     def reserve(
-        self,
-        call_id: str,
-        key: str,
-        payer: Payer,
-        *,
-        usd: float | None,
-        budget: float | None,
-        deadline: float,
-    ) -> bool:
-        """Record a request about to be sent, unless that would pass the budget. Safe across machines."""
+        self, call_id: str, key: str, payer: Payer, *, usd: float | None, budget: float | None
+    ) -> Literal["reserved", "taken", "over budget"]:
+        """Record a request that is about to be sent. This is safe across machines.
+
+        Nothing is recorded if that would pass the budget, or if the request is taken: another
+        sender has it in flight, or has had it answered.
+        """
         charge = {"account": payer.account, "amount": usd or 0.0}
+        row = {"id": call_id, "key": key, "state": "sent", "usd": usd, "time": time.time() + LEASE_SECONDS}
         with self._database.transaction() as connection:
+            self._database.lock(connection, key)
+            connection.execute(calls.insert(), row | vars(payer))
+            if connection.scalar(_TAKEN, {"key": key, "call_id": call_id, "now": time.time()}):
+                connection.rollback()
+                return "taken"
             if budget is None:
                 connection.execute(_CHARGE, charge)
             elif not connection.execute(_CHARGE_WITHIN, charge | {"budget": budget}).rowcount:
-                return False
-            row = {"id": call_id, "key": key, "state": "sent", "usd": usd, "time": deadline}
-            connection.execute(calls.insert(), row | vars(payer))
-        return True
+                connection.rollback()
+                return "over budget"
+        return "reserved"
+
+    def renew(self, call_ids: Collection[str]) -> None:
+        """Extend the leases of requests whose sender is still waiting for them."""
+        waiting = calls.update().where(calls.c.id == sa.bindparam("call_id"), calls.c.state == "sent")
+        with self._database.transaction() as connection:
+            renewal = waiting.values(time=time.time() + LEASE_SECONDS)
+            connection.execute(renewal, [{"call_id": call_id} for call_id in call_ids])
+
+    def is_in_flight(self, key: str) -> bool:
+        """Say whether a living sender is waiting for the answer to this request."""
+        return self._any_live(calls.c.key == key)
+
+    def adopt(self, paid: Iterable[Call], payer: Payer) -> None:
+        """Put calls that were recorded in another ledger on this one's bill, unless it has them."""
+        self.open_account(payer.account)
+        insert = (
+            self._database.insert(calls).on_conflict_do_nothing().execution_options(preserve_rowcount=True)
+        )
+        with self._database.transaction() as connection:
+            for call in paid:
+                row = {"id": call.id, "key": "", "state": "wasted", "usd": call.cost_usd}
+                row |= {"time": call.started or time.time(), "call": json.dumps(call.model_dump())}
+                if connection.execute(insert, row | vars(payer)).rowcount:
+                    connection.execute(_CHARGE, {"account": payer.account, "amount": call.cost_usd or 0.0})
 
     def settle(self, settlement: Settlement) -> None:
         """Swap a reservation for the cost, where that is known. Settling twice changes nothing."""
@@ -127,26 +177,42 @@ class Ledger:
             connection.execute(calls.update().where(*lost).values(state="unconfirmed"))
 
     def committed_usd(self, account: str) -> float:
-        """Paid, unconfirmed and reserved: what counts against the budget."""
+        """Return what counts against a budget: all that is paid, unconfirmed or reserved."""
         with self._database.transaction() as connection:
             return (
                 connection.scalar(sa.select(accounts.c.usd).where(_OF_ACCOUNT), {"account": account}) or 0.0
             )
 
     def any_in_flight(self, account: str) -> bool:
-        live = sa.exists().where(
-            calls.c.account == account, calls.c.state == "sent", calls.c.time > time.time()
-        )
+        """Say whether a living sender is waiting for any request of this account."""
+        return self._any_live(calls.c.account == account)
+
+    def _any_live(self, condition: sa.ColumnElement[bool]) -> bool:
+        live = sa.exists().where(condition, calls.c.state == "sent", calls.c.time > time.time())
         with self._database.transaction() as connection:
             return bool(connection.scalar(sa.select(live)))
 
     def paid_by(self, run: str) -> Iterator[Call]:
-        paid = sa.select(calls.c.call).where(calls.c.run == run, calls.c.call.is_not(None))
+        """Yield the calls that a run paid for, oldest first."""
+        return (entry.call for entry in self._entries(calls.c.run == run) if entry.call)
+
+    def entries(self, since: float = 0) -> Iterator[LedgerEntry]:
+        """Yield every request on the bill from a time on, oldest first."""
+        return self._entries(calls.c.time >= since)
+
+    def _entries(self, condition: sa.ColumnElement[bool]) -> Iterator[LedgerEntry]:
+        # Read in pages, so that no transaction stays open while the caller works.
         with self._database.transaction() as connection:
-            for call in connection.scalars(paid.order_by(calls.c.time), execution_options={"yield_per": 500}):
-                yield Call(**json.loads(call))
+            ids = connection.scalars(sa.select(calls.c.id).where(condition).order_by(calls.c.time)).all()
+        columns = sa.select(calls.c.run, calls.c.time, calls.c.usd, calls.c.call).order_by(calls.c.time)
+        for start in range(0, len(ids), PAGE_ROWS):
+            with self._database.transaction() as connection:
+                page = connection.execute(columns.where(calls.c.id.in_(ids[start : start + PAGE_ROWS]))).all()
+            for run, moment, usd, call in page:
+                yield LedgerEntry(run, moment, usd, Call(**json.loads(call)) if call else None)
 
     def spending(self, run: str) -> Spending:
+        """Return what a run has paid, and what it may have."""
         with self._database.transaction() as connection:
             reserved = connection.scalars(sa.select(calls.c.usd).where(calls.c.run == run, _OPEN)).all()
         return Spending(total(call.cost_usd for call in self.paid_by(run)), total(reserved), len(reserved))

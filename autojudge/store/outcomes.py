@@ -7,10 +7,13 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from autojudge.records import Outcome
-from autojudge.store.database import Database, outcomes
+from autojudge.store.database import Database
+from autojudge.store.tables import outcomes
 
 
 class RowKey(NamedTuple):
+    """Names one row of a run: a trace in one repeat."""
+
     subset: str
     trace_id: str
     repeat: int

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 import sqlalchemy as sa
 
 from autojudge.plumbing.text import digest
-from autojudge.store.database import Database, steps, traces
+from autojudge.store.database import Database
+from autojudge.store.tables import steps, traces
 from autojudge.trace import Step, Trace
 
 
@@ -15,12 +16,15 @@ class Traces:
         self._database = database
 
     def put(self, trace: Trace) -> str:
+        """Store a trace, unless it is there already, and return its hash."""
         plain = trace.to_dict()
         trace_hash = digest(plain)
         row = {"hash": trace_hash, "header": json.dumps({"id": trace.id, "task": trace.task})}
-        insert = self._database.insert(traces).on_conflict_do_nothing().returning(traces.c.hash)
+        insert = (
+            self._database.insert(traces).on_conflict_do_nothing().execution_options(preserve_rowcount=True)
+        )
         with self._database.transaction() as connection:
-            if connection.scalar(insert, row) and trace.steps:
+            if connection.execute(insert, row).rowcount and trace.steps:
                 rows = [
                     {"trace": trace_hash, "position": position, "step": json.dumps(step)}
                     for position, step in enumerate(plain["steps"])

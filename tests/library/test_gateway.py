@@ -158,14 +158,12 @@ def test_one_judge_goes_ahead_and_the_others_read_its_cache_side_by_side(server,
     assert (first.cached, server.most_in_flight) == (0, 5)
 
 
-def test_cost_is_the_replys_then_the_listed_then_the_given_and_else_unknown(server, judge):
+def test_cost_is_the_replys_then_the_given_then_the_listed_and_else_unknown(server, judge):
     listed, dear = "google/gemini-3.5-flash-lite", {"input": 1e6, "output": 1e6}
     assert judge(method="single", prices={"any": dear}).cost == server.requests[-1].cost
     server.states_cost = False
-    assert judge(method="single", model=listed, prices={listed: dear}).cost == pytest.approx(
-        server.requests[-1].cost
-    )
-    given = judge(method="single", model="mine", prices={"mine": dear})
+    assert judge(method="single", model=listed).cost == pytest.approx(server.requests[-1].cost)
+    given = judge(method="single", model=listed, prices={listed: dear}, measurement="again")
     assert given.cost == given.total_tokens
     assert judge(method="single", model="unheard-of").cost is None
 

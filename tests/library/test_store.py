@@ -26,8 +26,8 @@ def store(store_url):
         yield store
 
 
-def reserve(store, call_id, usd=1.0, budget=None, payer=PAYER):
-    return store.ledger.reserve(call_id, "key", payer, usd=usd, budget=budget, deadline=time.time() + 60)
+def reserve(store, call_id, usd=1.0, budget=None, payer=PAYER, key="key"):
+    return store.ledger.reserve(call_id, key, payer, usd=usd, budget=budget) == "reserved"
 
 
 def answer(call_id, cost=0.25):
@@ -49,7 +49,7 @@ def test_an_answer_replaces_its_reservation_once_and_is_replayed_until_discarded
 
 def test_a_refusal_is_free_and_a_killed_runs_request_is_unconfirmed(store):
     reserve(store, "refused")
-    reserve(store, "killed", 2.0)
+    reserve(store, "killed", 2.0, key="other")
     store.ledger.settle(Settlement("refused", "free"))
     assert store.ledger.any_in_flight("account")
     store.ledger.abandon("run")
@@ -61,6 +61,8 @@ def test_runs_that_paid_for_the_same_request_each_keep_their_own_answer(store):
     other = Payer("other", "account")
     for call_id, payer in (("first", other), ("mine", PAYER)):
         reserve(store, call_id, payer=payer)
+        store.ledger.abandon(payer.run)  # It is taken for dead, and its answer comes all the same.
+    for call_id in ("first", "mine"):
         store.ledger.settle(answer(call_id))
     assert [store.ledger.find("key", payer)[0].id for payer in (PAYER, other, Payer("new", ""))] == [
         *("mine", "first", "first")
@@ -71,7 +73,7 @@ def test_connections_that_race_from_the_start_cannot_pass_a_budget(store_url):
     def spend(worker):
         with Store(store_url) as store:
             store.ledger.open_account(PAYER.account)
-            return sum(reserve(store, f"{worker}-{n}", budget=25) for n in range(10))
+            return sum(reserve(store, f"{worker}-{n}", budget=25, key=f"{worker}-{n}") for n in range(10))
 
     with ThreadPoolExecutor(6) as workers:
         assert sum(workers.map(spend, range(6))) == 25
@@ -91,7 +93,7 @@ def test_spilled_answers_reach_the_ledger_on_the_next_start_without_growing_the_
     spill = Spill(Path("spill"), store.ledger, slots=2)
     size = Path("spill").stat().st_size
     for call_id in "ab":
-        reserve(store, call_id)
+        reserve(store, call_id, key=call_id)
         spill.keep(answer(call_id))
     spill.close()
     assert Path("spill").stat().st_size == size

@@ -1,26 +1,33 @@
 """From a model's name to the server that answers for it."""
 
+import asyncio
 import json
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from ssl import SSLContext
-from typing import Any, Literal, cast
+from typing import Any, Literal
 
 import httpx2
 from pydantic_ai.exceptions import UserError
 from pydantic_ai.models import Model, infer_model
 from pydantic_ai.profiles import ModelProfile
-from pydantic_ai.settings import ModelSettings
 
 from autojudge.errors import InputError
 from autojudge.gateway.servers import local
+from autojudge.gateway.servers.concessions import NO_TOOLS, Concessions
+from autojudge.gateway.servers.discovery import Served, ask_openrouter, ask_own_server
 from autojudge.gateway.servers.prices import PriceList
 from autojudge.plumbing.environment import public_url, variable
 from autojudge.plumbing.text import one_line
 from autojudge.settings import Price, Settings
 
 OPENROUTER_URL = "https://openrouter.ai/api/v1"
+USUAL_SECONDS = 300
+FLEX_SECONDS = 1200  # Providers aim to answer on that tier within 15 minutes.
+PRIORITY_MARKUP = (
+    2  # The price list has no tiers for OpenRouter; OpenAI's priority tier costs this much more.
+)
 WAYS_TO_GET_A_MODEL = (
     "set OPENROUTER_API_KEY (in the environment or .env); "
     "or use your own server with --base-url URL --model NAME; "
@@ -30,9 +37,8 @@ WAYS_TO_GET_A_MODEL = (
 
 @dataclass
 class RawReply:
-    """The HTTP reply behind a request. pydantic-ai drops a server's cost, and the usage of a faulty reply."""
+    """Holds a reply's JSON, since pydantic-ai drops a server's cost, and the usage of a faulty reply."""
 
-    status: int | None = None
     body: Any = None
 
 
@@ -40,45 +46,98 @@ raw_reply: ContextVar[RawReply] = ContextVar("raw_reply")
 
 
 class Endpoint:
-    """One model at one place. Its connection belongs to one event loop."""
+    """Stands for one model at one server. Its connection belongs to one event loop."""
 
     def __init__(self, name: str, settings: Settings) -> None:
         self.name = name
-        self._settings = settings
+        self.settings = settings
         self._model: Model | None = None
         self._client: httpx2.AsyncClient | None = None
         self.kind, self._url, self._model_id, provider = _locate(name, settings)
         self.url = public_url(self._url)
         given = Price(input=0, output=0) if self.kind == "local" else settings.prices.get(name)
-        self.prices = PriceList(
-            self._model_id, provider, given, settings.provider_settings.get("service_tier")
+        # At an own server and an own price, a model is not the hosted one of the same name.
+        self._prices = PriceList(
+            self._model_id, provider, given, use_listing=not (given and self.kind == "server")
         )
+        self.prices = self._prices
+        self.served = Served()
+        self.concessions = Concessions()
+        self.accepted: set[tuple[str, bool]] = set()  # the kinds of request that it has answered
+        self.negotiating = asyncio.Lock()
+
+    def take(self, served: Served) -> None:
+        """Go by what the server says of the model."""
+        self.served = served
+        self.concessions = self.concessions.merged(
+            Concessions(frozenset(served.concessions), served.most_tokens)
+        )
+        listed = self._prices.use_listing and not served.self_hosted
+        self.prices = replace(self._prices, catalogue=served.price, use_listing=listed)
+
+    async def ask_server(self) -> Served | None:
+        """Return what the server says of the model, if it is of a kind that tells."""
+        own = self.kind == "server" or self.name.startswith("ollama:")
+        if not self._url or not (own or self.kind == "openrouter"):
+            return None
+        headers = {"Authorization": f"Bearer {self._key}"} if self.kind == "server" else {}
+        async with httpx2.AsyncClient(verify=_tls(), timeout=None, headers=headers) as client:
+            ask = ask_own_server if own else ask_openrouter
+            return await ask(client, httpx2.URL(self._url), self._model_id)
 
     @property
     def window(self) -> int | None:
-        if self._settings.context_window:
-            return self._settings.context_window
+        """Return the context window to plan for. The setting cannot make it larger than the one served."""
+        if known := [size for size in (self.settings.context_window, self.served.window) if size]:
+            return min(known)
         return local.window(self._model_id) if self.kind == "local" else self.prices.window
 
-    def options(self, temperature: float, max_tokens: int) -> dict[str, Any]:
-        """The settings that can change an answer."""
-        options: dict[str, Any] = {"temperature": temperature, "max_tokens": max_tokens}
-        if reasoning := self._settings.reasoning:
-            options["thinking"] = False if reasoning == "off" else reasoning
-        return options | self._settings.provider_settings
+    @property
+    def takes_tools(self) -> bool:
+        return self.kind != "local" and NO_TOOLS not in self.concessions
 
-    def model_settings(self, options: dict[str, Any], session_id: str) -> ModelSettings:
-        settings = options | {"framing_announcement": "never"}
-        if self.kind == "provider":
-            settings["max_retries"] = 0
-        if self.kind == "openrouter":
-            # By default, OpenRouter may ignore the schema, and cut the middle out of a long prompt.
-            settings["openrouter_provider"] = {"require_parameters": True} | options.get(
-                "openrouter_provider", {}
-            )
-            ours = {"session_id": session_id, "plugins": [{"id": "context-compression", "enabled": False}]}
-            settings["extra_body"] = ours | options.get("extra_body", {})
-        return cast(ModelSettings, settings)
+    @property
+    def may_cut(self) -> bool:
+        """Say whether this could be an Ollama, which cuts a prompt that is too long."""
+        return self.served.server == "Ollama" or (self.kind == "server" and not self.served.server)
+
+    @property
+    def service_tier(self) -> str | None:
+        """Return the tier that is asked for, by any provider's name for that setting."""
+        given = self.settings.provider_settings
+        asked = {**given.get("extra_body", {}), **given}
+        return next((str(tier) for key, tier in asked.items() if key.endswith("service_tier")), None)
+
+    @property
+    def is_flex(self) -> bool:
+        return self.service_tier == "flex" or ":floor" in self.name
+
+    @property
+    def timeout(self) -> float | None:
+        """Return a request's deadline in seconds. A model in this process cannot be interrupted."""
+        usual = FLEX_SECONDS if self.is_flex else USUAL_SECONDS
+        return None if self.kind == "local" else self.settings.timeout or usual
+
+    def worst_cost(self, input_tokens: int, output_tokens: int) -> float | None:
+        """Return the most that these tokens can cost, on the tier asked for or one it falls back to."""
+        tier = None if self.is_flex else self.service_tier
+        cost = self.prices.cost(input_tokens, 0, output_tokens, tier=tier)
+        priority = self.kind == "openrouter" and (":nitro" in self.name or tier == "priority")
+        return cost * PRIORITY_MARKUP if cost and priority and not self.prices.given else cost
+
+    def options(self, temperature: float | Literal["none"], max_tokens: int) -> dict[str, Any]:
+        """Return the settings that can change an answer."""
+        options: dict[str, Any] = {"max_tokens": max_tokens}
+        if temperature != "none":
+            options["temperature"] = temperature
+        if reasoning := self.settings.reasoning:
+            options["thinking"] = False if reasoning == "off" else reasoning
+        return options | self.settings.provider_settings
+
+    @property
+    def _key(self) -> str:
+        # A key goes only to the server that it was meant for.
+        return variable("OPENROUTER_API_KEY" if self.kind == "openrouter" else "AUTOJUDGE_API_KEY") or "none"
 
     def check(self) -> None:
         """Refuse at once what is sure to fail, without a request."""
@@ -88,13 +147,18 @@ class Endpoint:
             local.check(self._model_id)
         if self.kind == "provider":
             self.connect()
-        if self._settings.budget is not None and self.prices.cost(1, 0, 1) is None:
+        self.check_price()
+
+    def check_price(self) -> None:
+        """Refuse a budget that could not be kept."""
+        if self.settings.budget is not None and self.prices.cost(1, 0, 1) is None:
             raise InputError(
                 f"a budget needs a price, and none is known for {self.name}; give one in a config file: "
                 f'prices."{self.name}" = {{ input = USD, output = USD }}, a million tokens'
             )
 
     def connect(self) -> Model:
+        """Return the pydantic-ai model, building it on first use."""
         if self._model is None:
             try:
                 self._model = self._build()
@@ -117,10 +181,8 @@ class Endpoint:
             limits=httpx2.Limits(max_connections=None, max_keepalive_connections=None),
             event_hooks={"response": [_keep_raw_reply]},
         )
-        # A key goes only to the server that it was meant for.
-        key = variable("OPENROUTER_API_KEY" if self.kind == "openrouter" else "AUTOJUDGE_API_KEY") or "none"
-        client = AsyncOpenAI(base_url=self._url, api_key=key, http_client=self._client, max_retries=0)
-        profile = ModelProfile(supports_json_schema_output=True)
+        client = AsyncOpenAI(base_url=self._url, api_key=self._key, http_client=self._client, max_retries=0)
+        profile = ModelProfile(supports_json_schema_output=True, supports_json_object_output=True)
         if self.kind == "openrouter":
             from pydantic_ai.models.openrouter import OpenRouterModel
             from pydantic_ai.providers.openrouter import OpenRouterProvider
@@ -143,7 +205,7 @@ Kind = Literal["local", "server", "openrouter", "provider"]
 
 
 def _locate(name: str, settings: Settings) -> tuple[Kind, str, str, str | None]:
-    """The kind of endpoint, its URL, its own name for the model, and whose price list applies."""
+    """Return the kind of endpoint, its URL, its own name for the model, and whose price list applies."""
     prefix, colon, rest = name.partition(":")
     if colon and prefix == "local":
         return "local", "", rest, "local"
@@ -162,14 +224,13 @@ def _locate(name: str, settings: Settings) -> tuple[Kind, str, str, str | None]:
 
 @cache
 def _tls() -> SSLContext:
-    """Reading the certificates stalls every request in flight, so it is done once."""
+    """Read the certificates once, since that stalls every request in flight."""
     return httpx2.create_ssl_context()
 
 
 async def _keep_raw_reply(response: httpx2.Response) -> None:
     reply = raw_reply.get()
     content = await response.aread()
-    reply.status = response.status_code
     try:
         reply.body = json.loads(content)
     except ValueError:

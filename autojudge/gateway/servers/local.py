@@ -92,7 +92,7 @@ def _answer(model_id: str, messages: list[ModelMessage], info: AgentInfo) -> Mod
             if isinstance(part, SystemPromptPart | UserPromptPart | TextPart)
         ],
         max_tokens=settings["max_tokens"],
-        temperature=settings["temperature"],
+        temperature=settings.get("temperature"),
         grammar_type="json_schema",
         grammar=json.dumps(bounded(output.json_schema, settings["max_tokens"])),
     )
@@ -145,7 +145,7 @@ def _bound(node: Json, characters: int, items: int) -> Json:
 
 
 def _longest(node: Any) -> int:
-    """The most characters that the model is free to choose. Keys and punctuation take few tokens."""
+    """Return the most characters that the model is free to choose. Keys and punctuation take few tokens."""
     if not isinstance(node, dict):
         return 0
     fields = sum(4 + _longest(field) for field in node.get("properties", {}).values())

@@ -1,19 +1,14 @@
-"""A gateway that sends nothing: it replays what the ledger holds, and makes up the rest, to count it."""
+"""The transport that sends nothing. It makes up each answer, so that an estimate can count the calls."""
 
-from collections.abc import Sequence
 from typing import Any
 
 from pydantic_ai.messages import ModelResponse, TextPart
 
-from autojudge.gateway.gateway import Gateway
 from autojudge.gateway.request import Request
-from autojudge.gateway.session import Session
+from autojudge.gateway.transports import Exchange
 from autojudge.plumbing.text import count_tokens, to_json
 from autojudge.records import Call
 from autojudge.schemas.json_schema import Json
-from autojudge.settings import Settings
-from autojudge.store import Store
-from autojudge.store.ledger import Payer
 
 LIGHT_BYTES_PER_TOKEN = 4.5
 HEAVY_REASONING_TOKENS = 1000
@@ -22,42 +17,37 @@ TOOL_RESULT_TOKENS = 2000
 _CHARACTERS = {"name": 20, "quote": 80, "instructions": 900, "justification": 600}  # when heavy; else half
 
 
-class Rehearsal(Gateway):
-    """The two ends of an estimate.
+class DryRun:
+    """Keeps in `calls` what would be paid for, at one of the two ends of an estimate.
 
     Light: short answers, no reasoning, a cache that always hits, votes that agree, the shortest search.
     Heavy: long answers after reasoning, no cache, tools in use, votes that differ, the longest search.
     """
 
-    def __init__(self, settings: Settings, store: Store, *, heavy: bool, asked: set[str]) -> None:
-        super().__init__(settings, store, Payer("", ""))
+    pretends = True
+
+    def __init__(self, *, heavy: bool, asked: set[str]) -> None:
         self._heavy = heavy
         self._asked = asked  # shared between the runs of a table or sweep, which share a ledger
         self._warm: set[str] = set()
         self.calls: list[Call] = []
 
-    def forget(self, call_ids: Sequence[str]) -> None:
-        """An estimate changes nothing."""
-
-    async def reply(self, request: Request, session: Session) -> ModelResponse:
-        if response := self.replay(request, session):
-            return response
+    async def send(self, request: Request, call: Call) -> Exchange:
         question = request.question
         schema = question.shape.sent
         answer = to_json(
             _parallel(schema) if question.stage == "graph" else self._example(schema, "", question.draw)
         )
-        session.calls.append(Call(id=request.key, model=question.model, **session.labels(request)))
         if request.key not in self._asked and not request.turns:
             self._asked.add(request.key)
             rounds = HEAVY_TOOL_ROUNDS if self._heavy and question.tools else 0
-            self.calls += [self._call(request, session, answer, fetched) for fetched in range(rounds + 1)]
-        return ModelResponse([TextPart(answer)])
+            self.calls += [self._priced(request, call, answer, fetched) for fetched in range(rounds + 1)]
+        return Exchange(call, ModelResponse([TextPart(answer)]))
 
-    def _call(self, request: Request, session: Session, answer: str, fetched: int) -> Call:
+    def _priced(self, request: Request, call: Call, answer: str, fetched: int) -> Call:
         read, cached, written = request.tokens + fetched * TOOL_RESULT_TOKENS, 0, count_tokens(answer)
         if self._heavy:
-            written += 0 if self.settings.reasoning == "off" else HEAVY_REASONING_TOKENS
+            written += 0 if request.endpoint.settings.reasoning == "off" else HEAVY_REASONING_TOKENS
         else:
             read, written = (
                 int(request.size / LIGHT_BYTES_PER_TOKEN),
@@ -68,8 +58,8 @@ class Rehearsal(Gateway):
             self._warm.add(request.prefix_key)
         written = min(written, request.max_tokens)
         tokens = {"input_tokens": read, "cached_tokens": cached, "output_tokens": written}
-        cost = request.endpoint.prices.cost(read, cached, written)
-        return session.calls[-1].model_copy(update=tokens | {"cost_usd": cost})
+        cost = request.endpoint.prices.cost(read, cached, written, tier=request.endpoint.service_tier)
+        return call.model_copy(update=tokens | {"cost_usd": cost})
 
     def _example(self, schema: Json, key: str, draw: int) -> Any:
         choice = draw if self._heavy else 0
@@ -98,6 +88,6 @@ class Rehearsal(Gateway):
 
 
 def _parallel(schema: Json) -> Json:
-    """Made-up edges would be refused, and the judges behind them go uncounted."""
+    """Return a parallel graph. Made-up edges would be refused, and their judges go uncounted."""
     *judges, aggregator = schema["properties"]["edges"]["items"]["properties"]["target"]["enum"]
     return {"edges": [{"source": judge, "target": aggregator} for judge in judges]}

@@ -4,12 +4,11 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 
 from autojudge.context.fitting import ROOM_WITHOUT_WINDOW
-from autojudge.errors import ContextOverflow, InputError, RunStopped, TraceFailed
-from autojudge.evidence import EVIDENCE
+from autojudge.errors import ContextOverflow, InputError, RunStopped, ToolsRefused, TraceFailed
 from autojudge.gateway import Question, Session, all_of
 from autojudge.plumbing.text import count_tokens, to_json
-from autojudge.prompts import prompt
-from autojudge.schemas.json_schema import Json, record, text
+from autojudge.prompts import Prompts
+from autojudge.schemas.json_schema import Json, record
 from autojudge.schemas.output import OutputSchema, Shape
 from autojudge.settings import SMALLEST_WINDOW, Settings
 from autojudge.trace import Trace
@@ -38,8 +37,8 @@ def check_settings(settings: Settings) -> None:
 
 
 @dataclass
-class Inquiry:
-    """`trace` is the task, with the trajectory's steps if the judges may see them."""
+class RequirementCheck:
+    """Judges a workspace's requirements. `trace` is the task, with the steps that judges may see."""
 
     workspace: Workspace
     requirements: Sequence[Requirement]
@@ -57,13 +56,17 @@ class Inquiry:
     def stopped(self) -> RunStopped | None:
         return next((f for f in self.failures.values() if isinstance(f, RunStopped)), None)
 
-    async def hold(self, session: Session) -> None:
-        """Gives each requirement a ruling or a failure. What overflows is asked again in less room."""
+    async def run(self, session: Session, prompts: Prompts) -> None:
+        """Give each requirement a ruling or a failure. What overflows is asked again in less room."""
         single = session.settings.method == "single"
         session.expected_calls = 1 if single else USUAL_CALLS * len(self.requirements)
         pending = list(self.requirements)
         while True:
-            await (self._together(session) if single else self._apart(session, pending))
+            await (self._together(session, prompts) if single else self._apart(session, prompts, pending))
+            if any(isinstance(failure, ToolsRefused) for failure in self.failures.values()):
+                pending = [r for r in pending if isinstance(self.failures.get(r.id), ToolsRefused)]
+                self.failures = {k: f for k, f in self.failures.items() if not isinstance(f, ToolsRefused)}
+                continue  # The judges are now shown the files instead.
             overflows = {key: f for key, f in self.failures.items() if isinstance(f, ContextOverflow)}
             if not overflows or self.stopped:
                 return
@@ -77,16 +80,16 @@ class Inquiry:
             pending = [requirement for requirement in pending if requirement.id in overflows]
             self.failures = {key: f for key, f in self.failures.items() if key not in overflows}
 
-    async def _apart(self, session: Session, requirements: Sequence[Requirement]) -> None:
-        has_tools = session.gateway.endpoint(session.settings.model).kind != "local"
-        shape = self._shape(self._answer())
-        question = self._question(session, "requirement", shape, has_tools=has_tools)
+    async def _apart(self, session: Session, prompts: Prompts, requirements: Sequence[Requirement]) -> None:
+        has_tools = session.gateway.endpoint(session.settings.model).takes_tools
+        shape = self._shape(self._answer(prompts))
+        question = self._question(session, prompts, "requirement", shape, has_tools=has_tools)
 
         async def judge(requirement: Requirement) -> None:
             tools = WorkspaceTools(self.workspace)
             own = replace(
                 question,
-                own=prompt("requirement", requirement=requirement),
+                own=prompts.text("requirement", requirement=requirement),
                 judge=f"requirement {requirement.id}",
                 tools=[*tools.all(), *question.tools] if has_tools else (),
                 reused=True,
@@ -98,12 +101,14 @@ class Inquiry:
 
         await all_of(map(judge, requirements))
 
-    async def _together(self, session: Session) -> None:
+    async def _together(self, session: Session, prompts: Prompts) -> None:
         keys = {f"requirement_{requirement.id}": requirement for requirement in self.requirements}
-        shape = self._shape(record(**dict.fromkeys(keys, self._answer())))
-        own = prompt("requirements", requirements=self.requirements)
+        shape = self._shape(record(**dict.fromkeys(keys, self._answer(prompts))))
+        own = prompts.text("requirements", requirements=self.requirements)
         try:
-            answer = await session.ask(self._question(session, "single", shape, has_tools=False, own=own))
+            answer = await session.ask(
+                self._question(session, prompts, "single", shape, has_tools=False, own=own)
+            )
         except (TraceFailed, RunStopped) as failure:
             self.failures = {requirement.id: failure for requirement in self.requirements}
         else:
@@ -114,10 +119,12 @@ class Inquiry:
         self.rulings[requirement.id] = ruling(answer, requirement, self.workspace, self.trace, opened)
 
     def _question(
-        self, session: Session, stage: str, shape: Shape, *, has_tools: bool, own: str = ""
+        self, session: Session, prompts: Prompts, stage: str, shape: Shape, *, has_tools: bool, own: str = ""
     ) -> Question:
         settings = session.settings
-        system = prompt("workspace", tools=has_tools, rounds=TOOL_ROUNDS, trajectory=bool(self.trace.steps))
+        system = prompts.text(
+            "workspace", tools=has_tools, rounds=TOOL_ROUNDS, trajectory=bool(self.trace.steps)
+        )
         room = ROOM_WITHOUT_WINDOW
         if window := session.window([settings.model]):
             taken = count_tokens(system + own + to_json(shape.sent)) + SPARE_TOKENS
@@ -131,21 +138,18 @@ class Inquiry:
             stage=stage,
             model=settings.model,
             temperature=settings.temperature,
+            prompts=prompts,
             system=system,
             shared=shown.text,
             own=own,
             shape=shape,
             tools=shown.tools,
             tool_rounds=TOOL_ROUNDS,
+            needs_tools=has_tools,
         )
 
-    def _answer(self) -> Json:
-        return record(
-            evidence={"type": "array", "items": record(file={"type": "string"}, quote={"type": "string"})},
-            **({"steps": EVIDENCE} if self.trace.steps else {}),
-            reason=text("What the evidence shows, or what is missing."),
-            verdict={"type": "string", "enum": ["met", "not_met", "unverified"]},
-        )
+    def _answer(self, prompts: Prompts) -> Json:
+        return prompts.shape("requirement", trajectory=bool(self.trace.steps))
 
     def _shape(self, schema: Json) -> Shape:
         return OutputSchema(schema).bind(self.trace)

@@ -1,17 +1,20 @@
 """The short way to verify one workspace."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from autojudge.errors import InputError
 from autojudge.importers import as_trace
+from autojudge.methods.plan import prompts_for
+from autojudge.plumbing.interrupts import blocking
 from autojudge.records import Call
 from autojudge.schemas.json_schema import Json
 from autojudge.settings import Settings
-from autojudge.standalone import Metered, blocking, open_session
+from autojudge.standalone import Metered, in_session
 from autojudge.trace import Trace
-from autojudge.workspace.inquiry import Inquiry, check_settings
+from autojudge.workspace.check import RequirementCheck, check_settings
 from autojudge.workspace.requirements import Requirement, read_requirements
 from autojudge.workspace.tree import Workspace
 
@@ -21,8 +24,8 @@ Requirements = str | Path | Sequence[str]
 class Verification(dict[str, Any], Metered):
     """Each requirement's verdict, and what they come to. One that was not judged has an error instead."""
 
-    def __init__(self, inquiry: Inquiry, calls: list[Call]) -> None:
-        rows = [_row(inquiry, requirement) for requirement in inquiry.requirements]
+    def __init__(self, check: RequirementCheck, calls: list[Call]) -> None:
+        rows = [_row(check, requirement) for requirement in check.requirements]
         met = {row["id"] for row in rows if row["verdict"] == "met"}
         super().__init__(
             requirements=rows,
@@ -31,25 +34,25 @@ class Verification(dict[str, Any], Metered):
             met_with_prerequisites=sum(met >= {row["id"], *row["prerequisites"]} for row in rows),
             pass_rate=len(met) / len(rows),
             coverage=sum(row["verdict"] in ("met", "not_met") for row in rows) / len(rows),
-            left_out=inquiry.left_out or None,
+            left_out=check.left_out or None,
         )
         self.calls = calls
 
 
-def _row(inquiry: Inquiry, requirement: Requirement) -> Json:
-    ruling = inquiry.rulings.get(requirement.id)
+def _row(check: RequirementCheck, requirement: Requirement) -> Json:
+    ruling = check.rulings.get(requirement.id)
     return {
         "id": requirement.id,
         "text": requirement.text,
         "prerequisites": list(requirement.prerequisites),
         **(ruling or {"verdict": None, "reason": None, "evidence": []}),
-        "error": None if ruling else str(inquiry.failures.get(requirement.id, "interrupted")),
+        "error": None if ruling else str(check.failures.get(requirement.id, "interrupted")),
     }
 
 
 def prepare(
     workspace: str | Path, requirements: Requirements, trajectory: Any, settings: Settings
-) -> Inquiry:
+) -> RequirementCheck:
     """Raises InputError for all that is wrong with the input."""
     check_settings(settings)
     requirements, trajectory = _as_path(requirements), _as_path(trajectory)
@@ -61,7 +64,7 @@ def prepare(
     store = settings.store.get_secret_value().removeprefix("sqlite:///") if settings.store else "://"
     if "://" not in store and opened.holds(Path(store)):
         raise InputError(f"{store}: the ledger must be outside the workspace, which is never written to")
-    return Inquiry(opened, listed, Trace(task or trace.task, trace.steps))
+    return RequirementCheck(opened, listed, Trace(task or trace.task, trace.steps))
 
 
 def dotenv_is_ours(workspace: str | Path) -> bool:
@@ -78,12 +81,12 @@ async def averify(
 ) -> Verification:
     """Judge each requirement of a workspace. `settings` are the keys of a config file."""
     resolved = Settings.resolve(settings, dotenv=dotenv_is_ours(workspace))
-    inquiry = prepare(workspace, requirements, trajectory, resolved)
-    async with open_session(resolved, [resolved.model]) as session:
-        await inquiry.hold(session)
-    if inquiry.stopped:
-        raise inquiry.stopped
-    return Verification(inquiry, session.calls)
+    check = prepare(workspace, requirements, trajectory, resolved)
+    meter = Metered()
+    await in_session(meter, resolved, [resolved.model], partial(check.run, prompts=prompts_for(resolved)))
+    if check.stopped:
+        raise check.stopped
+    return Verification(check, meter.calls)
 
 
 def verify(

@@ -1,0 +1,78 @@
+"""Keeping what is learnt about each model: what its server serves, and which concessions it needs."""
+
+import asyncio
+from collections.abc import Callable
+
+from autojudge.gateway.request import Request
+from autojudge.gateway.servers.concessions import MAX_TOKENS, Concessions
+from autojudge.gateway.servers.discovery import Served
+from autojudge.gateway.servers.endpoint import Endpoint
+from autojudge.plumbing.text import digest
+from autojudge.records import Call
+from autojudge.settings import Settings
+from autojudge.store.models import ModelFacts
+
+CONCESSION_SECONDS = 24 * 3600  # After that they are learnt again, as the server may have changed.
+
+
+class Endpoints:
+    """Holds a gateway's endpoints, with what the store remembers and the servers say about each."""
+
+    def __init__(self, settings: Settings, facts: ModelFacts, on_notice: Callable[[str], None]) -> None:
+        self._settings = settings
+        self._facts = facts
+        self._on_notice = on_notice
+        self._endpoints: dict[str, Endpoint] = {}
+        self._discovered: set[str] = set()
+        self._discovering = asyncio.Lock()
+        self._announced: set[tuple[str, str]] = set()
+
+    def __getitem__(self, model: str) -> Endpoint:
+        if model not in self._endpoints:
+            endpoint = self._endpoints[model] = Endpoint(model, self._settings)
+            if learnt := self._facts.get(_key(endpoint, "concessions"), CONCESSION_SECONDS):
+                endpoint.concessions = Concessions.from_json(learnt)
+            if served := self._facts.get(_key(endpoint, "served")):
+                endpoint.take(Served(**served))
+        return self._endpoints[model]
+
+    async def discover(self, model: str) -> None:
+        """Ask the model's server what it serves, once. If it does not say, what it last said stands."""
+        if model in self._discovered:
+            return
+        async with self._discovering:
+            if model not in self._discovered:
+                if served := await self[model].ask_server():
+                    self[model].take(served)
+                    self._facts.put(_key(self[model], "served"), served.model_dump())
+                    self[model].check_price()
+                self._discovered.add(model)
+
+    def note_accepted(self, request: Request, call: Call) -> None:
+        """Keep to the concessions of a request that was answered, and say once what they change."""
+        endpoint = request.endpoint
+        endpoint.accepted.add(request.kind)
+        # Some servers ignore max_completion_tokens in silence.
+        overran = endpoint.kind == "server" and call.output_tokens > 1.1 * request.max_tokens
+        if overran and endpoint.prices.cost(1, 0, 1) in (None, 0):
+            self.concede(endpoint, endpoint.concessions.plus(MAX_TOKENS))
+        unsaid = [change for change in call.concessions if (endpoint.name, change) not in self._announced]
+        # A limit fitted to a known window is planning, and differs from one request to the next.
+        limited = request.max_tokens == request.concessions.most_tokens
+        if unsaid := [change for change in unsaid if limited or not change.startswith("an answer limit")]:
+            self._announced.update((endpoint.name, change) for change in unsaid)
+            self._on_notice(f"To suit its server, requests to {endpoint.name} go with: {'; '.join(unsaid)}.")
+
+    def concede(self, endpoint: Endpoint, concessions: Concessions) -> None:
+        """Use these concessions for all the model's later requests, in later runs too."""
+        if concessions != endpoint.concessions:
+            endpoint.concessions = concessions
+            self._facts.put(_key(endpoint, "concessions"), concessions.to_json())
+
+    async def close(self) -> None:
+        for endpoint in self._endpoints.values():
+            await endpoint.close()
+
+
+def _key(endpoint: Endpoint, kind: str) -> str:
+    return digest([kind, endpoint.url, endpoint.name])

@@ -1,0 +1,100 @@
+"""A gateway's dealings with the ledger: replaying, claiming a request, and recording its answer."""
+
+import json
+import threading
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic_ai.messages import ModelMessagesTypeAdapter, ModelResponse
+
+from autojudge.errors import RunStopped
+from autojudge.gateway.request import Request
+from autojudge.gateway.servers.faults import Fault
+from autojudge.gateway.servers.truncation import window_that_cut
+from autojudge.gateway.transports import Exchange
+from autojudge.plumbing.text import all_encodable
+from autojudge.records import Call
+from autojudge.store.ledger import LEASE_SECONDS, Ledger, Payer, Settlement, State
+
+
+@dataclass(frozen=True)
+class Reply:
+    """Pairs a model's response with the record of the call that gave it."""
+
+    response: ModelResponse
+    call: Call
+
+
+def recorded(ledger: Ledger, payer: Payer, request: Request) -> Exchange | None:
+    """Return what the ledger holds for a request: an answer, or the fact that it was too long."""
+    if not (found := next(filter(None, (ledger.find(key, payer) for key in request.keys)), None)):
+        return None
+    call, stored = found
+    if "overflow" in stored:
+        return Exchange(call, fault=Fault("overflow", stored["overflow"], window=stored["window"]))
+    # Format 1 stored the answers to prompts that were cut like any others.
+    if window := window_that_cut(
+        request.text, call.input_tokens + call.cached_tokens, None, self_hosted=False
+    ):
+        return Exchange(call, fault=Fault("overflow", cut_message(call), window=window))
+    return Exchange(call, _load(stored))
+
+
+def cut_message(call: Call) -> str:
+    return f"the server cut it, and read only {call.input_tokens:,} tokens"
+
+
+def settlement_of(sent: Call, exchange: Exchange) -> Settlement:
+    """Return the ledger's record of an exchange."""
+    call, fault = exchange.call, exchange.fault
+    if fault and fault.kind == "overflow":
+        # Remembered, so that a resumed run takes the same turn without asking again.
+        refusal = call or sent.model_copy(update={"cost_usd": 0.0, "fault": fault.message})
+        return Settlement(
+            sent.id, "answered", refusal.model_dump(), {"overflow": fault.message, "window": fault.window}
+        )
+    if call and exchange.response:
+        return Settlement(sent.id, "answered", call.model_dump(), _dump(exchange.response))
+    if call:
+        return Settlement(sent.id, "wasted", call.model_dump())
+    state: State = "unconfirmed" if fault and fault.billed is None else "free"
+    return Settlement(sent.id, state)
+
+
+def as_replayed(response: ModelResponse) -> ModelResponse:
+    """Return the response as the ledger will give it back, so that what follows from it replays too."""
+    return _load(_dump(response))
+
+
+def _dump(response: ModelResponse) -> Any:
+    plain = all_encodable(ModelMessagesTypeAdapter.dump_python([response], exclude_none=True))
+    return json.loads(json.dumps(plain, default=str))
+
+
+def _load(stored: Any) -> ModelResponse:
+    [response] = ModelMessagesTypeAdapter.validate_python(stored)
+    assert isinstance(response, ModelResponse)
+    return response
+
+
+class Leases:
+    """Tells other senders, through the ledger, that the requests in `held` are still being waited for."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        self.held: set[str] = set()
+        self._ledger = ledger
+        self._over = threading.Event()
+
+    def start(self) -> None:
+        # On a thread, since a tool that searches a large workspace holds up the event loop.
+        threading.Thread(target=self._renew, daemon=True).start()
+
+    def stop(self) -> None:
+        self._over.set()
+
+    def _renew(self) -> None:
+        while not self._over.wait(LEASE_SECONDS / 4):
+            if held := self.held.copy():
+                with suppress(RunStopped):  # The gateway meets the same fault, and reports it.
+                    self._ledger.renew(held)

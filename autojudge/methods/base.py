@@ -1,0 +1,76 @@
+"""What a method is made of."""
+
+import inspect
+from contextlib import suppress
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from autojudge.context import View, in_window
+from autojudge.errors import TraceFailed
+from autojudge.gateway import Session
+from autojudge.methods.judging import Judging, system_prompt
+from autojudge.plumbing.text import count_tokens, digest
+from autojudge.records import Outcome
+from autojudge.trace import Trace
+
+if TYPE_CHECKING:
+    from autojudge.methods.plan import Plan
+
+NOT_JUDGEABLE = "not judgeable: the trace has no text; export it again with message content included"
+
+
+class Method:
+    """Says how to judge one trace. A subclass must define `judge`; the rest has defaults."""
+
+    name = ""  # for run folders; by default, the class's name
+    uses_pool = False  # whether the settings `pool` and `graph` apply
+
+    def __init_subclass__(cls) -> None:
+        cls.name = vars(cls).get("name") or cls.__name__
+
+    async def judge(self, judging: Judging) -> Outcome | dict[str, Any]:
+        """Return the outcome of `judging.verdict` or a dict of the schema's fields, or raise TraceFailed."""
+        raise NotImplementedError
+
+    def models(self, plan: "Plan") -> list[str]:
+        """Return the models that this asks, so that their keys, prices and windows are checked first."""
+        return [plan.settings.model]
+
+    def calls(self, plan: "Plan", trace: Trace) -> int:
+        """Return about how many calls a trace takes, so that a budget keeps enough to finish it."""
+        return 1
+
+    def check(self, plan: "Plan") -> None:
+        """Raise InputError if this cannot serve the plan's schema or settings."""
+
+    @cached_property
+    def version(self) -> str:
+        """Return a hash of a user's code, so that changed code makes a new run. It is empty for ours."""
+        kind = type(self)
+        if kind.__module__.startswith("autojudge."):
+            return ""
+        # A script or notebook holds more than the method, and a notebook has no file.
+        module = None if kind.__module__ == "__main__" else inspect.getmodule(kind)
+        for source in filter(None, (module, kind, kind.judge)):
+            with suppress(OSError, TypeError):
+                return digest(inspect.getsource(source))  # type: ignore[arg-type]
+        return digest(kind.__qualname__)
+
+    async def run(self, session: Session, plan: "Plan", trace: Trace) -> Outcome:
+        """Call `judge` with a view of the trace that fits the window, and a smaller one if need be."""
+        shown: list[View] = []
+
+        async def judge(views: list[View]) -> Outcome:
+            shown[:] = views
+            judging = Judging(session, plan, views[0])
+            result = await self.judge(judging)
+            return result if isinstance(result, Outcome) else judging.outcome(result)
+
+        try:
+            if not trace.has_text:
+                raise TraceFailed(NOT_JUDGEABLE, "unreadable")
+            system_tokens = count_tokens(system_prompt(plan))
+            return await in_window(session, plan.prompts, [trace], plan.models, system_tokens, judge)
+        except TraceFailed as failure:
+            context = shown[0].mode if shown else None
+            return Outcome(status="failed", error=str(failure), cause=failure.cause, context=context)

@@ -1,0 +1,81 @@
+"""A plan: all that the traces of a run are judged by."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from autojudge.gateway import Session
+from autojudge.graph import Graph
+from autojudge.methods.base import Method
+from autojudge.methods.registry import load_method
+from autojudge.objective import Objective
+from autojudge.pool import Pool, fixed_pool
+from autojudge.prompts import Prompts
+from autojudge.records import Outcome
+from autojudge.settings import Settings
+from autojudge.trace import Trace
+
+# Returns the part of a verdict that counts when two are compared.
+ScoredPart = Callable[[Mapping[str, Any]], Any]
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Holds what the traces of a run have in common. Without a pool or a graph, each trace gets its own."""
+
+    objective: Objective
+    settings: Settings
+    method: Method
+    prompts: Prompts
+    pool: Pool | None = None
+    graph: Graph | None = None
+    scored_part: ScoredPart | None = None
+
+    @classmethod
+    def of(
+        cls,
+        objective: Objective,
+        settings: Settings,
+        *,
+        prompts: Prompts | None = None,
+        pool: Pool | None = None,
+        graph: Graph | None = None,
+        method: Method | None = None,
+        scored_part: ScoredPart | None = None,
+    ) -> "Plan":
+        """Build and check a plan, loading whatever is not given from where the settings say."""
+        method, prompts = method or load_method(settings.method), prompts or prompts_for(settings)
+        plan = cls(objective, settings, method, prompts, pool or fixed_pool(settings), graph, scored_part)
+        method.check(plan)
+        return plan
+
+    @property
+    def models(self) -> list[str]:
+        """Return every model that may be asked."""
+        summarizer = self.settings.summary_model if self.settings.context != "full" else None
+        return list(dict.fromkeys([*self.method.models(self), *filter(None, [summarizer])]))
+
+    @property
+    def needs_batch_pool(self) -> bool:
+        """Say whether one pool must be written for all the traces before any is judged."""
+        return self.method.uses_pool and self.settings.pool == "per-batch"
+
+
+def prompts_for(settings: Settings) -> Prompts:
+    """Return the prompts that the settings name."""
+    return Prompts.load(settings.prompts) if settings.prompts else Prompts.builtin()
+
+
+def models_for(settings: Settings) -> list[str]:
+    """Return the models that these settings ask, for checking keys before the objective is at hand."""
+    any_objective = Objective.named("failure-attribution")
+    method = load_method(settings.method)
+    return Plan(any_objective, settings, method, Prompts.builtin(), fixed_pool(settings)).models
+
+
+async def judge_trace(session: Session, plan: Plan, trace: Trace) -> Outcome:
+    """Judge one trace. Its failure is an outcome, so only RunStopped is raised."""
+    session.expected_calls = plan.method.calls(plan, trace)
+    await session.gateway.discover(plan.models)
+    outcome = await plan.method.run(session, plan, trace)
+    return outcome.model_copy(update={"calls": session.calls})

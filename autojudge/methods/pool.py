@@ -1,0 +1,124 @@
+"""The pool method: judges side by side, or as their graph orders them, and then the aggregator."""
+
+import asyncio
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from autojudge.errors import ContextOverflow, TraceFailed
+from autojudge.evidence import check_evidence
+from autojudge.gateway import all_of
+from autojudge.graph import Graph, get_parallel_graph
+from autojudge.methods.base import Method
+from autojudge.methods.design import design_graph, design_pool
+from autojudge.methods.judging import Judging, system_prompt
+from autojudge.plumbing.text import fence, to_json
+from autojudge.pool import AGGREGATOR, Judge, Pool
+from autojudge.records import Finding, Outcome
+from autojudge.trace import Trace
+
+if TYPE_CHECKING:
+    from autojudge.methods.plan import Plan
+
+
+class PoolMethod(Method):
+    """Has the meta-agent write a pool, unless the plan has one, and asks its judges and its aggregator."""
+
+    name = "pool"
+    uses_pool = True
+
+    def models(self, plan: "Plan") -> list[str]:
+        settings = plan.settings
+        judges = [judge.model or settings.model for judge in plan.pool] if plan.pool else [settings.model]
+        designs = plan.pool is None or (plan.graph is None and settings.graph == "generated")
+        return [*judges, settings.meta_model] if designs else judges
+
+    def calls(self, plan: "Plan", trace: Trace) -> int:
+        return 1 + (len(plan.pool) if plan.pool else plan.settings.max_judges + 1)
+
+    async def judge(self, judging: Judging) -> Outcome:
+        session, plan = judging.session, judging.plan
+        pool = plan.pool or await design_pool(session, plan, [judging.view], batch=False)
+        graph = plan.graph
+        if graph is None and plan.settings.graph == "generated":
+            graph = await design_graph(session, plan.prompts, pool, system_prompt(plan))
+        graph = graph or get_parallel_graph(pool)
+
+        findings = await _findings(judging, pool, graph)
+        missing = [finding for finding in findings if finding.error]
+        details: dict[str, Any] = {
+            "findings": findings,
+            "pool": pool.to_dict(),
+            "graph": {name: list(targets) for name, targets in graph.items()},
+            "context": judging.view.mode,
+        }
+        if missing:
+            # An outage is the cause to report: it makes a run incomplete.
+            first = min(missing, key=lambda finding: finding.cause != "outage")
+            error = f"{len(missing)} of {len(findings)} judges failed: {first.error}"
+            details |= {"status": "partial", "error": error, "cause": first.cause}
+            if len(missing) == len(findings):
+                return Outcome(**details | {"status": "failed"})
+        try:
+            outcome = await _aggregate(judging, pool.aggregator, findings)
+        except ContextOverflow:
+            raise
+        except TraceFailed as failure:
+            return Outcome(**details | {"status": "failed", "error": str(failure), "cause": failure.cause})
+        return outcome.model_copy(update=details)
+
+
+async def _findings(judging: Judging, pool: Pool, graph: Graph) -> list[Finding]:
+    """Return the findings in pool order, however they finish, so that the aggregator's prompt replays."""
+    shape = judging.shape("judge")
+
+    async def ask(judge: Judge) -> Finding:
+        earlier = [await task for name, task in tasks.items() if judge.name in graph.get(name, ())]
+        text = judging.prompt(
+            "judge", name=judge.name, instructions=judge.instructions, findings=earlier and _show(earlier)
+        )
+        finding = Finding(judge=judge.name, instructions=judge.instructions)
+        try:
+            answer = await judging.ask(
+                text,
+                shape,
+                stage="judge",
+                judge=judge.name,
+                model=judge.model or judging.settings.model,
+                reused=sum(other.model == judge.model for other in pool.judges) > 1,
+            )
+        except ContextOverflow:
+            raise
+        except TraceFailed as failure:
+            return finding.model_copy(update={"error": str(failure), "cause": failure.cause})
+        evidence = check_evidence(answer["evidence"], judging.trace)
+        said = {"score": str(answer["score"]), "justification": str(answer["justification"])}
+        return finding.model_copy(update=said | {"evidence": evidence})
+
+    tasks: dict[str, asyncio.Task[Finding]] = {
+        judge.name: asyncio.create_task(ask(judge)) for judge in pool.judges
+    }
+    return await all_of(tasks.values())
+
+
+async def _aggregate(judging: Judging, aggregator: Judge, findings: Sequence[Finding]) -> Outcome:
+    text = judging.prompt(
+        "aggregator", findings=_show(findings), instructions=aggregator.instructions, tools=()
+    )
+    model = aggregator.model or judging.settings.model
+    return await judging.verdict(
+        text, stage="aggregator", judge=AGGREGATOR, model=model, tools=(), urgent=True
+    )
+
+
+def _show(findings: Sequence[Finding]) -> str:
+    """Return the findings as a prompt shows them: fenced like the trace, since they quote it."""
+    return fence("FINDINGS", [(f"{f.judge} | {f.score or 'failed'}", _body(f)) for f in findings])
+
+
+def _body(finding: Finding) -> str:
+    if finding.justification is None:
+        return "This judge gave no finding."
+    quotes = [
+        f"step {e.step}{'' if e.verified else ' UNVERIFIED'}: {to_json(e.quote)}" for e in finding.evidence
+    ]
+    return "\n".join([*quotes, finding.justification])

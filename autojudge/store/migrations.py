@@ -1,0 +1,32 @@
+"""The steps that bring an older store up to date. Each spells out its own tables, and never changes."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import sqlalchemy as sa
+
+if TYPE_CHECKING:
+    from alembic.operations import Operations
+
+
+def _to_format_2(op: "Operations") -> None:
+    op.create_table(
+        "autojudge_models",
+        sa.Column("key", sa.Text, primary_key=True),
+        sa.Column("facts", sa.Text, nullable=False),
+        sa.Column("time", sa.Double, nullable=False),
+    )
+
+
+_STEPS: list[Callable[["Operations"], None]] = [_to_format_2]
+FORMAT = 1 + len(_STEPS)
+
+
+def migrate(connection: sa.Connection, version: int) -> None:
+    """Apply the steps after `version`, inside the connection's transaction."""
+    from alembic.migration import MigrationContext
+    from alembic.operations import Operations
+
+    operations = Operations(MigrationContext.configure(connection))
+    for step in _STEPS[version - 1 :]:
+        step(operations)
