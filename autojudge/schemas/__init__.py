@@ -1,1 +1,5 @@
-"""Reading output schemas, binding them to a trace, and checking answers against them."""
+"""This package reads output schemas, binds them to a trace, and checks answers against them.
+
+`output.OutputSchema` is the way in. `reading` tells the forms apart: `prose` reads an example, and
+`normalize` brings a JSON Schema to the one plain form that `binding`, `summary` and `validation` use.
+"""

@@ -1,4 +1,4 @@
-"""Building and walking JSON Schemas."""
+"""These helpers build and walk JSON Schemas."""
 
 import json
 from collections.abc import Callable
@@ -8,13 +8,21 @@ Json = dict[str, Any]
 
 MARK = "x-autojudge"  # on a field that names a "step" or a "speaker"
 
+_MAPS = ("properties", "patternProperties", "dependentSchemas")
+_LISTS = ("anyOf", "oneOf", "allOf", "prefixItems")
+_SINGLES = (
+    *("items", "contains", "unevaluatedItems", "not", "if", "then", "else"),
+    *("additionalProperties", "propertyNames", "unevaluatedProperties", "contentSchema"),
+)
+
 
 def text(description: str) -> Json:
+    """Return the schema of a text field with this description."""
     return {"type": "string", "description": description}
 
 
 def record(**properties: Json) -> Json:
-    """The schema of an object with just these fields, all required."""
+    """Return the schema of an object with just these fields, all required."""
     return {
         "type": "object",
         "properties": properties,
@@ -23,19 +31,35 @@ def record(**properties: Json) -> Json:
     }
 
 
+def as_object(schema: Json | bool) -> Json:
+    """Return a schema as an object, also where it is written as `true` or `false`."""
+    return schema if isinstance(schema, dict) else {} if schema else {"not": {}}
+
+
+def types_of(schema: Json) -> list[str]:
+    """Return the types that a schema states, as a list."""
+    types = schema.get("type", [])
+    return [types] if isinstance(types, str) else list(types)
+
+
+def map_children(schema: Json, change: Callable[[Any], Any]) -> Json:
+    """Return a copy of `schema` with `change` applied to each schema directly inside it."""
+    node = dict(schema)
+    for key, value in schema.items():
+        if key in _MAPS and isinstance(value, dict):
+            node[key] = {name: change(child) for name, child in value.items()}
+        elif key in _LISTS and isinstance(value, list):
+            node[key] = [change(child) for child in value]
+        elif key in _SINGLES:
+            node[key] = change(value)
+    return node
+
+
 def transform(schema: Any, change: Callable[[Json], Json]) -> Any:
-    """A copy of `schema` with `change` applied to every subschema, the outer ones first."""
+    """Return a copy of `schema` with `change` applied to every subschema, the outer ones first."""
     if not isinstance(schema, dict):
         return schema
-    node = dict(change(schema))
-    for key, value in node.items():
-        if key in ("properties", "patternProperties", "dependentSchemas"):
-            node[key] = {name: transform(child, change) for name, child in value.items()}
-        elif key in ("anyOf", "oneOf", "allOf", "prefixItems"):
-            node[key] = [transform(child, change) for child in value]
-        elif key in ("items", "additionalProperties", "contains", "not", "if", "then", "else"):
-            node[key] = transform(value, change)
-    return node
+    return map_children(change(schema), lambda child: transform(child, change))
 
 
 def restore_enums(value: Any, schema: Any) -> Any:

@@ -1,78 +1,144 @@
-"""Schemas written as prose around an example object, whose values describe its keys."""
+"""This module finds the example answer in a schema that is written as prose.
+
+The examples that people write are not quite JSON. A general repairer turns `"a" | "b"` and `[x, ...]`
+into other values, and passes over a missing brace, so the few shorthands are read here instead.
+"""
 
 import json
 import re
+from collections import Counter
+from dataclasses import dataclass
 from typing import Any
 
 from autojudge.errors import InputError
-from autojudge.plumbing.text import encodable
-from autojudge.schemas.json_schema import MARK, Json, record
+from autojudge.schemas.json_schema import Json
+from autojudge.schemas.limits import MAX_NESTING
 
-_MARKS = {"step": "step", "agent": "speaker"}
-_STRING = r'"(?:[^"\\]|\\.)*"'
+_STRING = r'"(?:[^"\\]|\\[\s\S])*+"?'
+_CHOICE = rf"{_STRING}|null\b|None\b"
 _TOKEN = re.compile(
-    rf'{_STRING}(?:\s*(?:\||/(?!/)|or\b)\s*{_STRING})*|//.*|[][{{}}:,]|[^][{{}}:,"\s][^][{{}},"\n]*'
+    rf"{_STRING}(?:\s*+(?:\||/(?!/)|or\b)\s*+(?:{_CHOICE}))*|//.*|[][{{}}:,]"
+    r'|[^][{}:,"\s](?:(?!\s//)[^][{},"\n])*'
 )
-_DESCRIBED_TYPES = {
-    r"-?[\d.]+ *(-|to|\.\.) *[\d.]+|<?(float|number)>?": "number",
-    r"<?int(eger)?>?": "integer",
-    r"<?bool(ean)?>?|true *(/|\||or) *false": "boolean",
-}
+_LITERAL = re.compile(r"[][{}:,]|true|false|null|-?\d+(\.\d+)?([eE][-+]?\d+)?")
+_PYTHON = {"True": "true", "False": "false", "None": "null"}
+# The words that lead up to an object tell the judge to answer with it.
+_ASKS = re.compile(
+    r"(?:(?:^|[.!?:\n])[\s#*>-]*+|\b(?:please|then|you (?:must|should|will)) )"
+    r"(?:answer|reply|respond|return|output|report)\b"
+    r"|\byour (?:final )?(?:answer|reply|response|verdict|output)\b",
+    re.IGNORECASE,
+)
+_INPUT = re.compile(r"\b(?:inputs?|given|receive|not|never)\b", re.IGNORECASE)
 
 
-def find_object(prose: str) -> Json:
-    """The longest object in the text."""
-    # Prompts written as format strings double their braces.
-    if re.search(r'\{\{\s*"', prose):
-        prose = prose.replace("{{", "{").replace("}}", "}")
-    found: list[tuple[int, Json]] = []
-    end = 0
-    for opening in re.finditer(r'\{\s*"', prose):
-        if opening.start() >= end:
-            text, end = _as_json(prose, opening.start())
-            try:
-                found.append((len(text), json.loads(text, strict=False)))
-            except (ValueError, RecursionError) as error:
-                cause = getattr(error, "msg", "nested too deeply")
-                raise InputError(f"the example object in the schema is not valid JSON: {cause}") from None
-    if not found:
+@dataclass(frozen=True)
+class Written:
+    """This is an object as it stands in the prose: where it starts and ends, and its tokens as JSON."""
+
+    start: int
+    end: int
+    tokens: list[tuple[int, str]]  # each with its position in the prose
+
+
+def line_at(text: str, position: int) -> int:
+    """Return the number of the line that holds a position."""
+    return text.count("\n", 0, position) + 1
+
+
+def find_objects(prose: str) -> list[Written]:
+    """Return the outermost objects in the text, without judging whether they are well formed."""
+    found: list[Written] = []
+    for opening in re.finditer(r'\{(?:\s|//.*+)*+"', prose):
+        if not found or opening.start() >= found[-1].end:
+            found.append(_read_object(prose, opening.start()))
+    return found
+
+
+def check_braces(prose: str, objects: list[Written]) -> None:
+    """Refuse a closing brace outside every object, which means that one of them ended too soon."""
+    depth = 0
+    starts, ends = [0, *(o.end for o in objects)], [*(o.start for o in objects), len(prose)]
+    for start, end in zip(starts, ends, strict=True):
+        for brace in re.compile("[{}]").finditer(prose, start, end):
+            if (depth := depth + (1 if brace[0] == "{" else -1)) < 0:
+                raise InputError(
+                    f"line {line_at(prose, brace.start())}: this closing brace has no opening one"
+                )
+
+
+def find_example(prose: str, objects: list[Written]) -> Json:
+    """Return the object that shows the answer, or raise InputError if that is in doubt."""
+    if not objects:
         raise InputError(
-            'the schema holds no JSON object; give a JSON Schema or an example like {"a": "..."}'
+            'the schema holds no JSON object; give a JSON Schema or an example like {"a": "..."}, '
+            "with straight double quotes"
         )
-    return max(found, key=lambda item: item[0])[1]
+    values = [_parse(prose, written) for written in objects]
+    check_braces(prose, objects)
+    starts = [0, *(written.end for written in objects)]
+    asked = [v for v, o, at in zip(values, objects, starts, strict=False) if _asks(prose[at : o.start])]
+    keys = max(asked or values, key=len).keys()
+    if any(not value.keys() <= keys for value in asked) or any(
+        value.keys() > keys if asked else value.keys() != keys for value in values
+    ):
+        lines = ", ".join(dict.fromkeys(str(line_at(prose, written.start)) for written in objects[:10]))
+        raise InputError(
+            f"the schema shows objects with different fields (line {lines}); "
+            'keep only the answer\'s, or put "Answer like this:" before it alone'
+        )
+    alike = [(v, o) for v, o in zip(values, objects, strict=True) if v.keys() == keys]
+    return max(alike, key=lambda pair: sum(len(token) for _, token in pair[1].tokens))[0]
 
 
-def _as_json(prose: str, start: int) -> tuple[str, int]:
-    """The object at `start` and its end, less the shorthand of examples: 0-5, "a" | "b", [x, ...]."""
-    tokens: list[str] = []
+def _asks(lead: str) -> bool:
+    cues = list(_ASKS.finditer(lead := lead[-300:]))
+    return bool(cues) and not _INPUT.search(lead, cues[-1].end())
+
+
+def _read_object(prose: str, start: int) -> Written:
+    """Read the object at `start`, turning the shorthand of examples into JSON: 0-5, "a" | "b", [x, ...]."""
+    tokens: list[tuple[int, str]] = []
     depth = 0
     for match in _TOKEN.finditer(prose, start):
-        token = match.group().strip()
+        token = match[0].strip()
         if token.startswith("//") or token in ("...", "…"):
             continue
-        if token in ("}", "]") and tokens[-1] == ",":
+        if token in ("}", "]") and tokens[-1][1] == ",":
             tokens.pop()
         if token.startswith('"'):
-            token = '"' + " | ".join(choice[1:-1] for choice in re.findall(_STRING, token)) + '"'
-        elif not re.fullmatch(r"[][{}:,]|true|false|null|-?\d+(\.\d+)?([eE][-+]?\d+)?", token):
+            choices = (c[1:-1] if c[0] == '"' else "null" for c in re.findall(_CHOICE, token))
+            token = f'"{" | ".join(choices)}"'
+        elif not _LITERAL.fullmatch(token := _PYTHON.get(token, token)):
             token = json.dumps(token)
-        tokens.append(token)
+        tokens.append((match.start(), token))
         depth += (token in ("{", "[")) - (token in ("}", "]"))
+        if depth > 2 * MAX_NESTING:
+            raise InputError(f"the schema is nested deeper than the limit of {MAX_NESTING} levels")
         if not depth:
-            return "".join(tokens), match.end()
-    return "".join(tokens), len(prose)
+            return Written(start, match.end(), tokens)
+    return Written(start, len(prose), tokens)
 
 
-def schema_of_example(example: Any, key: str = "") -> Json:
-    if isinstance(example, dict) and example:
-        return record(**{name: schema_of_example(value, name) for name, value in example.items()})
-    if isinstance(example, list):
-        return {"type": "array", "items": schema_of_example(example[0] if example else "", key)}
-    described = {"description": encodable(example)} if isinstance(example, str) and example else {}
-    if key in _MARKS:
-        return described | {MARK: _MARKS[key]}
-    if isinstance(example, str):
-        kinds = (kind for pattern, kind in _DESCRIBED_TYPES.items() if re.fullmatch(pattern, example, re.I))
-        return described | {"type": next(kinds, "string")}
-    by_type = {bool: "boolean", int: "number", float: "number", dict: "object"}
-    return {"type": by_type.get(type(example), ["string", "null"])}
+def _parse(prose: str, written: Written) -> Json:
+    def unique(pairs: list[tuple[str, Any]]) -> Json:
+        for key, count in Counter(key for key, _ in pairs).items():
+            if count > 1:
+                raise InputError(f"line {line_at(prose, written.start)}: the example gives {key!r} twice")
+        return dict(pairs)
+
+    try:
+        text = "".join(token for _, token in written.tokens)
+        example: Json = json.loads(text, strict=False, object_pairs_hook=unique)
+    except InputError:
+        raise
+    except ValueError as error:
+        left, position = getattr(error, "pos", 0), written.start
+        for position, token in written.tokens:  # noqa: B007
+            if (left := left - len(token)) < 0:
+                break
+        cause = getattr(error, "msg", "a number is too long")
+        raise InputError(
+            f"line {line_at(prose, position)}: the example object in the schema is not valid JSON: {cause}"
+        ) from None
+    return example

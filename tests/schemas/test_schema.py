@@ -8,7 +8,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from autojudge import InputError, Step, Trace
-from autojudge.evidence import locate
 from autojudge.plumbing.text import fence
 from autojudge.schemas.output import OutputSchema
 from tests.examples import SCHEMA, TRACE, VERDICT
@@ -81,7 +80,7 @@ def test_prose_may_use_the_shorthand_of_examples():
         "errors": [{{"where": <span id>, "count": int}}, ...],
     }}"""
     fields = OutputSchema.of(prose).fields
-    assert fields["score"] == {"description": "ideal | poor", "type": "string"}
+    assert fields["score"] == {"description": "ideal | poor", "type": "string", "enum": ["ideal", "poor"]}
     assert [fields["rating"]["type"], fields["sure"]["type"]] == ["number", "boolean"]
     assert {k: v["type"] for k, v in fields["errors"]["items"]["properties"].items()} == {
         "where": "string",
@@ -112,23 +111,6 @@ def test_a_bad_schema_is_one_line_that_names_the_file(text, cause):
     with pytest.raises(InputError, match=r"^schema\.json: [^\n]*$") as refused:
         OutputSchema.of(Path("schema.json"))
     assert cause in str(refused.value)
-
-
-@pytest.mark.parametrize(
-    ("quote", "found"),
-    [
-        ("times 3 is 41", "times 3\nis 41"),
-        ('"...is 41."', "is 41."),
-        ("is 51", None),
-        ("IS 41", None),
-        ("", None),
-        (" … ", None),
-    ],
-)
-def test_a_quotation_may_differ_only_in_white_space_and_its_wrapping(quote, found):
-    text = TRACE.steps[1].text
-    span = locate(quote, text)
-    assert (span and text[slice(*span)]) == found
 
 
 @given(st.text(), st.text())

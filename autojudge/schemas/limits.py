@@ -1,0 +1,7 @@
+"""These limits keep a schema within what a model can be sent, and what can be checked quickly."""
+
+MAX_CHARACTERS = 2_000_000  # as written, and again with the references written out
+MAX_SUBSCHEMAS = 5000
+MAX_NESTING = 50
+MAX_ENUM = 100  # Providers refuse or stall on longer lists of ids, so those are checked locally only.
+PATTERN_SECONDS = 0.5
