@@ -1,4 +1,4 @@
-"""This module gives the form in which models cite a trace, and checks that their quotations are there.
+"""This module checks that a judge's quotations are really in the trace, and finds where.
 
 A quotation may differ from its source in how it is written, but never in a word or a number.
 """
@@ -12,10 +12,9 @@ from functools import lru_cache
 import regex
 
 from autojudge.records import Evidence
-from autojudge.schemas.json_schema import MARK, Json, record
+from autojudge.schemas.json_schema import Json
 from autojudge.trace import Trace
 
-EVIDENCE: Json = {"type": "array", "items": record(step={MARK: "step"}, quote={"type": "string"})}
 TASK = "task"  # stands in `Evidence.step` for a quotation from the task
 SHORTEST_QUOTE = 5  # characters, of which a Chinese, Japanese or Korean one counts as two
 
@@ -24,7 +23,8 @@ Span = tuple[int, int]
 _MOST_NEAR_MISSES = 1000  # This keeps the search linear in a text that repeats itself.
 _MOST_PIECES = 10
 _QUOTE_MARKS = "\"'‘’‚‛“”„‟«»‹›「」『』′ʼ"  # noqa: RUF001
-_PLAIN = str.maketrans(dict.fromkeys(_QUOTE_MARKS, "'") | dict.fromkeys("‐‑‒–—―−", "-"))  # noqa: RUF001
+_DASHES = "‐‑‒–—―−"  # noqa: RUF001
+_PLAIN = str.maketrans(dict.fromkeys(_QUOTE_MARKS, "'") | dict.fromkeys(_DASHES, "-"))
 _WRAPPING = rf"(?:\[?(?:\.\.\.|…)\]?|[\s{_QUOTE_MARKS}])++"
 _ELLIPSIS = regex.compile(r"[\[(]?(?:\.{3,}|…+|\. \. \.)[\])]?")
 _NEGATION = regex.compile(r"\b(?:not|no|never|cannot|without)\b|n['’]t\b|[不没未]", regex.IGNORECASE)
@@ -137,7 +137,7 @@ _ESCAPES = (
     r"\\++(?:u(?P<code>[dD][89abAB][0-9a-fA-F]{2})\\++u(?P<code>[0-9a-fA-F]{4})|u(?P<code>[0-9a-fA-F]{4})"
     r"""|(?P<space>[nrt])|(?P<mark>["'/*_`]))?"""
 )
-_CHARACTERS = r'"|(?=[^\x00-\x7f\p{Unified_Ideograph}]|.\p{M})\X'
+_CHARACTERS = rf"(?=[{_QUOTE_MARKS}{_DASHES}\p{{Cf}}]|.?[\p{{M}}\p{{NFKC_QC=N}}\p{{NFKC_QC=M}}])\X"
 # A mark counts only at a word's edge, since 2*3 is not 23.
 _MARKDOWN = (
     r"(?m)^[ \t]*+(?:\#{1,6}|>|[-*+•](?![ \t]+\d))[ \t]+"

@@ -100,7 +100,7 @@ class OutputSchema:
     @property
     def fields(self) -> dict[str, Json]:
         """Return the schema of each top-level field, by name."""
-        properties = self.json_schema["properties"]
+        properties = self.json_schema.get("properties", {})
         return {name: {} if f is True else f for name, f in properties.items() if f is not False}
 
     def bind(self, trace: Trace) -> Shape:
@@ -112,7 +112,7 @@ class OutputSchema:
         )
 
     def _problems(self, answer: Json) -> list[str]:
-        if not answer.keys() & self.fields.keys():
+        if isinstance(answer, dict) and self.fields and not answer.keys() & self.fields.keys():
             return [f"the answer has none of the fields {one_line(', '.join(self.fields))}"]
         try:
             if self.model:

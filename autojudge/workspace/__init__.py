@@ -1,1 +1,1 @@
-"""The agent judge: a workspace checked against requirements, with tools that can only read."""
+"""This package checks an agent's workspace against requirements, with tools that can only read."""

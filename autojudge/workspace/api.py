@@ -1,4 +1,4 @@
-"""The short way to verify one workspace."""
+"""This module offers `verify` and `averify`, which check one workspace from Python."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -22,7 +22,7 @@ Requirements = str | Path | Sequence[str]
 
 
 class Verification(dict[str, Any], Metered):
-    """Each requirement's verdict, and what they come to. One that was not judged has an error instead."""
+    """This holds each requirement's verdict, or its error if it was not judged, and the totals."""
 
     def __init__(self, check: RequirementCheck, calls: list[Call]) -> None:
         rows = [_row(check, requirement) for requirement in check.requirements]
@@ -34,6 +34,7 @@ class Verification(dict[str, Any], Metered):
             met_with_prerequisites=sum(met >= {row["id"], *row["prerequisites"]} for row in rows),
             pass_rate=len(met) / len(rows),
             coverage=sum(row["verdict"] in ("met", "not_met") for row in rows) / len(rows),
+            out_of_scope=list(check.out_of_scope),
             left_out=check.left_out or None,
         )
         self.calls = calls
@@ -53,10 +54,10 @@ def _row(check: RequirementCheck, requirement: Requirement) -> Json:
 def prepare(
     workspace: str | Path, requirements: Requirements, trajectory: Any, settings: Settings
 ) -> RequirementCheck:
-    """Raises InputError for all that is wrong with the input."""
+    """Read the input and return a check that is ready to run, or raise InputError. This costs nothing."""
     check_settings(settings)
     requirements, trajectory = _as_path(requirements), _as_path(trajectory)
-    task, listed = read_requirements(requirements)
+    spec = read_requirements(requirements)
     trace = Trace("", ()) if trajectory is None else as_trace(trajectory)
     # Where these lie in the workspace, quoting them would pass for evidence from it.
     hidden = [source for source in (requirements, trajectory) if isinstance(source, Path)]
@@ -64,11 +65,14 @@ def prepare(
     store = settings.store.get_secret_value().removeprefix("sqlite:///") if settings.store else "://"
     if "://" not in store and opened.holds(Path(store)):
         raise InputError(f"{store}: the ledger must be outside the workspace, which is never written to")
-    return RequirementCheck(opened, listed, Trace(task or trace.task, trace.steps))
+    trace = Trace(spec.task or trace.task, trace.steps)
+    return RequirementCheck(
+        opened, spec.requirements, trace, out_of_scope=spec.out_of_scope, background=spec.background
+    )
 
 
 def dotenv_is_ours(workspace: str | Path) -> bool:
-    """A .env in the workspace is the agent's: it could name another server, or the judged app's database."""
+    """Tell whether ./.env may be read. One in the workspace is the agent's, and could name another server."""
     return not Path.cwd().is_relative_to(_as_path(workspace).resolve())
 
 
@@ -92,5 +96,5 @@ async def averify(
 def verify(
     workspace: str | Path, requirements: Requirements, trajectory: Any = None, **settings: Any
 ) -> Verification:
-    """`averify`, for code that is not async."""
+    """Do what `averify` does, from code that is not async."""
     return blocking(averify(workspace, requirements, trajectory, **settings))

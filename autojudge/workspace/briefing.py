@@ -1,4 +1,4 @@
-"""What all of a workspace's judges are shown first, and the tools that fetch the rest."""
+"""This module builds what all of a workspace's judges are shown first."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from autojudge.plumbing.text import BYTES_PER_TOKEN, Section, count_tokens, fenc
 from autojudge.store.traces import Traces
 from autojudge.trace import Trace
 from autojudge.workspace.documents import note
-from autojudge.workspace.overview import fairly, map_of
+from autojudge.workspace.overview import interleave_folders, map_of
 from autojudge.workspace.tree import Workspace
 
 PART_TOKENS = 4000  # of the task, and of the map: they are paid for with every request
@@ -22,12 +22,15 @@ _CUT = "\n" + note("the rest is left out")
 
 @dataclass(frozen=True)
 class Briefing:
+    """A briefing is the shared start of the judges' prompts, with a note of what it leaves out."""
+
     text: str
     tools: Sequence[Tool] = ()  # those that are not the workspace's
     left_out: str = ""
 
 
 def for_tools(workspace: Workspace, trace: Trace, store: Traces, room: int) -> Briefing:
+    """Return the task, the map and the start of each step, for a judge that can fetch the rest."""
     part = min(PART_TOKENS, room // 6)
     fetching = TraceTools(trace, store)
     tools = [fetching.task_tool()] if count_tokens(trace.task) > part else []
@@ -41,7 +44,7 @@ def for_tools(workspace: Workspace, trace: Trace, store: Traces, room: int) -> B
 
 
 def in_full(workspace: Workspace, trace: Trace, room: int) -> Briefing:
-    """For a judge without tools: as much as fits, of which the trajectory may take a third."""
+    """Return as much as fits, for a judge without tools. The trajectory may take a third."""
     part = min(PART_TOKENS, room // 6)
     text = _opening(workspace, trace, part)
     room -= count_tokens(text) + LEFT_OUT_TOKENS
@@ -84,9 +87,9 @@ def _cut(text: str, tokens: int) -> str:
 
 
 def _chosen(workspace: Workspace, room: int) -> list[str]:
-    """As many files with text as there is room to show the start of, the shortest first."""
+    """Return as many files with text as there is room to show the start of, the shortest first."""
     chosen = []
-    for path in filter(workspace.has_text, fairly(list(workspace.files))):
+    for path in filter(workspace.has_text, interleave_folders(list(workspace.files))):
         start = min(LEAST_SHARE_TOKENS, workspace.files[path].size // BYTES_PER_TOKEN + 1)
         if (room := room - count_tokens(path) - HEADING_TOKENS - start) < 0:
             break
@@ -95,7 +98,10 @@ def _chosen(workspace: Workspace, room: int) -> list[str]:
 
 
 def _share(sections: Iterable[Section], count: int, room: int) -> tuple[dict[str, str], list[str]]:
-    """Given the shortest first, so that what they leave of an even share goes to the longer ones."""
+    """Share the room evenly, and return the texts that are shown and the headings of those that were cut.
+
+    The sections come shortest first, so that what they leave of their share goes to the longer ones.
+    """
     shown, cut = {}, []
     for done, (heading, text) in enumerate(sections):
         room -= count_tokens(heading) + HEADING_TOKENS

@@ -1,4 +1,4 @@
-"""Judging each requirement of a workspace: by a judge of its own with tools, or all in a single call."""
+"""This module judges a workspace's requirements: each by a judge with tools, or all in a single call."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
@@ -14,7 +14,7 @@ from autojudge.settings import SMALLEST_WINDOW, Settings
 from autojudge.trace import Trace
 from autojudge.workspace import briefing
 from autojudge.workspace.citations import ruling
-from autojudge.workspace.requirements import Requirement
+from autojudge.workspace.requirements import Requirement, Spec
 from autojudge.workspace.tools import WorkspaceTools
 from autojudge.workspace.tree import Workspace
 
@@ -26,6 +26,7 @@ Failure = TraceFailed | RunStopped
 
 
 def check_settings(settings: Settings) -> None:
+    """Raise InputError for a setting that does not apply to a workspace."""
     if settings.method not in ("pool", "single"):
         raise InputError(
             f"a workspace cannot be judged by {settings.method}; "
@@ -38,7 +39,7 @@ def check_settings(settings: Settings) -> None:
 
 @dataclass
 class RequirementCheck:
-    """Judges a workspace's requirements. `trace` is the task, with the steps that judges may see."""
+    """This judges a workspace's requirements. `trace` is the task, with the steps that judges may see."""
 
     workspace: Workspace
     requirements: Sequence[Requirement]
@@ -46,14 +47,28 @@ class RequirementCheck:
     rulings: dict[int, Json] = field(default_factory=dict)
     failures: dict[int, Failure] = field(default_factory=dict)
     left_out: str = ""  # what a judge without tools was not shown
+    out_of_scope: Sequence[str] = ()
+    background: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         censor = self.workspace.censor
-        steps = [replace(step, text=censor(step.text)) for step in self.trace.steps]
+        steps = [replace(step, text=censor(step.text), note=censor(step.note)) for step in self.trace.steps]
         self.trace = Trace(censor(self.trace.task), steps)
+        self.requirements = [
+            replace(requirement, text=censor(requirement.text), section=censor(requirement.section))
+            for requirement in self.requirements
+        ]
+        self.out_of_scope = list(map(censor, self.out_of_scope))
+        self.background = list(map(censor, self.background))
+
+    @property
+    def spec(self) -> Spec:
+        """Return what was read from the requirements, with its secrets masked."""
+        return Spec(self.trace.task, list(self.requirements), self.out_of_scope, self.background)
 
     @property
     def stopped(self) -> RunStopped | None:
+        """Return what stopped the check early, if anything did."""
         return next((f for f in self.failures.values() if isinstance(f, RunStopped)), None)
 
     async def run(self, session: Session, prompts: Prompts) -> None:
@@ -62,7 +77,9 @@ class RequirementCheck:
         session.expected_calls = 1 if single else USUAL_CALLS * len(self.requirements)
         pending = list(self.requirements)
         while True:
-            await (self._together(session, prompts) if single else self._apart(session, prompts, pending))
+            await (
+                self._judge_all(session, prompts) if single else self._judge_each(session, prompts, pending)
+            )
             if any(isinstance(failure, ToolsRefused) for failure in self.failures.values()):
                 pending = [r for r in pending if isinstance(self.failures.get(r.id), ToolsRefused)]
                 self.failures = {k: f for k, f in self.failures.items() if not isinstance(f, ToolsRefused)}
@@ -80,9 +97,11 @@ class RequirementCheck:
             pending = [requirement for requirement in pending if requirement.id in overflows]
             self.failures = {key: f for key, f in self.failures.items() if key not in overflows}
 
-    async def _apart(self, session: Session, prompts: Prompts, requirements: Sequence[Requirement]) -> None:
+    async def _judge_each(
+        self, session: Session, prompts: Prompts, requirements: Sequence[Requirement]
+    ) -> None:
         has_tools = session.gateway.endpoint(session.settings.model).takes_tools
-        shape = self._shape(self._answer(prompts))
+        shape = OutputSchema(self._ruling_schema(prompts)).bind(self.trace)
         question = self._question(session, prompts, "requirement", shape, has_tools=has_tools)
 
         async def judge(requirement: Requirement) -> None:
@@ -101,9 +120,9 @@ class RequirementCheck:
 
         await all_of(map(judge, requirements))
 
-    async def _together(self, session: Session, prompts: Prompts) -> None:
+    async def _judge_all(self, session: Session, prompts: Prompts) -> None:
         keys = {f"requirement_{requirement.id}": requirement for requirement in self.requirements}
-        shape = self._shape(record(**dict.fromkeys(keys, self._answer(prompts))))
+        shape = OutputSchema(record(**dict.fromkeys(keys, self._ruling_schema(prompts)))).bind(self.trace)
         own = prompts.text("requirements", requirements=self.requirements)
         try:
             answer = await session.ask(
@@ -148,8 +167,5 @@ class RequirementCheck:
             needs_tools=has_tools,
         )
 
-    def _answer(self, prompts: Prompts) -> Json:
+    def _ruling_schema(self, prompts: Prompts) -> Json:
         return prompts.shape("requirement", trajectory=bool(self.trace.steps))
-
-    def _shape(self, schema: Json) -> Shape:
-        return OutputSchema(schema).bind(self.trace)

@@ -1,18 +1,20 @@
-"""The check that a judge's evidence is really in the workspace, and what that makes of its verdict."""
+"""This module checks a judge's evidence against the workspace, and withdraws a "met" that lacks any."""
 
 import re
 from collections.abc import Collection, Sequence
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
-from autojudge.evidence import check_evidence, locate
+from autojudge.evidence import TASK, check_evidence, is_meaningful, locate
 from autojudge.plumbing.text import one_line
 from autojudge.schemas.json_schema import Json
 from autojudge.trace import Trace
 from autojudge.workspace.documents import Refused, without_notes
+from autojudge.workspace.named_paths import missing_paths
 from autojudge.workspace.requirements import Requirement
-from autojudge.workspace.tree import Missing, Workspace
+from autojudge.workspace.tree import SECRET, Missing, Workspace
 
+SHORTEST_QUOTE = 8  # Any source file holds "import" or "return", so these show nothing.
 _MEANT_TO_BE_EMPTY = ("__init__.py", "py.typed", ".gitkeep", ".nojekyll")
 
 
@@ -28,7 +30,10 @@ class _Check(NamedTuple):
 def ruling(
     answer: Json, requirement: Requirement, workspace: Workspace, trace: Trace, opened: Collection[str]
 ) -> Json:
-    """The verdict, reason and evidence. "met" needs one verified file, and none that is false."""
+    """Return the verdict, reason and checked evidence of a judge's answer.
+
+    A "met" stands only with one verified file, none that is false, and every path that the requirement names.
+    """
     cited = answer["evidence"]
     checks = [_check(item["file"], item["quote"], requirement, workspace, opened) for item in cited]
     evidence = [
@@ -36,16 +41,19 @@ def ruling(
         for item, check in zip(cited, checks, strict=True)
     ]
     for item in check_evidence(answer.get("steps", ()), trace):
-        words = f"the quotation is {'in' if item.verified else 'not in'} the step"
+        place = "task" if item.step == TASK else "step"
+        words = f"the quotation is {'in' if item.verified else 'not in'} the {place}"
         evidence.append(item.model_dump(include={"step", "quote", "verified"}) | {"check": words})
 
     verdict, reason = answer["verdict"], answer["reason"]
-    if verdict == "met" and (missing := _missing(cited, checks)):
-        verdict, reason = "unverified", f"Missing: {missing}. The judge had said met: {reason}"
+    if verdict == "met":
+        absent = [f"{path}, which the requirement names" for path in missing_paths(requirement, workspace)]
+        if missing := "; ".join(filter(None, [*absent, _missing_evidence(cited, checks)])):
+            verdict, reason = "unverified", f"Missing: {missing}. The judge had said met: {reason}"
     return {"verdict": verdict, "reason": reason, "evidence": evidence}
 
 
-def _missing(cited: Sequence[Json], checks: Sequence[_Check]) -> str:
+def _missing_evidence(cited: Sequence[Json], checks: Sequence[_Check]) -> str:
     def faults(only_false: bool) -> str:
         return "; ".join(
             f"{one_line(item['file'], 100)}: {check.words}"
@@ -63,6 +71,12 @@ def _missing(cited: Sequence[Json], checks: Sequence[_Check]) -> str:
 def _check(
     written: str, quote: str, requirement: Requirement, workspace: Workspace, opened: Collection[str]
 ) -> _Check:
+    wording, withheld = f"{requirement.section}\n{requirement.text}", PurePosixPath(written)
+    # All that a judge is shown of a withheld file is its line in the map.
+    if workspace.closed.get(str(withheld)) == SECRET and quote.strip() in f"{withheld} ({SECRET})":
+        if _names(wording, withheld):
+            return _Check("the file exists, and is withheld", True)
+        return _Check("the file is withheld, and the requirement does not name it or its folder")
     try:
         path = workspace.find(written)
         kind, size = workspace.kind(path), workspace.files[path].size
@@ -72,8 +86,10 @@ def _check(
             text = "" if kind == "binary" else without_notes(workspace.text(path))
             if not (words := without_notes(quote)).strip():
                 return _Check("only a note on the file was quoted")
-            if span := locate(words, text):
+            if span := locate(words, text, SHORTEST_QUOTE):
                 return _Check("the quotation is in the file", True, line=text.count("\n", 0, span[0]) + 1)
+            if words.strip() in text and not is_meaningful(words, SHORTEST_QUOTE):
+                return _Check("the quotation is too short to show anything")
             return _Check("the quotation is not in the file", false=True)
     except Refused as refusal:
         return _Check(str(refusal), false=isinstance(refusal, Missing) or bool(quote.strip()))
@@ -82,13 +98,13 @@ def _check(
         return _Check("the file is empty")
     if size and kind != "binary":
         return _Check("nothing was quoted")
-    if not _names(f"{requirement.section}\n{requirement.text}", PurePosixPath(path)):
+    if not _names(wording, PurePosixPath(path)):
         return _Check("the file exists, but the requirement does not name it or its folder")
     return _Check("the file exists, and has no text to quote", True)
 
 
 def _names(text: str, path: PurePosixPath) -> bool:
-    """Without this, any stray binary file would let any "met" stand."""
+    """Tell whether the text names the file or its folder. A stray file must not let any "met" stand."""
     folders = [f"{folder}/" if len(folder.parts) == 1 else str(folder) for folder in path.parents[:-1]]
     names = "|".join(map(re.escape, [path.name, *folders]))
     return bool(re.search(rf"(?<![\w.-])({names})(?!/?[\w-])", text))

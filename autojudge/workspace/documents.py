@@ -1,4 +1,4 @@
-"""A file as text, whatever its format, within fixed bounds. Nothing is run or unpickled."""
+"""This module turns a file of any format into text, within fixed bounds. Nothing is run or unpickled."""
 
 import csv
 import io
@@ -32,20 +32,21 @@ logging.getLogger("pypdf").addHandler(logging.NullHandler())
 
 
 class Refused(Exception):
-    """Why something is not shown. The judge reads this, so it holds nothing from the workspace."""
+    """This says why something is not shown. The judge reads it, so it holds nothing from the workspace."""
 
 
 def note(words: str) -> str:
-    """Our words among a file's, which cannot be quoted as the file's."""
+    """Mark words as ours, so that they cannot be quoted as a file's."""
     return f"⟦{words}⟧"
 
 
 def without_notes(text: str) -> str:
+    """Return the text without our notes in it."""
     return _NOTE.sub("", text)
 
 
 def kind_of(name: str, start: bytes) -> Kind:
-    """The content decides: a text file named plot.png is no picture."""
+    """Return a file's format. Its first bytes decide, so a text file named plot.png is no picture."""
     suffix = name[name.rfind(".") :].lower()
     if start.startswith(b"%PDF-"):
         return "pdf"
@@ -57,6 +58,7 @@ def kind_of(name: str, start: bytes) -> Kind:
 
 
 def as_text(file: BinaryIO, kind: Kind, size: int) -> str:
+    """Return the file's text, or raise Refused if it has none that can be read."""
     if kind in ("image", "binary"):
         raise Refused(f"it is {'an image' if kind == 'image' else 'a binary file'}, with no text")
     if kind == "text" or (kind in ("table", "notebook") and size > DOCUMENT_BYTES):
@@ -95,7 +97,7 @@ def _joined(parts: Iterable[str]) -> str:
 
 
 def _table(text: str, *, whole: bool) -> str:
-    """The count shares the first line, so that lines keep their numbers."""
+    """Put a count of the rows on the table's first line, so that lines keep their numbers."""
     try:
         rows = sum(1 for row in csv.reader(io.StringIO(text)) if row) if whole else 0
     except csv.Error:

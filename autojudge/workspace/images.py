@@ -1,4 +1,4 @@
-"""A picture as a model is given it: decoded here, made small, and stripped of its metadata."""
+"""This module decodes a picture, makes it small and strips its metadata, before a model is given it."""
 
 import io
 import warnings
@@ -14,7 +14,7 @@ _FORMATS = ("PNG", "JPEG", "GIF", "WEBP", "BMP", "TIFF")  # For some others, Pil
 
 
 def as_picture(file: BinaryIO, size: int) -> tuple[bytes, str]:
-    """The data and its media type."""
+    """Return the picture's data and its media type, or raise Refused."""
     from PIL import Image, ImageOps
 
     too_large = Refused(f"it is over the limit of {MOST_PIXELS:,} pixels or {MOST_FILE_BYTES // 2**20} MB")

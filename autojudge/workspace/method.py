@@ -1,4 +1,4 @@
-"""The method for benchmarks whose cases are workspaces with requirements."""
+"""This module holds the method for benchmarks whose cases are workspaces with requirements."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -15,7 +15,7 @@ from autojudge.workspace.tree import Workspace
 
 
 class WorkspaceMethod(Method):
-    """Judges the workspace that `assignment_of(subset, trace_id)` gives, a finding a requirement."""
+    """This judges the workspace that `assignment_of(subset, trace_id)` gives."""
 
     def __init__(self, assignment_of: Callable[[str, str], Assignment], box: str, settings: Settings) -> None:
         check_settings(settings)
@@ -24,6 +24,7 @@ class WorkspaceMethod(Method):
         self._shows_trajectory = box == "gray"
 
     async def run(self, session: Session, plan: Plan, trace: Trace) -> Outcome:
+        """Return the outcome of one case, with a finding for each of its requirements."""
         assignment = self._assignment_of(session.subset, session.trace_id or "")
         try:
             workspace = Workspace(assignment.workspace, assignment.hidden)

@@ -1,4 +1,4 @@
-"""The map of a workspace: its files, and what each source file defines and imports."""
+"""This module draws the map of a workspace: its files, and what each source file defines and imports."""
 
 import re
 from collections import Counter
@@ -29,11 +29,11 @@ _IMPORT = re.compile(
 
 
 def map_of(workspace: Workspace, paths: Sequence[str], tokens: int) -> str:
-    """Names come before outlines, and what finds no room is counted."""
+    """Return a map of the paths. Names get room before outlines, and what finds none is counted."""
     lines: dict[str, str] = {}
     room = tokens - LEFT_OUT_TOKENS
     kept_for_outlines = room // 4
-    for path in fairly(paths):
+    for path in interleave_folders(paths):
         about = workspace.closed.get(path) or f"{workspace.files[path].size:,} bytes"
         line = f"{path} ({about})"
         if count_tokens(line) + 1 > room - kept_for_outlines:
@@ -56,8 +56,8 @@ def map_of(workspace: Workspace, paths: Sequence[str], tokens: int) -> str:
     return "\n".join(listed) or "There are no files."
 
 
-def fairly(paths: Sequence[str]) -> list[str]:
-    """Each folder's first entries before any folder's later ones, so that data cannot crowd out code."""
+def interleave_folders(paths: Sequence[str]) -> list[str]:
+    """Put each folder's first entries before any folder's later ones, so that data cannot crowd out code."""
     ranks: dict[str, int] = {"": 1}
     entries: Counter[str] = Counter()
     for path in paths:

@@ -1,35 +1,25 @@
-"""What a workspace is held to: a DevAI task file, or a Markdown list."""
+"""This module reads what a workspace is held to: a Markdown document, a DevAI task file, or a list."""
 
-import re
-import textwrap
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from autojudge.errors import InputError
 from autojudge.plumbing.files import parse_json, read_text
-from autojudge.plumbing.text import all_encodable, encodable
+from autojudge.plumbing.text import all_encodable, encodable, one_line
+from autojudge.workspace.markdown import read_markdown
 
 MOST_REQUIREMENTS = 500
 MOST_CHARACTERS = 1_000_000
-
-_INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\0\u200b\ufeff]")  # Ahead of a bullet, these would hide an item.
-_FRONT_MATTER = re.compile(r"\A---\n\w+:.*?\n---(?=\n)", re.DOTALL)
-_COMMENT = re.compile(r"^ *<!--.*?(-->|\Z)", re.DOTALL | re.MULTILINE)
-_MARKER = re.compile(r"\A[ \t]*(?:(\d+)[.)]|[-*+•◦▪●–])?[ \t]*(?:\[[ xX]?\](?!\()[ \t]*)?")
-_CHECK_BOX = re.compile(r"^([ \t]*[-*+] )\[[ xX]\] ", re.MULTILINE)
-# What people take for a list item and CommonMark does not.
-_LOOSE_MARKERS = {
-    r"^([ \t]*)[•◦▪●–][ \t]*": r"\1- ",
-    r"^(?=\[[ xX]?\] )": "- ",
-    r"^(-|\d+[.)])(?=[^\W\d]|[`\[])": r"\1 ",
-    r"^([ \t]*)\d+([.)][ \t])": r"\g<1>1\2",  # only a 1 may start a list right under a line of text
-}
+_LINES_SHOWN = 10
 
 
 @dataclass(frozen=True)
 class Requirement:
+    """A requirement is one thing to be judged. Its `prerequisites` are the ids of others."""
+
     id: int
     text: str
     prerequisites: Sequence[int] = ()
@@ -38,32 +28,53 @@ class Requirement:
 
 @dataclass(frozen=True)
 class Assignment:
-    """A workspace and its requirements. `hidden` names paths inside it that are not the agent's work."""
+    """This pairs a workspace with its requirements. `hidden` paths in it are not the agent's work."""
 
     workspace: Path
     requirements: Sequence[Requirement]
     hidden: Sequence[Path] = ()
 
 
-def read_requirements(source: Path | Sequence[str]) -> tuple[str, list[Requirement]]:
-    """The task, which may be empty, and its requirements."""
+class Spec(NamedTuple):
+    """A spec is all that was read from a requirements file. Only its `requirements` are judged."""
+
+    task: str
+    requirements: list[Requirement]
+    out_of_scope: Sequence[str] = ()
+    background: Sequence[str] = ()  # the sentences and tables of the task that state no requirement
+
+    def summary(self) -> str:
+        """Return what will be judged and what will not, in lines for a person to check before paying."""
+        lines = [f"To be judged ({len(self.requirements)}):"]
+        lines += [f"  {item.id}. {one_line(item.text, 200)}" for item in self.requirements]
+        for title, texts in (("Out of scope", self.out_of_scope), ("Background", self.background)):
+            if texts:
+                lines.append(f"{title}, not judged ({len(texts)}):")
+                lines += [f"  - {one_line(text, 200)}" for text in texts[:_LINES_SHOWN]]
+                lines += [f"  and {len(texts) - _LINES_SHOWN} more"] * (len(texts) > _LINES_SHOWN)
+        return "\n".join(lines)
+
+
+def read_requirements(source: Path | Sequence[str]) -> Spec:
+    """Read a Markdown file, a DevAI task file, or a list of texts."""
     if not isinstance(source, Path):
         if not isinstance(source, Sequence) or not all(isinstance(t, str) and t.strip() for t in source):
             raise InputError("requirements must be a file's path, or a list of texts")
-        return "", _checked([Requirement(at, encodable(text)) for at, text in enumerate(source, start=1)])
+        return _checked(
+            Spec("", [Requirement(at, encodable(text)) for at, text in enumerate(source, start=1)])
+        )
     if len(text := read_text(source)) > MOST_CHARACTERS:
         raise InputError(f"{source}: longer than the limit of {MOST_CHARACTERS:,} characters")
     is_json = source.suffix.lower() == ".json" or text.lstrip().startswith("{")
     record = all_encodable(parse_json(text, str(source))) if is_json else None
     try:
-        task, requirements = _from_devai(record) if is_json else _from_markdown(text)
-        return task, _checked(requirements)
+        return _checked(_from_devai(record) if is_json else _from_markdown(text))
     except InputError as error:
         raise InputError(f"{source}: {error}") from None
 
 
-def _checked(requirements: list[Requirement]) -> list[Requirement]:
-    if not requirements:
+def _checked(spec: Spec) -> Spec:
+    if not (requirements := spec.requirements):
         raise InputError('there are no requirements; write each as an item of a list, starting with "- "')
     if len(requirements) > MOST_REQUIREMENTS:
         raise InputError(f"more requirements than the limit of {MOST_REQUIREMENTS}")
@@ -73,14 +84,14 @@ def _checked(requirements: list[Requirement]) -> list[Requirement]:
             raise InputError(f"more than one requirement has the id {requirement.id}")
         if unknown := set(requirement.prerequisites) - set(ids):
             raise InputError(f"requirement {requirement.id} needs {min(unknown)}, which is not among them")
-    return requirements
+    return spec
 
 
-def _from_devai(record: Any) -> tuple[str, list[Requirement]]:
-    """Nothing else is taken: such a file can also hold verdicts and hints."""
+def _from_devai(record: Any) -> Spec:
+    """Take only the task and the requirements, since such a file can also hold verdicts and hints."""
     match record:
         case {"requirements": [_, *_] as items}:
-            return str(record.get("query") or ""), [_devai_item(*pair) for pair in enumerate(items)]
+            return Spec(str(record.get("query") or ""), [_devai_item(*pair) for pair in enumerate(items)])
     raise InputError('not a DevAI task: it needs a list of "requirements"')
 
 
@@ -95,51 +106,15 @@ def _devai_item(position: int, item: Any) -> Requirement:
     )
 
 
-def _from_markdown(text: str) -> tuple[str, list[Requirement]]:
-    """Each outermost item is a requirement, with all that is nested in it. The rest is the task."""
-    from markdown_it import MarkdownIt
-
-    text = "\n".join(map(str.rstrip, _INVISIBLE.sub("", text).replace("\u00a0", " ").split("\n")))
-    text = _FRONT_MATTER.sub("", text)
-    text = _COMMENT.sub(lambda comment: "" if comment[1] else comment[0], text)
-    lines = text.split("\n")
-    # This copy only shows where blocks begin and end. Their words are taken from `lines`.
-    regular = text.expandtabs(4)
-    for loose, strict in _LOOSE_MARKERS.items():
-        regular = re.sub(loose, strict, regular, flags=re.MULTILINE)
-    margin = min(map(len, re.findall(r"^( *)(?:[-*+]|1[.)]) ", regular, re.MULTILINE)), default=0)
-    regular = re.sub(rf"^ {{0,{margin}}}", "", regular, flags=re.MULTILINE)
-
-    prose: list[str] = []
-    found: list[Requirement] = []
-    heading = lead = previous = ""
-    for token in MarkdownIt().disable(["code", "html_block"]).parse(regular):
-        is_item = token.type == "list_item_open" and token.level == 1
-        if not token.map or not (is_item or token.level == 0) or token.type.endswith("_list_open"):
-            continue
-        block = "\n".join(lines[slice(*token.map)]).rstrip()
-        if token.type == "fence" and not ("\n" in block and block.endswith(token.markup)):
-            raise InputError(f"the code fence at {block.splitlines()[0]!r} is never closed")
-        if is_item:
-            found += _list_item(block, f"{heading}\n{lead}".strip())
-        elif token.type == "fence" and previous == "list_item_open" and found:
-            found[-1] = replace(found[-1], text=f"{found[-1].text}\n{block}")
-        else:
-            prose.append(block)
-            heading = block if token.type == "heading_open" else heading
-            lead = block if block.rstrip("*_").endswith(":") and token.type == "paragraph_open" else ""
-        previous = token.type
-
-    written = {requirement.id for requirement in found}
-    if len(written - {-1}) < len(found):
-        found = [replace(requirement, id=position) for position, requirement in enumerate(found, start=1)]
-    return "\n\n".join(prose), found
-
-
-def _list_item(block: str, section: str) -> list[Requirement]:
-    """Its id is the number that it was given, or -1. A ticked box is only a claim, so it is dropped."""
-    marker = _MARKER.match(block)
-    assert marker is not None
-    first, _, rest = block[marker.end() :].partition("\n")
-    text = "\n".join([first.strip(), textwrap.dedent(_CHECK_BOX.sub(r"\1", rest))]).strip()
-    return [Requirement(int(marker[1] or -1), text, section=section)] if text else []
+def _from_markdown(text: str) -> Spec:
+    """Keep the document's own numbers if its items and rows have distinct ones. Sentences count on."""
+    document = read_markdown(text)
+    given = [stated.number for stated in document.stated if not stated.is_sentence]
+    numbers = {number for number in given if number is not None}
+    keeps_numbers = len(numbers) == len(given)
+    spare = count(max(numbers, default=0) + 1 if keeps_numbers else 1)
+    requirements = [
+        Requirement(number if keeps_numbers and number is not None else next(spare), words, section=section)
+        for words, section, number, _ in document.stated
+    ]
+    return Spec("\n\n".join(document.prose), requirements, document.out_of_scope, document.background)

@@ -1,4 +1,4 @@
-"""One judge's read-only tools for a workspace."""
+"""This module gives a judge its read-only tools for a workspace."""
 
 import re
 from collections.abc import Callable
@@ -12,7 +12,7 @@ from autojudge.gateway.request import IMAGE_TOKENS
 from autojudge.plumbing.text import fence, head
 from autojudge.schemas.json_schema import Json, text
 from autojudge.workspace.documents import HEAD_BYTES, TAIL_BYTES, Refused
-from autojudge.workspace.overview import fairly, map_of
+from autojudge.workspace.overview import interleave_folders, map_of
 from autojudge.workspace.tree import Workspace
 
 MOST_HITS = 300
@@ -24,12 +24,15 @@ _LINE = {"type": "integer", "minimum": 1}
 
 
 class WorkspaceTools:
+    """These are one judge's tools, which remember the images that it opened."""
+
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
         self._hits = lru_cache(maxsize=4)(self._search)
         self.opened: set[str] = set()  # the images that this judge was sent
 
     def all(self) -> list[Tool]:
+        """Return the tools `map`, `locate` and `read`."""
         within = text("A folder or file. Leave out for the whole workspace.")
         return [
             _tool("map", "Files, with their definitions and imports.", self._map, {"path": within}),
@@ -74,7 +77,7 @@ class WorkspaceTools:
         pattern = re.compile(re.escape(wanted), re.IGNORECASE)
         hits: list[str] = []
         searched = partly = 0
-        for path, content in workspace.sweep(fairly(paths)):
+        for path, content in workspace.sweep(interleave_folders(paths)):
             searched += 1
             partly += workspace.files[path].size > HEAD_BYTES + TAIL_BYTES
             most = MOST_HITS if len(paths) == 1 else HITS_A_FILE

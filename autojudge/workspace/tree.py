@@ -1,4 +1,4 @@
-"""The one way into a workspace. It is listed once, and only a regular file on that list can be opened."""
+"""This is the one way into a workspace. It is listed once, and only a listed regular file can be opened."""
 
 import hashlib
 import os
@@ -7,56 +7,68 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property, lru_cache
 from pathlib import Path, PurePosixPath, PureWindowsPath
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO, NamedTuple, TypeVar
 
 from autojudge.errors import InputError
 from autojudge.plumbing.files import reading
 from autojudge.workspace.documents import HEAD_BYTES, PROBE_BYTES, Kind, Refused, as_text, kind_of
 from autojudge.workspace.images import as_picture
-from autojudge.workspace.privacy import Censor, is_secret
+from autojudge.workspace.privacy import Censor, is_secret, may_define_secrets
 
 MOST_ENTRIES = 200_000
 SWEEP_BYTES = 64 * 2**20  # the most that one pass over many files reads
 SMALL_BYTES = 2**16
 HASHED_BYTES = 256 * 2**20
-ENV_FILES, ENV_BYTES = 50, 2**16
+SETTINGS_FILES, SETTINGS_BYTES = 100, 2**16
 
 SECRET = "it is withheld, as it may hold secrets"
 _NOT_WORK = {".git", ".hg", ".svn", "node_modules"}
 _LITTER = {"__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache", ".DS_Store"}
 _READ_ONLY = os.O_RDONLY | sum(getattr(os, flag, 0) for flag in ("O_NOFOLLOW", "O_NONBLOCK", "O_BINARY"))
 
+T = TypeVar("T")
+
 
 class File(NamedTuple):
+    """This is a regular file as it was when the workspace was listed."""
+
     location: str
     size: int
     inode: tuple[int, int]
 
 
 class Missing(Refused):
-    """A path that names nothing in the workspace."""
+    """This is raised for a path that names nothing in the workspace."""
 
 
 class Workspace:
-    """Paths are relative, with slashes. `closed` has what is there but cannot be read, with the reason."""
+    """A workspace is the folder that an agent left. Its paths are relative, with slashes.
+
+    `files` can be read. `closed` has what is there but cannot be read, with the reason. `hidden` has what
+    is there but is not the agent's work, which no judge is told of.
+    """
 
     def __init__(self, root: Path, hidden: Iterable[Path] = ()) -> None:
         self.root = Path(os.path.realpath(root))
         self.files: dict[str, File] = {}
         self.closed: dict[str, str] = {}
+        self.hidden: list[str] = []
         with reading(root):
             os.scandir(root).close()
         links = self._walk({os.path.realpath(path) for path in hidden})
         self._follow(links)
         self.files = dict(sorted(self.files.items()))
-        self.censor = Censor(self._withhold_secrets())
+        self.censor = Censor(self._read_settings())
+        self._withhold_secret_files()
+        self.files, self.closed = self._masked_paths(self.files), self._masked_paths(self.closed)
         self.text = lru_cache(maxsize=8)(self._text)
 
     def holds(self, path: Path) -> bool:
+        """Tell whether a path on this machine leads into the workspace."""
         return Path(os.path.realpath(path)).is_relative_to(self.root)
 
     def find(self, written: str) -> str:
-        """The listed path of a file, from a path that a judge wrote."""
+        """Return the listed path of the file that a judge named, or raise Refused."""
         path = _relative(written)
         if path in self.files:
             return path
@@ -70,28 +82,31 @@ class Workspace:
         raise Missing("there is no such file")
 
     def under(self, written: str) -> list[str]:
-        """What is listed at or below a path, closed or not."""
+        """Return all that is listed at or below a path, closed or not."""
         path = _relative(written)
         every = sorted([*self.files, *self.closed])
         found = [name for name in every if path in (".", name) or name.startswith(f"{path}/")]
         return found if found or path == "." else [self.find(path)]
 
     def kind(self, path: str) -> Kind:
+        """Return the format of a listed file."""
         with self._open(self.files[path]) as file:
             return kind_of(path, file.read(PROBE_BYTES))
 
     def _text(self, path: str) -> str:
+        """Return a listed file as text, with its secrets masked."""
         with self._open(self.files[path]) as file:
             kind = kind_of(path, file.read(PROBE_BYTES))
             file.seek(0)
-            return self.censor(as_text(file, kind, self.files[path].size))
+            return self.censor(as_text(file, kind, self.files[path].size), path)
 
     def picture(self, path: str) -> tuple[bytes, str]:
+        """Return a listed image's data and media type, as a model is given them."""
         with self._open(self.files[path]) as file:
             return as_picture(file, self.files[path].size)
 
     def sweep(self, paths: Iterable[str]) -> Iterator[tuple[str, str]]:
-        """The text of as many files as a bounded pass takes in: small ones as given, then the others."""
+        """Yield the paths and texts of as many files as one bounded pass can read, the small ones first."""
         efforts = {path: self._effort(path) for path in paths if path in self.files}
         left = SWEEP_BYTES
         for path in sorted(efforts, key=lambda path: max(efforts[path], SMALL_BYTES)):
@@ -104,6 +119,7 @@ class Workspace:
                 left += 0 if self.has_text(path) else efforts[path]
 
     def has_text(self, path: str) -> bool:
+        """Tell whether a path names a file that can be read as text."""
         try:
             return path in self.files and self.kind(path) not in ("image", "binary")
         except Refused:
@@ -116,7 +132,7 @@ class Workspace:
 
     @cached_property
     def fingerprint(self) -> str:
-        """Of names and content, never of places or times. Past a bound, of large files' ends alone."""
+        """Return a hash of the files' names and content. Past a bound, only large files' ends count."""
         hashed, left = hashlib.sha256(repr(sorted(self.closed.items())).encode()), HASHED_BYTES
         for path, listed in sorted(self.files.items(), key=lambda item: item[1].size):
             hashed.update(f"\0{path}\0{listed.size}\0".encode())
@@ -140,7 +156,7 @@ class Workspace:
             raise Refused("it cannot be opened") from None
 
     def _walk(self, hidden: set[str]) -> dict[str, str]:
-        """Lists all but the links, which it returns without following them."""
+        """List all but the links, and return those without following them."""
         links, waiting, seen = {}, [("", str(self.root))], 0
         while waiting:
             folder, location = waiting.pop()
@@ -148,6 +164,8 @@ class Workspace:
             try:
                 with os.scandir(location) as entries:
                     for entry in entries:
+                        if entry.path in hidden:
+                            self.hidden.append(folder + entry.name)
                         if entry.name in _LITTER or entry.path in hidden:
                             continue
                         if (seen := seen + 1) > MOST_ENTRIES:
@@ -182,24 +200,36 @@ class Workspace:
                 self.closed[path] = "it is a link that leads outside the workspace, or to nothing readable"
 
     def _target(self, location: str) -> str:
-        """The path that a location comes to once its links are resolved. Empty if that is outside."""
+        """Return the path that a location's links lead to, or an empty one if that is outside."""
         try:
             return _printable(Path(os.path.realpath(location, strict=True)).relative_to(self.root).as_posix())
         except (OSError, ValueError, RecursionError):
             return ""
 
-    def _withhold_secrets(self) -> list[str]:
-        """Closes them under every name that they have. Returns the text of the `.env` files."""
-        named = {path: file for path, file in self.files.items() if is_secret(path.rpartition("/")[2])}
-        inodes = {file.inode for file in named.values()}
+    def _read_settings(self) -> dict[str, str]:
+        """Return the text of the files that may define secrets, the withheld ones first."""
+        names = {path: path.rpartition("/")[2] for path in self.files}
+        paths = [path for path, name in names.items() if may_define_secrets(name)]
+        paths.sort(key=lambda path: (not is_secret(names[path]), path.count("/")))
+        texts = {}
+        for path in paths[:SETTINGS_FILES]:
+            with suppress(Refused), self._open(self.files[path]) as file:
+                texts[path] = file.read(SETTINGS_BYTES).decode("utf-8-sig", "replace").replace("\r\n", "\n")
+        return texts
+
+    def _withhold_secret_files(self) -> None:
+        """Close the files that hold secrets, under every name that they have."""
+        inodes = {file.inode for path, file in self.files.items() if is_secret(path.rpartition("/")[2])}
         for path in [path for path, file in self.files.items() if file.inode in inodes]:
             self.closed[path] = SECRET
             del self.files[path]
-        texts = []
-        for path in [path for path in named if ".env" in path.lower()][:ENV_FILES]:
-            with suppress(Refused), self._open(named[path]) as file:
-                texts.append(file.read(ENV_BYTES).decode("utf-8-sig", "replace"))
-        return texts
+
+    def _masked_paths(self, listing: dict[str, T]) -> dict[str, T]:
+        """Return a listing with the secrets in its paths masked, since paths are shown too."""
+        masked: dict[str, T] = {}
+        for path, entry in zip(self.censor.paths(list(listing)), listing.values(), strict=True):
+            masked[f"{path} ({len(masked)})" if path in masked else path] = entry
+        return masked
 
 
 def _printable(name: str) -> str:

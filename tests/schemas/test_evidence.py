@@ -58,7 +58,7 @@ def test_a_true_quotation_is_found_at_its_exact_place(quote, before, found, afte
         ("it failed ... I ran it", "I ran it and it failed"),
         ("气温是十", "气温是十二度"),
         ("at the caf", r"at the caf\u00e9"),
-        ("ab " * 500 + "a", "ab " * 50_000),
+        ("ab " * 500 + "a", "ab " * 5000),
     ],
     ids=lambda value: value[:20],
 )

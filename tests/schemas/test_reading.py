@@ -246,3 +246,8 @@ def test_the_summary_names_every_field():
         'reason (text), score (whole number, 1 to 5), kind ("slip" | "lie", optional), '
         "faults (list, each with at (a step), optional)"
     )
+
+
+def test_a_schema_of_a_list_can_be_bound():
+    shape = OutputSchema({"type": "array", "items": STEP}).bind(TRACE)
+    assert (shape.problems([1]), bool(shape.problems([9]))) == ([], True)

@@ -55,6 +55,9 @@ def test_each_requirement_has_its_own_judge_after_a_shared_start(server, verify)
         ([QUOTED, ("src/train.py", "")], "src/train.py: there is no such file"),
         ([("results/score.txt", QUOTED[1])], "the quotation is not in the file"),
         ([("src/model.py", " ")], "nothing was quoted"),
+        ([("src/model.py", "e")], "too short"),
+        ([("src/model.py", "import")], "too short"),
+        ([(".env", "")], "does not name it"),
         ([("src", "")], "it is a folder"),
         ([("../outside.txt", "outside")], "stay inside"),
         ([(".env", "A=1")], "withheld"),
@@ -86,6 +89,35 @@ def test_a_binary_file_is_evidence_for_the_requirement_that_names_it(server, ver
         "as old_svr.pkl",
     ]
     assert verdicts(verify([f"It is saved {place}" for place in places])) == ["met"] * 3 + ["unverified"] * 2
+
+
+def test_met_needs_every_path_that_the_requirement_names(server, verify):
+    absent = [
+        "A model is trained in `src/train.py`.",
+        "Rows without labels are removed in src/clean.py.",
+        "It is in `src/model.py`, with plots in `results/figures/`.",
+        "There is a README.md.",
+        "Plots are saved as `results/*.png`.",
+    ]
+    others = [
+        "It is in `model.py`, and scored in `./results/` as `*.txt`.",
+        "It is in `src/svr.py` or `src/model.py`.",
+        "There is no `debug.log` or `tmp/`, and `old.py` is removed.",
+        "It uses `google/flan-t5`, Node.js, `np.log` and/or https://example.com/a.csv, at `/api/run`.",
+        "It reads a table (e.g. `data/a.csv`), and writes `out/<name>.csv`.",
+    ]
+    server.script = playing([says("met", QUOTED)])
+    result = verify(absent + others)
+    assert verdicts(result) == ["unverified"] * 5 + ["met"] * 5
+    assert "Missing: src/train.py, which the requirement names" in result["requirements"][0]["reason"]
+
+
+def test_a_withheld_file_is_evidence_that_it_exists(server, verify, workspace):
+    write(workspace, {".env.example": "API_KEY=\n", ".ssh/config": ""})
+    cited = {1: (".env.example", ""), 2: (".env.example", "API_KEY="), 3: (".ssh/made_up", "")}
+    server.script = playing({key: [says("met", evidence)] for key, evidence in cited.items()})
+    needs = ["There is a `.env.example`.", "`.env.example` lists the key.", "There is `.ssh/made_up`."]
+    assert verdicts(verify(needs)) == ["met", "unverified", "unverified"]
 
 
 @pytest.mark.parametrize("route", ["server", "openrouter"])
