@@ -19,7 +19,7 @@ _UNUSED_DETECTORS = (
 )
 # detect-secrets lacks the keys of most model providers, which are the commonest in an agent's work.
 _MORE_TOKENS = (
-    r"sk-(?<![A-Za-z0-9]sk-)(?:[a-z0-9]+[-_]){0,3}(?=[\w-]*\d)(?=[\w-]*[A-Za-z0-9]{16})[\w-]{20}",
+    r"sk-(?<![A-Za-z0-9]sk-)(?:[a-z0-9]+[-_]){0,3}(?=[\w-]{0,60}\d)(?=[\w-]{0,60}[A-Za-z0-9]{16})[\w-]{20}",
     r"(?<![A-Za-z0-9])(?:hf_|gsk_|r8_|xai-|pplx-|tvly-|npm_|whsec_|[rs]k_test_)[A-Za-z0-9]{24}",
     r"github_pat_\w{22}",
     r"AIza[\w-]{35}",
@@ -133,6 +133,10 @@ def _assigned_secret(name: str, found: re.Match[str], is_code: bool) -> Span | N
     part = "quoted" if found["quote"] else "bare"
     start, value = found.start(part), found[part]
     words = "_".join(_WORDS.findall(name)).lower()
+    is_secret = names_a_secret(name)
+    # A plain "key" or "token" is usually something else, so its value must look generated.
+    if not is_secret and not (words.rpartition("_")[2] in ("key", "token") and looks_random(value[:80])):
+        return None
     if part == "bare":
         # A password may hold spaces, so it runs to the end of its line or to the next setting.
         end = (_END_OF_PHRASE if _PASSWORD.search(words) and not is_code else _END_OF_WORD).search(value)
@@ -145,10 +149,7 @@ def _assigned_secret(name: str, found: re.Match[str], is_code: bool) -> Span | N
     is_reference = (is_code and part == "bare") or (
         re.fullmatch(r"[A-Z_]+|[a-z_]+", value) and _HINT.search(value.lower()) and names_a_secret(value)
     )
-    if names_a_secret(name) and not is_reference:
-        return start, start + len(value)
-    is_key = words.rpartition("_")[2] in ("key", "token") or names_a_secret(name)
-    return (start, start + len(value)) if is_key and looks_random(value) else None
+    return (start, start + len(value)) if (is_secret and not is_reference) or looks_random(value) else None
 
 
 @cache
