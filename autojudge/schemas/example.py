@@ -64,14 +64,13 @@ def _type(words: str) -> Json | None:
 
 
 def _range(words: str) -> Json | None:
-    if not (found := _RANGE.fullmatch(words)):
+    # In "1 (bad) to 5 (good)", the remarks say nothing about the range.
+    if not (found := _RANGE.fullmatch(re.sub(r"(?<=\d)(?: ?\([^()]*\)|%)", "", words))):
         return None
     low, high = (float(end) if "." in end else int(end) for end in found.group("low", "high"))
-    return {
-        "type": "integer" if found["whole"] else "number",
-        "minimum": min(low, high),
-        "maximum": max(low, high),
-    }
+    if low >= high:  # such as the date 2024-01
+        return None
+    return {"type": "integer" if found["whole"] else "number", "minimum": low, "maximum": high}
 
 
 def _choices(words: str) -> Json | None:

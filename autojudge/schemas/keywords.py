@@ -85,7 +85,11 @@ def _problem(node: Json, key: str, value: Any) -> str | None:
         return '"enum" is empty, so no answer could fit'
     if key in ("pattern", "patternProperties"):
         return next(filter(None, map(_pattern_problem, [value] if key == "pattern" else value)), None)
-    if key in RULES or key in _HARMLESS or (key.startswith("x-") and not get_close_matches(key.lower(), [MARK], cutoff=0.8)):
+    if (
+        key in RULES
+        or key in _HARMLESS
+        or (key.startswith("x-") and not get_close_matches(key.lower(), [MARK], cutoff=0.8))
+    ):
         return None
     if close := get_close_matches(key.strip().lower()[:40], _SPELLINGS, n=1, cutoff=0.75):
         return f'{key!r} is not a JSON Schema keyword; did you mean "{_SPELLINGS[close[0]]}"?'

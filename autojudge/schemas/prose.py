@@ -24,12 +24,15 @@ _LITERAL = re.compile(r"[][{}:,]|true|false|null|-?\d+(\.\d+)?([eE][-+]?\d+)?")
 _PYTHON = {"True": "true", "False": "false", "None": "null"}
 # The words that lead up to an object tell the judge to answer with it.
 _ASKS = re.compile(
-    r"(?:(?:^|[.!?:\n])[\s#*>-]*+|\b(?:please|then|you (?:must|should|will)) )"
+    r"(?:(?:^|[.!?:,\n])[\s#*>-]*+|\b(?:please|then|you (?:must|should|will)) )"
     r"(?:answer|reply|respond|return|output|report)\b"
     r"|\byour (?:final )?(?:answer|reply|response|verdict|output)\b",
     re.IGNORECASE,
 )
-_INPUT = re.compile(r"\b(?:inputs?|given|receive|not|never)\b", re.IGNORECASE)
+_GIVEN = re.compile(
+    r"\b(?:input|given|receive|see|shown|trace|transcript|tool|log|record|row|agent|user)s?\b", re.IGNORECASE
+)
+_NOT_ASKED = re.compile(r"\b(?:inputs?|given|receive|not|never)\b", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -77,10 +80,15 @@ def find_example(prose: str, objects: list[Written]) -> Json:
     values = [_parse(prose, written) for written in objects]
     check_braces(prose, objects)
     starts = [0, *(written.end for written in objects)]
-    asked = [v for v, o, at in zip(values, objects, starts, strict=False) if _asks(prose[at : o.start])]
+    leads = [prose[at : written.start][-300:] for at, written in zip(starts, objects, strict=False)]
+    asked = [value for value, lead in zip(values, leads, strict=True) if _asks(lead)]
     keys = max(asked or values, key=len).keys()
-    if any(not value.keys() <= keys for value in asked) or any(
-        value.keys() > keys if asked else value.keys() != keys for value in values
+    # Any other object must be a shorter form of the answer, or be introduced as something that is given.
+    if not all(
+        value.keys() == keys
+        or (asked and value.keys() < keys)
+        or (asked and value not in asked and _GIVEN.search(lead))
+        for value, lead in zip(values, leads, strict=True)
     ):
         lines = ", ".join(dict.fromkeys(str(line_at(prose, written.start)) for written in objects[:10]))
         raise InputError(
@@ -88,12 +96,18 @@ def find_example(prose: str, objects: list[Written]) -> Json:
             'keep only the answer\'s, or put "Answer like this:" before it alone'
         )
     alike = [(v, o) for v, o in zip(values, objects, strict=True) if v.keys() == keys]
-    return max(alike, key=lambda pair: sum(len(token) for _, token in pair[1].tokens))[0]
+    example, written = max(alike, key=lambda pair: sum(len(token) for _, token in pair[1].tokens))
+    if prose[: written.start].rstrip().endswith("["):
+        raise InputError(
+            f"line {line_at(prose, written.start)}: the example is a list, but a verdict is an object; "
+            'put the list in a field, as in {"errors": [...]}'
+        )
+    return example
 
 
 def _asks(lead: str) -> bool:
-    cues = list(_ASKS.finditer(lead := lead[-300:]))
-    return bool(cues) and not _INPUT.search(lead, cues[-1].end())
+    cues = list(_ASKS.finditer(lead))
+    return bool(cues) and not _NOT_ASKED.search(lead, cues[-1].end())
 
 
 def _read_object(prose: str, start: int) -> Written:

@@ -22,6 +22,7 @@ _SIGNS = re.compile(
     r'"(?:\$schema|\$ref|\$defs|x-autojudge|additionalProperties)"\s*:'
     r'|"(?:allOf|anyOf|oneOf|enum)"\s*:\s*\['
     r'|"(?:json_schema|input_schema|response_format)"\s*:\s*\{'
+    r'|"strict"\s*:\s*\w+\s*,\s*"schema"\s*:'
     r'|"properties"\s*:\s*\{(?!\s*"[^"]*"\s*:\s*["\d])'
     r'|"type"\s*:\s*"(?:object|json_schema|json_object)"'
     rf'|:\s*\{{\s*"type"\s*:\s*"(?:{"|".join(_TYPES)})"'
@@ -72,7 +73,9 @@ def read_prose_or_json(source: str) -> tuple[Json, str]:
         return normalize(schema_of_example(example)), encodable(source.strip())
 
     start, end = (schemas[0].start, schemas[0].end) if len(schemas) == 1 else (0, len(text))
-    if re.search(r'(\{|"\s*:|^\[)\s*$', text[:start].strip()[-100:]) or re.match(r'\s*[]},"]', text[end:]):
+    if re.search(r'(\{|"\s*:|^\[)\s*$', text[:start].strip()[-100:]) or re.match(
+        r'\s*(?:[]}]|,?\s*"[^"]*"\s*:)', text[end:]
+    ):
         start, end = 0, len(text)  # What stands around it is JSON too, so a brace is amiss.
     value, lines = _parse("\n" * text.count("\n", 0, start) + text[start:end])
     check_braces(text, objects)

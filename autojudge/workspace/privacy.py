@@ -123,7 +123,8 @@ def _occurrences(values: Iterable[str], text: str) -> Iterator[detection.Span]:
 
 
 def _mask(text: str, spans: list[detection.Span]) -> str:
-    parts, done = [], 0
+    parts: list[str] = []
+    done = 0
     for start, end in sorted(spans):
         if start > done or not parts:
             parts += [text[done:start], WITHHELD]

@@ -87,6 +87,8 @@ def test_a_slip_in_a_schema_is_refused_or_changes_nothing(schema, around):
         ('Answer\n{"a": 1,\n"b" 2}', "line 3: the example object"),
         ('Rows look like {"question": "q", "gold": "g"}. Grade: {"ok": true}', "different fields"),
         ('Use {"why": "x", "errors": ["y"]}. Return {"errors": []} if none.', "different fields"),
+        ('Grade as {"why": "x", "ok": true}. If unsure, return {"error": "x"}', "different fields"),
+        ('Return [{"step": 1}, ...]', "the example is a list"),
         pytest.param("Answer " + '{"a": ' * 600 + "1" + "}" * 600, "nested deeper", id="deep"),
     ],
 )
@@ -140,6 +142,8 @@ def test_a_stored_schema_is_taken_as_it_is():
         ('"0.0 to 1.0"', [0.5], [1.5]),
         ('"integer from 1 to 5 (5 is best)"', [2], [2.5, 6]),
         ("-1..1  // signed", [-1, 0.5], [-2]),
+        ('"from 1 (bad) to 5 (good)"', [5], [6]),
+        ('"2024-01"', ["2025-03"], [5]),
         ('"1-2 sentences"', ["Fine."], [1]),
         ('"ideal | fair | poor"', ["fair"], ["great"]),
         ('"a" | "b" | null', ["a", None], ["c", "null"]),
