@@ -7,7 +7,7 @@ pull: []
 
 deployments:
   - name: nightly
-    entrypoint: autojudge_ui.deployment.firing_flow
+    entrypoint: autojudge_flows.schedule.firing_flow
     parameters:
       config: nightly # or the path of your own file on the workers
       results: /var/lib/autojudge # must outlast a flow run, and be the same on all the pool's workers

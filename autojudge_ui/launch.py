@@ -1,55 +1,72 @@
-"""Running a flow from the command line: with a Prefect server to report to, and a progress bar."""
+"""This module runs work from the command line, with a Prefect server to report to and a progress bar."""
 
 import asyncio
 import gc
 import time
-from collections.abc import Callable, Coroutine, Iterator
-from contextlib import closing, contextmanager, suppress
-from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from typing import TYPE_CHECKING
 
 import typer
 from rich import progress as bars
 
-from autojudge_flows.server import prefect_server
-from autojudge_flows.watch import Progress, Watcher, watcher
-from autojudge_tasks.wording import dollars
-from autojudge_ui.terminal import Exit, err, plain, say
+from autojudge_flows.runtime.server import connect
+from autojudge_tasks.watcher import Progress, Watcher
+from autojudge_tasks.wording import counted, dollars, plain
+from autojudge_ui.terminal import Exit, err, say
+
+if TYPE_CHECKING:
+    from autojudge_tasks.work import Config, Work
 
 LOG_SECONDS = 30
 
-T = TypeVar("T")
 
+def launch(load: Callable[[], "Config"], *, no_prefect: bool) -> "Work":
+    """Carry out a run, sweep or table, and return it. Prefect's server starts while the input is checked."""
+    wait_for_server = None if no_prefect else connect()
+    with interruptible(), closing(TerminalWatcher()) as terminal:
+        with _importing():
+            from autojudge_tasks.execute import check_ready, execute
+            from autojudge_tasks.work import prepare
 
-class Launch(Protocol):
-    def __call__(self, flow: Callable[[], Coroutine[Any, Any, T]]) -> T: ...
+        work = prepare(load())
+        check_ready(work)
+        for remark in work.remarks:
+            say(remark)
+        watcher: Watcher = terminal
+        if wait_for_server:
+            with _importing():
+                from autojudge_flows.runtime.tracking import PrefectWatcher
+
+            wait_for_server()
+            watcher = PrefectWatcher(terminal)
+        asyncio.run(execute(work, watcher))
+    return work
 
 
 @contextmanager
-def launcher(*, lasting: bool = False) -> Iterator[Launch]:
-    """The server starts at once. Import and check the input meanwhile, then launch the flow."""
-    with prefect_server(lasting=lasting) as wait_for_server:
+def interruptible() -> Iterator[None]:
+    """Turn a Ctrl-C that nothing else handled into a message and an exit code."""
+    try:
+        yield
+    except KeyboardInterrupt:
+        say("Interrupted. Run the same command again to go on.")
+        raise typer.Exit(Exit.UNFINISHED) from None
 
-        def launch(flow: Callable[[], Coroutine[Any, Any, T]]) -> T:
-            gc.freeze()  # The libraries' objects stay for good, and need not be walked again and again.
-            gc.enable()
-            wait_for_server()
-            with closing(TerminalWatcher()) as terminal:
-                watcher.set(terminal)
-                return asyncio.run(flow())
 
-        gc.disable()
-        try:
-            yield launch
-        except KeyboardInterrupt:
-            say("Interrupted. Run the same command again to go on.")
-            raise typer.Exit(Exit.UNFINISHED) from None
-        finally:
-            gc.enable()
+@contextmanager
+def _importing() -> Iterator[None]:
+    """Keep the garbage collector away from the libraries' objects, which stay for good."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 class TerminalWatcher(Watcher):
-    """A bar on a terminal; elsewhere, a line now and then."""
+    """This draws a bar on a terminal, and elsewhere prints a line now and then."""
 
     def __init__(self) -> None:
         self._bars = bars.Progress(
@@ -63,11 +80,13 @@ class TerminalWatcher(Watcher):
         self._bar: bars.TaskID | None = None
         self._name: str | None = None
         self._logged = 0.0
+        self._said: set[str] = set()
 
     def progress(self, progress: Progress) -> None:
         if progress.name != self._name:
+            self.close()
             self._name, self._logged = progress.name, time.monotonic()
-            say(f"Judging {progress.rows:,} trace{'s' * (progress.rows != 1)} as {progress.name}")
+            say(f"Judging {counted(progress.rows, 'trace')} as {progress.name}")
             self._bar = self._bars.add_task("", total=progress.rows)
             if err.is_terminal:
                 self._bars.start()
@@ -80,18 +99,9 @@ class TerminalWatcher(Watcher):
                 say(f"{line} {'time left unknown' if left is None else f'about {left:.0f} s left'}")
 
     def warn(self, message: str) -> None:
-        say(message)
-
-    def finished(self, folder: Path) -> None:
-        self.close()
-        try:
-            from autojudge_ui.report import write_report
-
-            write_report(folder)
-        except Exception as error:  # The results are paid for, and whole without their report.
-            with suppress(OSError):
-                (folder / "report.html").unlink()  # An earlier one would show other figures.
-            say(f"No report was written for {folder}, whose other files are whole: {error!r}")
+        if message not in self._said:  # Each cell of a sweep may have the same to say.
+            self._said.add(message)
+            say(message)
 
     def close(self) -> None:
         if self._bar is not None:

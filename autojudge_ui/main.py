@@ -1,4 +1,4 @@
-"""The `autojudge` command. Commands import what is heavy only when they run, so that help is quick."""
+"""This is the `autojudge` command. Commands import what is heavy only when they run, so help is quick."""
 
 import sys
 from io import TextIOWrapper
@@ -10,6 +10,7 @@ from autojudge.errors import AutoJudgeError, InputError
 from autojudge.plumbing.environment import load_dotenv, redact
 from autojudge_ui.commands import (
     benchmarks,
+    clean,
     compare,
     estimate,
     judge,
@@ -44,6 +45,7 @@ for command in (
     schedule.schedule,
     benchmarks.benchmarks,
     serve.serve,
+    clean.clean,
 ):
     app.command()(command)
 

@@ -1,7 +1,6 @@
-"""Printing. Text from traces, models and files stays text: no markup, and no terminal escapes."""
+"""These functions print. Text from traces, models and files stays text, with no markup or escapes."""
 
 import json
-import re
 import sys
 from collections.abc import Iterable, Sequence
 from enum import IntEnum
@@ -12,10 +11,10 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from autojudge_tasks.wording import plain
+
 out = Console(markup=False, emoji=False, highlight=False)
 err = Console(markup=False, emoji=False, highlight=False, stderr=True)
-
-_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 class Exit(IntEnum):
@@ -25,16 +24,13 @@ class Exit(IntEnum):
     GATE_FAILED = 3
 
 
-def plain(value: object) -> str:
-    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], str(value))
-
-
 def say(message: object) -> None:
-    """A line that is not the command's result."""
+    """Print a line that is not the command's result, on standard error."""
     err.print(plain(message), soft_wrap=True)
 
 
 def show(message: object = "") -> None:
+    """Print a line of the command's result."""
     out.print(plain(message), soft_wrap=True)
 
 
@@ -43,7 +39,7 @@ def show_json(document: Any) -> None:
 
 
 def show_table(columns: Sequence[str], rows: Iterable[Sequence[object]], *, words: int = 1) -> None:
-    """The first `words` columns are text, and the others figures."""
+    """Print a table. Its first `words` columns are text, and the others figures."""
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
     for number, column in enumerate(columns):
         table.add_column(Text(plain(column)), justify="left" if number < words else "right", overflow="fold")

@@ -1,0 +1,30 @@
+"""These functions start runs from Python, and open their results.
+
+They work in a script, in a notebook, and inside your own Prefect flow, where each run is a subflow.
+Anywhere else they do without Prefect.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from autojudge_flows.run import judge_traces, run_benchmark
+    from autojudge_flows.sweep import run_sweep
+    from autojudge_flows.table import run_table
+    from autojudge_tasks.results import RunResult, SeriesResult, open_run
+
+__all__ = ["RunResult", "SeriesResult", "judge_traces", "open_run", "run_benchmark", "run_sweep", "run_table"]
+
+# Imported on first use, since `autojudge --help` must not wait for polars and pydantic-ai.
+_MODULES = {
+    **dict.fromkeys(("judge_traces", "run_benchmark"), "autojudge_flows.run"),
+    "run_sweep": "autojudge_flows.sweep",
+    "run_table": "autojudge_flows.table",
+    **dict.fromkeys(("RunResult", "SeriesResult", "open_run"), "autojudge_tasks.results"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(_MODULES[name]), name)

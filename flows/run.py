@@ -1,90 +1,39 @@
-"""The run flow: ingest, judge, write Parquet, score. The same config again resumes."""
+"""These functions judge a benchmark or your own traces. The same call again resumes."""
 
-import asyncio
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Iterable
+from os import PathLike, fspath
+from typing import Any
 
-from prefect import flow
-from prefect.exceptions import FailedRun
-from prefect.states import aget_state_exception
-
-from autojudge.errors import AutoJudgeError, BudgetReached, RunStopped
-from autojudge.gateway import Gateway
-from autojudge.plumbing.interrupts import gently
-from autojudge.store.outcomes import RowKey
-from autojudge_flows.cluster import judge_on_cluster
-from autojudge_flows.tracker import Tracker, snapshot
-from autojudge_flows.watch import watcher
-from autojudge_tasks import prefect_tasks as tasks
+from autojudge.errors import InputError
+from autojudge.trace import Trace
+from autojudge_flows.launch import launch
 from autojudge_tasks.config import RunConfig
-from autojudge_tasks.folder import RunFolder
-from autojudge_tasks.run import Run, open_run
+from autojudge_tasks.data.objects import save_traces
+from autojudge_tasks.results import RunResult
+
+TraceSource = str | PathLike[str] | Trace
 
 
-class Unfinished(AutoJudgeError):
-    """Fails the flow run, so that Prefect shows it and can alert. The folder's files are whole."""
+def run_benchmark(benchmark: str | PathLike[str], /, **settings: Any) -> RunResult:
+    """Judge and score a benchmark, as `autojudge run` does.
 
-    def __init__(self, message: str, folder: Path) -> None:
-        super().__init__(message)
-        self.folder = folder
-
-
-@flow(name="autojudge-run", validate_parameters=False, persist_result=False)
-async def run_flow(config: RunConfig, account: str | None = None) -> Path:
-    """Returns the run's folder. `account` names a budget that several runs share."""
-    job = tasks.ingest(config)
-    with open_run(job, account) as run:
-        if not job.folder.file("metrics").exists():
-            snapshot(run)
-        stopped = await _judge(run)
-        summary = tasks.write_parquet(run).model_copy(update={"stopped": stopped and str(stopped)})
-        job.folder.save(run.manifest.model_copy(update={"summary": summary}))
-        await tasks.score(run)
-        watcher.get().finished(job.folder.path)
-    if not summary.clean:
-        raise Unfinished(summary.shortfall, job.folder.path)
-    return job.folder.path
+    `benchmark` is a name, a folder or a config file, and `settings` are the keys of a config file.
+    """
+    return RunResult(launch(RunConfig.load(fspath(benchmark), **settings)))
 
 
-async def run(config: RunConfig, name: str, account: str | None = None) -> RunFolder:
-    """`run_flow` under this name. How it ended is in the folder's manifest."""
-    # Prefect reads a run's name as a format string.
-    named = run_flow.with_options(flow_run_name=lambda: name)
-    try:
-        return RunFolder(await named(config, account))
-    except Unfinished as unfinished:
-        return RunFolder(unfinished.folder)
+def judge_traces(traces: TraceSource | Iterable[TraceSource] = (), **settings: Any) -> RunResult:
+    """Judge your own traces, as `autojudge judge` does.
 
-
-async def _judge(run: Run) -> RunStopped | None:
-    """Returns why it stopped early, if it did."""
-    tracker = Tracker(run)
-    async with tracker.running(), run.gateway(tracker.call) as gateway:
-        judge = judge_on_cluster if run.job.config.cluster else _judge_here
-        work = await gently(judge(run, gateway, tracker), gateway.stop, watcher.get().warn)
-        try:
-            if not work.cancelled():
-                work.result()
-        except RunStopped as stopped:
-            return stopped
-        return gateway.stopped
-
-
-async def _judge_here(run: Run, gateway: Gateway, tracker: Tracker) -> None:
-    for repeat in range(run.job.config.repeats if run.job.needs_batch_pool else 0):
-        await tasks.generate_pool(run, gateway, repeat)
-
-    async def work(keys: Iterator[RowKey]) -> None:
-        while not gateway.stopped and (key := next(keys, None)):
-            state = await tasks.judge_trace(run, gateway, key, tracker.row, return_state=True)  # type: ignore[misc]
-            error = await aget_state_exception(state) if state.is_failed() and state.data else None
-            # FailedRun stands for a trace without a verdict, which is a row and no reason to stop.
-            if error and not isinstance(error, BudgetReached | FailedRun):
-                gateway.stop(
-                    error if isinstance(error, RunStopped) else RunStopped(f"internal error: {error!r}")
-                )
-
-    # More traces than slots, so that a request is ready whenever one frees.
-    workers = min(run.job.config.slots * 3 // 2, run.job.rows)
-    keys = run.job.row_keys()
-    await asyncio.gather(*(work(keys) for _ in range(workers)))
+    `traces` are files, folders or `Trace` objects, and `settings` are the keys of a config file.
+    A `Trace` without an id gets its position as one.
+    """
+    given = [traces] if isinstance(traces, str | PathLike | Trace | dict) else list(traces)
+    if wrong := [item for item in given if not isinstance(item, str | PathLike | Trace)]:
+        raise InputError(f"traces must be paths or Trace objects, not {type(wrong[0]).__name__}")
+    config = RunConfig.resolve(settings | {"traces": [item for item in given if not isinstance(item, Trace)]})
+    if objects := [item for item in given if isinstance(item, Trace)]:
+        config = config.model_copy(update={"traces": [*config.traces, save_traces(objects, config)]})
+    if not config.names_a_source:
+        raise InputError("give the traces to judge: files, folders, Trace objects, or langfuse=True")
+    return RunResult(launch(config))

@@ -1,91 +1,103 @@
-"""One firing of a schedule: a fresh measurement, or the rest of one that crashed."""
+"""This is the flow that Prefect deploys, whether `autojudge schedule` serves it or a work pool runs it."""
 
-from contextlib import ExitStack
-from datetime import datetime
+import json
+from pathlib import Path
+from typing import Any, cast
 
-from autojudge.errors import AutoJudgeError, InputError
-from autojudge.plumbing.environment import redact
-from autojudge.plumbing.files import disk_errors
-from autojudge.plumbing.text import encodable
-from autojudge_flows.run import run
-from autojudge_flows.sweep import run_sweep
-from autojudge_flows.table import run_table
-from autojudge_flows.watch import watcher
-from autojudge_tasks.comparison import why_incomplete
-from autojudge_tasks.config import RunConfig
-from autojudge_tasks.dataset import VERSION
-from autojudge_tasks.folder import Summary, in_use
-from autojudge_tasks.history import Firing, History
-from autojudge_tasks.history_plan import Schedule, Subject, runs_in
-from autojudge_tasks.history_record import record
-from autojudge_tasks.job import Job
-from autojudge_tasks.source import NoTraces
-from autojudge_tasks.sweep import Sweep
+from prefect import Flow, flow
+from prefect.client.schemas.objects import FlowRun, State
+from prefect.context import get_run_context
+from prefect.states import Cancelled, Completed, Failed
 
-MOST_ATTEMPTS = 3  # What crashes so often would crash again, and must not keep later firings out.
-OVERDUE = "it was due before the last firing ended"
+from autojudge.errors import AutoJudgeError
+from autojudge.plumbing.environment import load_dotenv, redact, variable
+from autojudge_flows.runtime.serving import RESUME, ask_to_resume, follow_runner, skip_backlog, skipped
+from autojudge_flows.runtime.tracking import PrefectWatcher
+from autojudge_tasks.execute import fire
+from autojudge_tasks.schedule.history import Firing
+from autojudge_tasks.schedule.plan import LAG_SECONDS, Schedule
+from autojudge_tasks.schedule.runner import Skipped
+from autojudge_tasks.watcher import Watcher
+from autojudge_tasks.wording import dollars
+
+# Prefect keeps and shows parameters, so the command's options, which may hold passwords, are inherited.
+OPTIONS = "AUTOJUDGE_SCHEDULE_OPTIONS"
 
 
-class Skipped(AutoJudgeError):
-    """There is nothing for this flow run to do."""
+def _schedule(
+    config: str,
+    name: str | None = None,
+    results: str | None = None,
+    baseline: str | None = None,
+    lag: float = LAG_SECONDS,
+) -> Schedule:
+    load_dotenv()
+    given = {key: value for key, value in {"name": name, "results": results}.items() if value}
+    return Schedule.load(config, json.loads(variable(OPTIONS) or "{}") | given, baseline, lag)
 
 
-async def fire(schedule: Schedule, *, due: datetime | None = None, resume_only: bool = False) -> Firing:
-    """Returns the firing, which is still open if it was interrupted.
+async def _resume(flow: Flow[Any, Any], flow_run: FlowRun, state: State[Any]) -> None:
+    """Ask for a flow run that finishes the firing that this one crashed in."""
+    firing = _schedule(**flow_run.parameters).folder.manifest().unfinished
+    if firing and flow_run.deployment_id:
+        await ask_to_resume(
+            flow_run.deployment_id, flow_run.parameters, once=f"{firing.measurement}-{firing.attempts}"
+        )
 
-    One that was `due` before the last one ended is skipped, or a backlog would be paid for run by run.
+
+@flow(name="autojudge-schedule", persist_result=False, on_crashed=[_resume])
+async def firing_flow(
+    config: str,
+    name: str | None = None,
+    results: str | None = None,
+    baseline: str | None = None,
+    lag: float = LAG_SECONDS,
+) -> State[Any]:
+    """Judge a run, table or sweep afresh, add it to the history, and fail if it has got worse.
+
+    Args:
+        config: A TOML file's path, or the name of one that ships with AutoJudge.
+        name: The schedule's folder. By default, the config's name.
+        results: Where that folder is. It must outlast the flow run.
+        baseline: A firing's name or a run's folder. By default, the first complete firing.
+        lag: With Langfuse, the seconds for which a new trace is left for the next firing.
     """
-    folder = schedule.folder
-    with disk_errors(), ExitStack() as stack:
-        # Unlike a slot in Prefect, this lock ends with the process that holds it.
-        try:
-            stack.enter_context(in_use(folder.path))
-        except InputError:
-            raise Skipped("another firing is going on") from None
-        history = folder.manifest()
-        history.config, history.version = encodable(str(schedule.file)), VERSION
-        if not (firing := history.unfinished):
-            if resume_only:
-                raise Skipped("no firing is left to resume")
-            if due and any(earlier.ended and due < earlier.ended for earlier in history.firings):
-                raise Skipped(OVERDUE)
-            history.firings.append(firing := schedule.begin(history))
-
-        firing.attempts += 1
-        folder.save(history)
-        await _measure(schedule, history, firing)
-        if firing.status == "open":
-            firing.attempts -= 1  # Being told to stop is no crash.
-            folder.save(history)
-        else:
-            record(schedule, history, firing)
-            watcher.get().finished(folder.path)
-    return firing
+    # Prefect pickles this function with the globals that it names, so it names only functions.
+    return await _firing(config, name, results, baseline, lag)
 
 
-async def _measure(schedule: Schedule, history: History, firing: Firing) -> None:
+async def _firing(*parameters: Any) -> State[Any]:
+    flow_run: FlowRun = cast(Any, get_run_context()).flow_run
+    watcher = PrefectWatcher(Watcher())
+    due = flow_run.expected_start_time if flow_run.auto_scheduled else None
     try:
-        if firing.attempts > MOST_ATTEMPTS:
-            raise AutoJudgeError(f"it crashed {MOST_ATTEMPTS} times")
-        summary = await _run(schedule.subject(history, firing), f"{history.name}/{firing.name}")
+        schedule = _schedule(*parameters)
+        follow_runner(schedule.folder.path)
+        firing = await fire(schedule, watcher, due=due, resume_only=RESUME in flow_run.tags)
+        state = _ending(firing, schedule.folder.path)
+        if flow_run.deployment_id and firing.ended:
+            await skip_backlog(flow_run.deployment_id)
+    except Skipped as reason:
+        state = skipped(reason)
     except AutoJudgeError as error:
-        empty = isinstance(error, NoTraces) and schedule.config.langfuse
-        firing.status, firing.note = "empty" if empty else "incomplete", encodable(redact(str(error)))
-        if (schedule.folder.path / firing.name / "manifest.json").exists():
-            firing.paid_usd = None  # It began, and its files may be behind the ledger.
-        return
-    firing.paid_usd = summary.paid_usd
-    if summary.complete and runs_in(schedule.folder.path / firing.name):
-        firing.status = "complete"
-    elif summary.stopped != "interrupted":
-        firing.status, firing.note = "incomplete", summary.stopped or why_incomplete(summary)
+        state = Failed(message=f"error: {redact(str(error))}")
+    watcher.warn(str(state.message))
+    return state
 
 
-async def _run(subject: Subject, name: str) -> Summary:
-    """Input is read first, so that having no new traces leaves no failed subflow to raise an alert."""
-    if isinstance(subject, RunConfig):
-        Job.prepare(subject)
-        return (await run(subject, name)).manifest().summary
-    subject.series.check_ready()
-    folder = await (run_sweep(subject) if isinstance(subject, Sweep) else run_table(subject))
-    return folder.manifest().summary
+def _ending(firing: Firing, folder: Path) -> State[Any]:
+    """Return the flow run's last state. A failure keeps its usual name, which automations listen for."""
+    about = f"{folder / firing.name}"
+    if firing.status == "open":
+        return Cancelled(message=f"{about} was interrupted, and will be resumed.")
+    if firing.status == "empty":
+        return Completed(message=f"No new traces ({firing.note}).")
+    about += f" paid {dollars(firing.paid_usd)}"
+    if firing.regressions:
+        return Failed(
+            message=f"Regression against {firing.baseline}: {'; '.join(firing.regressions)}. {about}."
+        )
+    if firing.note:
+        return Failed(message=f"{about} and is {firing.status}: {firing.note}.")
+    gate = f", with no regression against {firing.baseline}" if firing.baseline else ""
+    return Completed(message=f"{about} and is complete{gate}.")

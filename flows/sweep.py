@@ -1,21 +1,13 @@
-"""The sweep flow: a run for each cell of a grid, then the frontier. The same sweep again resumes."""
+"""This function runs a grid of settings. The same call again resumes."""
 
-from functools import partial
-from pathlib import Path
+from os import PathLike, fspath
+from typing import Any
 
-from prefect import flow
-
-from autojudge_flows.series import named, run_series
-from autojudge_tasks.series import SeriesFolder
-from autojudge_tasks.sweep import Sweep, write_sweep
+from autojudge_flows.launch import launch
+from autojudge_tasks.results import SeriesResult
+from autojudge_tasks.series.sweep import Sweep
 
 
-@flow(name="autojudge-sweep", validate_parameters=False, persist_result=False)
-async def sweep_flow(sweep: Sweep) -> Path:
-    """Returns the sweep's folder, or raises Unfinished with it."""
-    return await run_series(sweep.series, partial(write_sweep, sweep.series))
-
-
-async def run_sweep(sweep: Sweep) -> SeriesFolder:
-    """`sweep_flow` under its folder's name. How it ended is in the folder's manifest."""
-    return await named(sweep_flow, sweep.series.folder.path.name, sweep)
+def run_sweep(config: str | PathLike[str], /, **settings: Any) -> SeriesResult:
+    """Run each cell of a config's [grid], as `autojudge sweep` does. `settings` beat the file's."""
+    return SeriesResult(launch(Sweep.load(fspath(config), **settings)))

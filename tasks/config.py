@@ -1,4 +1,4 @@
-"""What a run is asked to do, from options, a TOML file and the environment, in that order."""
+"""A config says what a run is to do. Options beat a TOML file, which beats the environment."""
 
 import json
 from collections.abc import Mapping
@@ -12,7 +12,9 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
 from autojudge.errors import InputError
 from autojudge.plumbing.environment import public_url, redact
 from autojudge.plumbing.files import read_toml
-from autojudge.settings import Count, Name, Settings
+from autojudge.settings import Count, Name, Settings, option
+
+_MAY_HOLD_SECRETS = {"base_url", "provider_settings", "cluster"}
 
 
 def _listed(value: Any) -> Any:
@@ -31,82 +33,123 @@ def _folder_name(name: str) -> str:
 
 
 FolderName = Annotated[Name, AfterValidator(_folder_name)]
+Names = Annotated[list[Name], BeforeValidator(_listed)]
 UserPath = Annotated[Path, AfterValidator(Path.expanduser)]
 Moment = Annotated[datetime, AfterValidator(lambda time: time if time.tzinfo else time.replace(tzinfo=UTC))]
 
 
 class RunConfig(Settings):
+    """Each field is a key of a config file. One with a description is also an option, with that help."""
+
     model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
 
     # A benchmark...
     benchmark: Name | None = None
-    data: UserPath | None = None
-    subset: Annotated[list[Name], BeforeValidator(_listed)] = Field(default_factory=list)
-    show_answer: bool = False
+    data: UserPath | None = option(None, "The benchmark's download: its root, or the folder or file inside.")
+    subset: Names = option([], "Only this subset.")
+    show_answer: bool = option(False, "Show judges the task's right answer.")
+    box: Literal["gray", "black"] = option(
+        "gray", "For devai: whether the judge also sees the trajectory (gray) or not."
+    )
     # ...or the user's own traces, from files or from Langfuse.
-    traces: Annotated[list[UserPath], BeforeValidator(_listed)] = Field(default_factory=list)
-    langfuse: bool = False
-    since: Moment | None = None
-    until: Moment | None = None
-    tags: Annotated[list[Name], BeforeValidator(_listed)] = Field(default_factory=list)
+    traces: Annotated[list[UserPath], BeforeValidator(_listed)] = Field([])
+    labels: UserPath | None = option(None, "Score the verdicts against the labels in this file.")
+    group_by: Name | None = option(
+        None, "Join the traces that share this metadata, such as session, in order of time."
+    )
     exclude: UserPath | None = None  # a JSON list of the ids of own traces to leave out
-    labels: UserPath | None = None
+    langfuse: bool = option(False, "Take the traces from the Langfuse project, and write the verdicts back.")
+    since: Moment | None = option(None, "With --langfuse: traces from this ISO time on (UTC unless it says).")
+    until: Moment | None = option(None, "With --langfuse: traces before this time.")
+    tags: Names = option([], "With --langfuse: traces with this tag.")
     # In place of the benchmark's.
-    objective: Name | None = None
-    taxonomy: UserPath | None = None
-    output_schema: UserPath | None = Field(None, alias="schema")
+    objective: Name | None = option(
+        None, "A ready taxonomy and schema: failure-attribution, error-finding, task-success."
+    )
+    taxonomy: UserPath | None = option(None, "A text file that says what to look for.")
+    output_schema: UserPath | None = Field(
+        None,
+        alias="schema",
+        description="A file that says how to report it: a JSON Schema, or prose around an example object.",
+    )
 
-    limit: Count | None = None
-    seed: int = 0
-    repeats: Annotated[Count, Field(le=1000)] = 1
-    box: Literal["gray", "black"] = "gray"  # whether a workspace's judge also sees the trajectory
+    limit: Count | None = option(None, "A seeded sample of N traces. A larger one contains a smaller.")
+    seed: int = option(0, "The seed of samples (0).")
+    repeats: Annotated[Count, Field(le=1000)] = option(
+        1, "Judge each trace N times, each with a new pool (1)."
+    )
 
-    results: UserPath = Path("results")
+    results: UserPath = option(Path("results"), "The folder where runs are kept (results).")
     # The folders between `results` and the run's: its sweep's, say. The ledger and the data stay shared.
-    within: list[FolderName] = Field(default_factory=list)
-    name: FolderName | None = None
-    cluster: Name | None = None
+    within: list[FolderName] = Field([])
+    name: FolderName | None = option(None, "The run's folder. By default it follows from the settings.")
+    cluster: Name | None = option(
+        None, "Judge on the workers of the Dask scheduler at this address. Needs PostgreSQL."
+    )
+    no_prefect: bool = option(False, "Give the same files without Prefect, which starts sooner.")
 
     @property
     def store_location(self) -> str:
         return self.store.get_secret_value() if self.store else str(self.results / "ledger.sqlite")
 
-    def without_secrets(self) -> dict[str, Any]:
+    @property
+    def parent_folder(self) -> Path:
+        """Return the folder that holds the run's folder."""
+        return self.results.joinpath(*self.within)
+
+    @property
+    def names_a_source(self) -> bool:
+        return bool(self.benchmark or self.traces or self.langfuse)
+
+    def as_json(self) -> dict[str, Any]:
+        """Return the settings as JSON values, without the store and the server's login. See `masked`."""
         settings = self.model_dump(mode="json", exclude={"store"})
-        settings["base_url"] = self.base_url and public_url(self.base_url.get_secret_value())
-        return dict(json.loads(redact(json.dumps(settings))))
+        return settings | {"base_url": self.base_url and public_url(self.base_url.get_secret_value())}
+
+    def without_secrets(self) -> dict[str, Any]:
+        """Return the settings as they may be stored and shown."""
+        return masked(self.as_json())
 
     @classmethod
     def of(
         cls, values: Mapping[str, Any], options: Mapping[str, Any], source: str = "", *, dotenv: bool = True
     ) -> Self:
-        """`options` over a file's `values`. A mistake in the file is reported under its name, `source`."""
+        """Return `options` laid over a file's `values`. A mistake in the file is reported under `source`."""
         cls.resolve(values, source, dotenv=dotenv)
         given = {key: value for key, value in options.items() if value is not None}
         return cls.resolve({**values, **given}, dotenv=dotenv)
 
     @classmethod
     def load(cls, target: str, **options: Any) -> Self:
-        """From a benchmark's name or folder, or a config's path or name."""
+        """Return the config for a benchmark's name or folder, or for a config's path or name."""
         if not (path := find_config(target)):
             return cls.resolve({"benchmark": target} | options)
         config = cls.of(read_config(target, "run")[1], options, str(path))
-        if not (config.benchmark or config.traces or config.langfuse):
+        if not config.names_a_source:
             raise InputError(f"{path}: names nothing to judge; set benchmark, traces or langfuse")
         return config
+
+
+def masked(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the settings with secrets masked in those that can hold one. Any header may be a key."""
+    hidden = {key: json.loads(redact(json.dumps(settings[key]))) for key in _MAY_HOLD_SECRETS & set(settings)}
+    if headers := hidden.get("provider_settings", {}).get("extra_headers"):
+        names = dict.fromkeys(headers, "***") if isinstance(headers, dict) else "***"
+        hidden["provider_settings"]["extra_headers"] = names
+    return {**settings, **hidden}
 
 
 Kind = Literal["run", "table", "sweep"]
 
 
 def config_kind(target: str) -> Kind:
-    """The command that a target is for. A sweep's file has [grid], and a table's has [benchmarks]."""
+    """Return the command that a target is for. A sweep's file has [grid], and a table's has [benchmarks]."""
     values = read_toml(path) if (path := find_config(target)) else {}
     return "sweep" if "grid" in values else "table" if "benchmarks" in values else "run"
 
 
 def read_config(target: str, kind: Kind) -> tuple[Path, dict[str, Any]]:
-    """The path and values of a config, which must be of this kind."""
+    """Return the path and values of a config, which must be of this kind."""
     if not (path := find_config(target)):
         raise InputError(f"{target}: not a TOML file, nor the name of a config that ships with AutoJudge")
     if (found := config_kind(target)) != kind:
@@ -115,8 +158,14 @@ def read_config(target: str, kind: Kind) -> tuple[Path, dict[str, Any]]:
     return path, read_toml(path)
 
 
+def without_prefect(target: str, options: Mapping[str, Any]) -> bool:
+    """Return whether the options or the config set `no_prefect`, without loading the rest of a series."""
+    path = find_config(target)
+    return bool(options.get("no_prefect") or (path and read_toml(path).get("no_prefect") is True))
+
+
 def find_config(target: str) -> Path | None:
-    """A TOML file's path, or the name of one that ships with the package. None if it is neither."""
+    """Return the TOML file at this path, or the shipped one of this name, or None if it is neither."""
     path = Path(target).expanduser()
     shipped = Path(str(resources.files("autojudge_configs"))) / f"{path.name.removesuffix('.toml')}.toml"
     if not path.is_file() and path.parent in (Path(), Path("configs")) and shipped.is_file():

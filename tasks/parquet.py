@@ -1,4 +1,4 @@
-"""Parquet files. They are written a few rows at a time, so that memory does not grow with a run."""
+"""Parquet files are written a few rows at a time, so that memory does not grow with a run."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
@@ -13,10 +13,18 @@ from autojudge.plumbing.files import reading, replacing
 
 GROUP_CHARACTERS = 2**20
 
-Columns = Mapping[str, type[pl.DataType]]
+ColumnType = pl.DataType | type[pl.DataType]
+Columns = Mapping[str, ColumnType]
 
 
-class Rows:
+def columns(kind: ColumnType, names: str, prefix: str = "") -> dict[str, ColumnType]:
+    """Return columns of one type, from their names with spaces between."""
+    return {prefix + name: kind for name in names.split()}
+
+
+class RowWriter:
+    """This writes rows to a Parquet file, one row group at a time."""
+
     def __init__(self, path: Path, columns: Columns) -> None:
         self._columns = dict(columns)
         schema = pl.DataFrame(schema=self._columns).to_arrow().schema
@@ -26,7 +34,7 @@ class Rows:
         self._groups = 0
 
     def add(self, row: Mapping[str, Any]) -> tuple[int, int]:
-        """Returns the row's group, and its place in that. Columns that the row lacks are null."""
+        """Add a row, and return its group and its place in that. Columns that the row lacks are null."""
         place = self._groups, len(self._rows)
         self._rows.append(row)
         self._size += sum(len(value) if isinstance(value, str) else 8 for value in row.values())
@@ -47,8 +55,9 @@ class Rows:
 
 
 @contextmanager
-def writing(path: Path, columns: Columns) -> Iterator[Rows]:
-    with replacing(path) as scratch, closing(Rows(scratch, columns)) as rows:
+def writing(path: Path, columns: Columns) -> Iterator[RowWriter]:
+    """Yield a writer whose file takes the place of `path` once it is whole."""
+    with replacing(path) as scratch, closing(RowWriter(scratch, columns)) as rows:
         yield rows
 
 

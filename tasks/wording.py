@@ -1,9 +1,22 @@
-"""Figures as people read them, in the terminal, in files and on pages."""
+"""These functions word figures for the terminal, for files and for pages."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
 NOTHING = "–"
+
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def plain(value: object) -> str:
+    """Return the value as text, with the control characters that a terminal or browser obeys spelt out."""
+    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], str(value))
+
+
+def counted(number: int, noun: str) -> str:
+    """Return a number with its noun: "1 trace" or "1,200 traces"."""
+    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def dollars(usd: float | None) -> str:
@@ -19,12 +32,13 @@ def p_value(p: float | None) -> str:
 
 
 def amount(figure: Mapping[str, Any], column: str = "value") -> str:
-    """A value, baseline or ceiling from a row of metrics.parquet."""
+    """Return the value, baseline or ceiling of a row of metrics.parquet."""
     value = figure[column]
     return f"{value:.4g}" if value is not None and figure["unit"] == "count" else percent(value)
 
 
 def interval(figure: Mapping[str, Any]) -> str:
+    """Return the 95% interval of a row of metrics.parquet."""
     if figure["ci_low"] is None:
         return NOTHING
     return f"{amount(figure, 'ci_low').removesuffix('%')} to {amount(figure, 'ci_high')}"

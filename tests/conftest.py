@@ -22,7 +22,8 @@ ROOT = Path(__file__).resolve().parents[1]
 SHARED = ROOT.parent / "shared"
 
 # No test may spend the developer's money, or write to their Prefect, Langfuse or database.
-_THEIRS = ("OPENROUTER_", "OPENAI_", "AUTOJUDGE_", "POOL_GEN_", "AGENT_NODE_", "LANGFUSE_", "DB_", "PREFECT_")
+_THEIRS = ("AUTOJUDGE_", "POOL_GEN_", "AGENT_NODE_", "LANGFUSE_", "DB_", "PREFECT_")
+_THEIRS += ("OPENROUTER_", "OPENAI_", "ANTHROPIC_", "GOOGLE_", "GEMINI_", "OLLAMA_")
 for _name in [name for name in os.environ if name.startswith(_THEIRS)]:
     del os.environ[_name]
 PREFECT_HOME = os.environ["PREFECT_HOME"] = tempfile.mkdtemp(prefix="prefect-home-")
@@ -31,7 +32,7 @@ os.environ |= {"DO_NOT_TRACK": "1", "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "C
 
 def pytest_collection_modifyitems(items):
     """The slowest files go first, so that neither process is left with one at the end."""
-    slow = {"test_served", "test_local_model", "test_money", "test_cluster", "test_own_traces"}
+    slow = {"test_served", "test_local_model", "test_money", "test_cluster", "test_prefect"}
     items.sort(key=lambda item: item.path.stem not in slow)
 
 
@@ -40,10 +41,11 @@ def pytest_unconfigure():
 
 
 @pytest.fixture(autouse=True)
-def _apart(tmp_path, monkeypatch):
+def _apart(tmp_path, tmp_path_factory, monkeypatch):
     """Each test works in a folder of its own, away from any .env, and leaves the environment as it was."""
     monkeypatch.chdir(tmp_path)
     before = dict(os.environ)
+    os.environ["XDG_STATE_HOME"] = str(tmp_path_factory.getbasetemp() / "state" / tmp_path.name)
     yield
     os.environ.clear()
     os.environ.update(before)
@@ -80,13 +82,9 @@ def server():
 @pytest.fixture(scope="session")
 def prefect_url():
     """One real Prefect server for all tests. Processes that they start find it by PREFECT_API_URL."""
-    from autojudge_flows.server import prefect_server
+    from autojudge_flows.runtime.server import connect
 
-    with prefect_server() as wait:
-        from prefect.settings import PREFECT_API_URL, temporary_settings
-
-        with temporary_settings({PREFECT_API_URL: wait()}):
-            yield wait()
+    return connect()()
 
 
 @dataclass
@@ -102,7 +100,7 @@ class Result:
 
 @pytest.fixture
 def invoke(capsys, monkeypatch):
-    """Runs the `autojudge` command in this process, which saves seconds of imports each time."""
+    """Runs the `autojudge` command in this process, exactly as given. A flow also needs `prefect_url`."""
     from autojudge_ui.main import main
 
     def run(*arguments):
@@ -115,10 +113,15 @@ def invoke(capsys, monkeypatch):
     return run
 
 
+def _without_prefect(arguments):
+    command, *rest = arguments
+    return [command, *["--no-prefect"] * (command in ("run", "judge", "sweep", "table")), *rest]
+
+
 @pytest.fixture
-def cli(prefect_url, invoke):
-    """`invoke`, with a Prefect server to report to."""
-    return invoke
+def cli(invoke):
+    """Runs the `autojudge` command in this process and without Prefect, which is what most tests want."""
+    return lambda *arguments: invoke(*_without_prefect(arguments))
 
 
 @pytest.fixture
@@ -129,10 +132,11 @@ def model(server):
 
 @pytest.fixture
 def spawn():
-    """Starts the `autojudge` command as a process. In `env`, None unsets a variable."""
+    """Starts `autojudge` as a process, without Prefect unless asked. In `env`, None unsets a variable."""
     started = []
 
-    def spawn(*arguments, env=None, **options):
+    def spawn(*arguments, env=None, prefect=False, **options):
+        arguments = arguments if prefect else _without_prefect(arguments)
         variables = {
             name: str(value) for name, value in (os.environ | (env or {})).items() if value is not None
         }

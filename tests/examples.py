@@ -39,3 +39,13 @@ def write_traces(folder, count, characters=200):
         plain = long_trace(3, characters).to_dict() | {"id": f"t{number}", "task": f"Task t{number}."}
         (folder / f"t{number}.json").write_text(json.dumps(plain))
     return folder
+
+
+OWN_METHOD = """from autojudge.methods import Method
+
+
+class Twice(Method):
+    async def judge(self, judging):
+        first = await judging.verdict(judging.prompt("single", step=None) + " Think twice.")
+        return await judging.verdict(judging.prompt("single", step=None) + f" Is {first.verdict} right?")
+"""

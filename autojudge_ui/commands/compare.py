@@ -10,7 +10,7 @@ from autojudge_ui.terminal import Exit, say, show, show_json, show_table
 
 if TYPE_CHECKING:
     from autojudge_benchmarks.stats.paired import Difference
-    from autojudge_tasks.comparison import Comparison
+    from autojudge_tasks.runs.comparison import Comparison
 
 FLIPS_SHOWN = 50
 
@@ -28,8 +28,8 @@ def compare(
     as_json: shared.AsJson = False,
 ) -> None:
     """Say which differences between two runs are real."""
-    from autojudge_tasks.comparison import compare_runs
-    from autojudge_tasks.folder import RunFolder
+    from autojudge_tasks.runs.comparison import compare_runs
+    from autojudge_tasks.runs.folder import RunFolder
 
     old = RunFolder(baseline)
     comparison = compare_runs(old, RunFolder(candidate), metric)

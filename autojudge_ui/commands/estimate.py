@@ -1,15 +1,12 @@
 import asyncio
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from autojudge_tasks.wording import dollars
 from autojudge_ui import options as shared
 from autojudge_ui.terminal import say, show, show_json, show_table
-
-if TYPE_CHECKING:
-    from autojudge_tasks.job import Job
 
 
 @shared.with_options(shared.BENCHMARK, shared.OBJECTIVE, shared.METHOD, shared.GATEWAY)
@@ -20,8 +17,12 @@ def estimate(
 ) -> None:
     """Price a run, table or sweep, without a key or a request."""
     from autojudge_tasks.estimate import estimate
+    from autojudge_tasks.work import jobs_of, load, prepare
 
-    jobs = _jobs(target, options)
+    work = prepare(load(target, **options), check_models=False)
+    for remark in work.remarks:
+        say(remark)
+    jobs = jobs_of(work)
     result = asyncio.run(estimate(jobs))
     if as_json:
         show_json(asdict(result) | {"runs": len(jobs)})
@@ -43,24 +44,3 @@ def estimate(
         show("Low: short answers, a warm cache. High, and the tokens: long answers, reasoning, no cache.")
     if result.total.usd_high is None:
         say('A price is unknown. Give it in a config file: prices."NAME" = { input = USD, output = USD }')
-
-
-def _jobs(target: str, options: dict[str, Any]) -> list["Job"]:
-    from autojudge_tasks.config import RunConfig, config_kind
-    from autojudge_tasks.job import Job
-    from autojudge_tasks.sweep import Sweep
-    from autojudge_tasks.table import Table
-
-    match config_kind(target):
-        case "run":
-            return [Job.prepare(RunConfig.load(target, **options), check_models=False)]
-        case "sweep":
-            sweep = Sweep.load(target, **options)
-            for notice in sweep.notices:
-                say(notice)
-            return sweep.prepare(check_models=False).jobs
-        case "table":
-            series = Table.load(target, **options).prepare(check_models=False)
-            for title, reason in series.absent.items():
-                say(f"Left out: {title}: {reason}")
-            return series.jobs

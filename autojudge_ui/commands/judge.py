@@ -4,8 +4,9 @@ from typing import Annotated, Any
 import typer
 
 from autojudge.errors import InputError
+from autojudge_tasks.config import RunConfig
 from autojudge_ui import options as shared
-from autojudge_ui.commands.run import carry_out
+from autojudge_ui.commands.run import run_and_show
 
 
 @shared.with_options(shared.OBJECTIVE, shared.OWN_TRACES, shared.METHOD, shared.GATEWAY)
@@ -16,9 +17,7 @@ def judge(
     as_json: shared.AsJson = False,
     **options: Any,
 ) -> None:
-    """Judge your own traces."""
-    from autojudge_tasks.config import RunConfig
-
+    """Judge your own traces. The same command again judges only what is new."""
     if not paths and not options["langfuse"]:
         raise InputError("give the traces to judge: files, folders, or --langfuse")
-    carry_out(RunConfig.resolve(options | {"traces": paths}), as_json=as_json)
+    run_and_show(RunConfig.resolve(options | {"traces": paths}), as_json=as_json)

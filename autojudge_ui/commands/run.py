@@ -1,11 +1,10 @@
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
+from autojudge_tasks.config import RunConfig
 from autojudge_ui import options as shared
-
-if TYPE_CHECKING:
-    from autojudge_tasks.config import RunConfig
+from autojudge_ui.launch import launch
 
 
 @shared.with_options(shared.BENCHMARK, shared.OBJECTIVE, shared.METHOD, shared.GATEWAY)
@@ -17,23 +16,13 @@ def run(
     **options: Any,
 ) -> None:
     """Judge and score a benchmark. The same command again resumes."""
-    from autojudge_tasks.config import RunConfig
-
-    carry_out(RunConfig.load(target, **options), as_json=as_json)
+    run_and_show(RunConfig.load(target, **options), as_json=as_json)
 
 
-def carry_out(config: "RunConfig", *, as_json: bool) -> None:
-    from autojudge_ui.launch import launcher
+def run_and_show(config: RunConfig, *, as_json: bool) -> None:
+    """Carry out a run, print its results, and exit with the code that they call for."""
+    folder = launch(lambda: config, no_prefect=config.no_prefect).folder.path
 
-    with launcher() as launch:
-        from autojudge_tasks.job import Job
-        from autojudge_tasks.run import check_ready
+    from autojudge_ui.summaries import show_run
 
-        job = Job.prepare(config)
-        check_ready(job)
-
-        from autojudge_flows.run import run as run_flow
-        from autojudge_ui.closing import close_run
-
-        folder = launch(lambda: run_flow(config, job.folder.path.name))
-        raise typer.Exit(close_run(folder, as_json=as_json, verdicts=not config.benchmark))
+    raise typer.Exit(show_run(folder, as_json=as_json, verdicts=not config.benchmark))

@@ -1,3 +1,4 @@
+import asyncio
 import json
 import os
 import sys
@@ -6,13 +7,22 @@ from uuid import UUID
 
 import typer
 
+from autojudge.errors import InputError
+from autojudge_flows.runtime.server import connect
 from autojudge_ui import options as shared
+from autojudge_ui.launch import interruptible
 from autojudge_ui.terminal import say, show, show_json
 
-_GATEWAY = [name for name in shared.GATEWAY if name != "measurement"]  # Each firing has its own.
 
-
-@shared.with_options(shared.BENCHMARK, shared.OBJECTIVE, shared.OWN_TRACES, shared.METHOD, _GATEWAY)
+# Each firing has a measurement of its own, and is a flow run.
+@shared.with_options(
+    shared.BENCHMARK,
+    shared.OBJECTIVE,
+    shared.OWN_TRACES,
+    shared.METHOD,
+    shared.GATEWAY,
+    without=("measurement", "no_prefect"),
+)
 def schedule(
     target: Annotated[str, typer.Argument(metavar="CONFIG", help="A run's, table's or sweep's TOML file.")],
     cron: Annotated[str, typer.Option(metavar="EXPR", help="When to fire: '0 2 * * *' is daily at 2:00.")],
@@ -32,20 +42,20 @@ def schedule(
 
     It serves a Prefect deployment until Ctrl-C. --budget is for each firing.
     """
-    from autojudge_ui.launch import launcher
-
-    with launcher(lasting=True) as launch:
-        from prefect.settings import PREFECT_UI_URL
-
-        from autojudge.plumbing.environment import public_url
-        from autojudge_flows.schedule_serving import deployment_name, serve, sole_server, timetable
-        from autojudge_tasks.history_plan import LAG_SECONDS, Schedule
-        from autojudge_ui.deployment import OPTIONS, firing_flow
+    if os.name != "posix":
+        raise InputError("schedule needs Linux or macOS; elsewhere, deploy prefect.yaml to a work pool")
+    wait_for_server = connect(lasting=True)
+    with interruptible():
+        from autojudge_flows.runtime.serving import deployment_name, serve, sole_server, timetable
+        from autojudge_flows.schedule import OPTIONS, firing_flow
+        from autojudge_tasks.execute import check_ready
+        from autojudge_tasks.schedule.plan import LAG_SECONDS, Schedule
 
         times, first = timetable(cron, timezone)
         options = {key: value for key, value in options.items() if value is not None}
         plan = Schedule.load(target, options, baseline, LAG_SECONDS if lag is None else lag)
-        plan.check()
+        if work := plan.check():
+            check_ready(work)
         os.environ[OPTIONS] = json.dumps(options, default=str)
         parameters = {
             "config": str(plan.file),
@@ -55,9 +65,8 @@ def schedule(
             "lag": plan.lag,
         }
 
-        def ready(deployment: UUID) -> None:
+        def ready(deployment: UUID, ui: str) -> None:
             name = f"{firing_flow.name}/{deployment_name(plan)}"
-            ui = f"{public_url(PREFECT_UI_URL.value())}/deployments/deployment/{deployment}"
             if as_json:
                 show_json({"deployment": name, "id": deployment, "ui": ui, "folder": plan.folder.path})
             line = say if as_json else show
@@ -69,4 +78,5 @@ def schedule(
             sys.stdout.flush()
 
         with sole_server(plan.folder.path):
-            launch(lambda: serve(firing_flow, plan, times, parameters, ready))
+            wait_for_server()
+            asyncio.run(serve(firing_flow, plan, times, parameters, ready))

@@ -10,9 +10,7 @@ from autojudge_ui import options as shared
 from autojudge_ui.terminal import say
 
 
-@shared.with_options(
-    [name for name in shared.GATEWAY if name != "name"], ["meta_model", "max_judges", "context"]
-)
+@shared.with_options(shared.GATEWAY, ["meta_model", "max_judges", "context", "no_prefect"], without=("name",))
 def serve(
     port: Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="0 takes any free port.")] = 8420,
     **options: Any,

@@ -3,12 +3,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from autojudge_tasks.config import without_prefect
 from autojudge_tasks.wording import NOTHING, amount, dollars, interval, p_value, percent
 from autojudge_ui import options as shared
-from autojudge_ui.terminal import say, show, show_table
+from autojudge_ui.launch import launch
+from autojudge_ui.terminal import show, show_table
 
 if TYPE_CHECKING:
-    from autojudge_tasks.series import SeriesManifest
+    from autojudge_tasks.series.cells import SeriesManifest
+    from autojudge_tasks.work import Config
 
 Row = Mapping[str, Any]
 
@@ -24,20 +27,17 @@ def sweep(
     One budget covers all cells. An option that names a key of the grid fixes that key.
     The same command again resumes.
     """
-    from autojudge_ui.launch import launcher
 
-    with launcher() as launch:
-        from autojudge_tasks.sweep import Sweep
+    def load() -> "Config":
+        from autojudge_tasks.series.sweep import Sweep
 
-        sweep = Sweep.load(target, **options)
-        for notice in sweep.notices:
-            say(notice)
-        sweep.series.check_ready()
+        return Sweep.load(target, **options)
 
-        from autojudge_flows.sweep import run_sweep
-        from autojudge_ui.series import close_series
+    folder = launch(load, no_prefect=without_prefect(target, options)).folder.path
 
-        raise typer.Exit(close_series(launch(lambda: run_sweep(sweep)), _show, as_json=as_json))
+    from autojudge_ui.summaries import show_series
+
+    raise typer.Exit(show_series(folder, _show, as_json=as_json))
 
 
 def _show(rows: Sequence[Row], manifest: "SeriesManifest") -> None:
@@ -78,7 +78,8 @@ def _show(rows: Sequence[Row], manifest: "SeriesManifest") -> None:
         show(f"The cheapest cell that is not clearly worse than the best: {label}")
     show()
     for notice in manifest.notices:
-        show(notice)
+        if notice not in manifest.announced:
+            show(notice)
 
 
 def _figures(row: Row) -> list[str]:

@@ -4,14 +4,17 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from autojudge_tasks.config import without_prefect
 from autojudge_ui import options as shared
-from autojudge_ui.terminal import out, say, show, show_table
+from autojudge_ui.launch import launch
+from autojudge_ui.terminal import out, show, show_table
 
 if TYPE_CHECKING:
-    from autojudge_tasks.series import SeriesManifest
+    from autojudge_tasks.series.cells import SeriesManifest
+    from autojudge_tasks.work import Config
 
 
-@shared.with_options([name for name in shared.METHOD if name not in ("method", "context")], shared.GATEWAY)
+@shared.with_options(shared.METHOD, shared.GATEWAY, without=("method", "context"))
 def table(
     target: Annotated[str, typer.Argument(metavar="CONFIG", help="Such as configs/paper.toml.")],
     data: Annotated[
@@ -25,24 +28,21 @@ def table(
 
     It covers the benchmarks whose data is at hand. The same command again resumes.
     """
-    from autojudge_ui.launch import launcher
 
-    with launcher() as launch:
-        from autojudge_tasks.table import Table
+    def load() -> "Config":
+        from autojudge_tasks.series.table import Table
 
-        table = Table.load(target, data=data, **options)
-        table.series.check_ready()
-        if table.series.absent:
-            say(f"No data for {', '.join(table.series.absent)}. The table's notes will say why.")
+        return Table.load(target, data=data, **options)
 
-        from autojudge_flows.table import run_table
-        from autojudge_ui.series import close_series
+    folder = launch(load, no_prefect=without_prefect(target, options)).folder.path
 
-        raise typer.Exit(close_series(launch(lambda: run_table(table)), _show, as_json=as_json))
+    from autojudge_ui.summaries import show_series
+
+    raise typer.Exit(show_series(folder, _show, as_json=as_json))
 
 
 def _show(rows: Sequence[dict[str, Any]], manifest: "SeriesManifest") -> None:
-    from autojudge_tasks.table.sheets import notes, sheets
+    from autojudge_tasks.series.table.sheets import notes, sheets
 
     for sheet in sheets(rows, manifest):
         show(f"{sheet.title}. {sheet.caption}\n")

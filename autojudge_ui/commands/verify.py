@@ -7,21 +7,21 @@ import typer
 
 from autojudge.errors import InputError
 from autojudge.plumbing.text import digest, one_line
+from autojudge_tasks.config import RunConfig
 from autojudge_tasks.wording import dollars, percent
 from autojudge_ui import options as shared
 from autojudge_ui.terminal import Exit, say, show, show_json
 
 if TYPE_CHECKING:
-    from autojudge.workspace.inquiry import Inquiry
-    from autojudge.workspace.shortcut import Verification
+    from autojudge.workspace.api import Verification
+    from autojudge.workspace.check import RequirementCheck
     from autojudge.workspace.tree import Workspace
-    from autojudge_tasks.config import RunConfig
 
 # The same command, for the budget's sake, is one that asks the same questions.
 _ASKED = {"model", "method", "temperature", "max_tokens", "reasoning", "context_window", "measurement"}
 
 
-@shared.with_options([name for name in shared.GATEWAY if name != "name"])
+@shared.with_options(shared.GATEWAY, without=("name",))
 def verify(
     workspace: Annotated[Path, typer.Argument(metavar="WORKSPACE", help="The folder that an agent left.")],
     requirements: Annotated[Path, typer.Option(metavar="FILE", help="A Markdown list, or a DevAI task.")],
@@ -40,16 +40,16 @@ def verify(
 ) -> None:
     """Check a workspace against requirements. Exits 3 unless all are met."""
     from autojudge.plumbing.files import disk_errors, read_toml
-    from autojudge.workspace.shortcut import dotenv_is_ours, prepare
-    from autojudge_tasks.config import RunConfig
+    from autojudge.workspace.api import dotenv_is_ours, prepare
 
     if not (dotenv := dotenv_is_ours(workspace)) and Path(".env").exists():
         say("./.env is part of the workspace, so no key or setting is taken from it.")
     values = read_toml(config) if config else {}
     settings = RunConfig.of(values, options | {"method": method}, str(config), dotenv=dotenv)
-    inquiry = prepare(workspace, requirements, trajectory, settings)
+    check = prepare(workspace, requirements, trajectory, settings)
+    say(check.spec.summary())
     with disk_errors():
-        result, stopped = asyncio.run(_judge(inquiry, _with_ledger(settings, inquiry.workspace)))
+        result, stopped = asyncio.run(_judge(check, _with_ledger(settings, check.workspace)))
 
     replayed = sum(call.replayed for call in result.calls)
     if as_json:
@@ -67,7 +67,7 @@ def verify(
     raise typer.Exit(Exit.UNFINISHED if unjudged else Exit.DONE if result["all_met"] else Exit.GATE_FAILED)
 
 
-def _with_ledger(config: "RunConfig", workspace: "Workspace") -> "RunConfig":
+def _with_ledger(config: RunConfig, workspace: "Workspace") -> RunConfig:
     from pydantic import SecretStr
 
     from autojudge.plumbing.environment import variable
@@ -85,25 +85,26 @@ def _with_ledger(config: "RunConfig", workspace: "Workspace") -> "RunConfig":
     return config.model_copy(update={"store": SecretStr(str(results / "ledger.sqlite"))})
 
 
-async def _judge(inquiry: "Inquiry", config: "RunConfig") -> tuple["Verification", str | None]:
-    """The result so far, and why it stopped early, if it did."""
+async def _judge(check: "RequirementCheck", config: RunConfig) -> tuple["Verification", str | None]:
+    """Return the result so far, and why it stopped early, if it did."""
+    from autojudge.methods.plan import prompts_for
     from autojudge.plumbing.interrupts import gently
     from autojudge.standalone import open_session
-    from autojudge.workspace.shortcut import Verification
+    from autojudge.workspace.api import Verification
 
     asked = [
-        list(map(astuple, inquiry.requirements)),
-        inquiry.trace.to_dict(),
+        list(map(astuple, check.requirements)),
+        check.trace.to_dict(),
         config.model_dump(include=_ASKED),
     ]
-    account = f"verify-{digest([inquiry.workspace.fingerprint, *asked])[:32]}"
-    async with open_session(config, [config.model], account) as session:
-        session.gateway.store.ledger.abandon(account)
-        work = await gently(inquiry.hold(session), session.gateway.stop, say)
+    prompts = prompts_for(config)
+    account = f"verify-{digest([check.workspace.fingerprint, *asked])[:32]}"
+    async with open_session(config, [config.model], account, say) as session:
+        work = await gently(check.run(session, prompts), session.gateway.stop, say)
         if not work.cancelled():
             work.result()
-    stopped = inquiry.stopped or ("interrupted" if work.cancelled() else None)
-    return Verification(inquiry, session.calls), stopped and str(stopped)
+    stopped = check.stopped or ("interrupted" if work.cancelled() else None)
+    return Verification(check, session.calls), stopped and str(stopped)
 
 
 def _show(result: "Verification") -> None:

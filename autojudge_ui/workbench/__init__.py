@@ -1,1 +1,1 @@
-"""The Workbench: runs, traces and new evaluations in a browser. docs/workbench.md describes it."""
+"""The Workbench shows runs, traces and new evaluations in a browser. docs/workbench.md describes it."""

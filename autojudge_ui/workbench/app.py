@@ -1,4 +1,4 @@
-"""The application: its routes, its files, and how it reports what is wrong."""
+"""This module builds the application from its routes and files, and turns errors into pages."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -13,7 +13,7 @@ from starlette.types import ASGIApp
 from autojudge.errors import AutoJudgeError
 from autojudge.plumbing.environment import redact
 from autojudge_tasks.config import RunConfig
-from autojudge_ui.report.pages import STYLE
+from autojudge_tasks.report.pages import STYLE
 from autojudge_ui.workbench.browsing import browsing
 from autojudge_ui.workbench.evaluating import evaluating
 from autojudge_ui.workbench.guard import Guard
@@ -25,7 +25,7 @@ _FILES = {path.name: path for path in (STYLE, *Path(__file__).with_name("static"
 
 
 def workbench(served: Mapping[str, Any], launches: Launches) -> ASGIApp:
-    """`served` are the options of `autojudge serve`."""
+    """Return the application. `served` are the options of `autojudge serve`."""
     results = Results(RunConfig.resolve(served).results)
     app = FastAPI(openapi_url=None)  # Its documentation pages load scripts from a CDN.
     app.include_router(browsing(results))

@@ -1,4 +1,4 @@
-"""The pages that only read: runs, a run, a trace, and a comparison."""
+"""These pages only read: runs, a run, a trace, and a comparison."""
 
 import json
 from typing import Annotated, Any
@@ -8,13 +8,14 @@ from fastapi.responses import Response
 
 from autojudge.errors import InputError
 from autojudge.records import Evidence, Finding
-from autojudge_tasks.comparison import compare_runs
-from autojudge_tasks.folder import RunFolder
-from autojudge_ui.report.groups import group_view, kind_of
-from autojudge_ui.report.run import run_view
-from autojudge_ui.report.traces import OUTCOME, Listing
+from autojudge_tasks.manifests import kind_of
+from autojudge_tasks.report.groups import group_view
+from autojudge_tasks.report.run import run_view
+from autojudge_tasks.report.traces import OUTCOME, Listing
+from autojudge_tasks.runs.comparison import compare_runs
+from autojudge_tasks.runs.folder import RunFolder, decoded
 from autojudge_ui.workbench.pages import address, page
-from autojudge_ui.workbench.results import Results, benchmark_of, needs_reader
+from autojudge_ui.workbench.results import Results
 from autojudge_ui.workbench.steps import Steps, named_steps
 
 ROWS_A_PAGE = 100
@@ -43,7 +44,7 @@ def browsing(results: Results) -> APIRouter:
         count = listing.counts.get(show, 0) if show else sum(listing.counts.values())
         return page(
             "live_run.html",
-            **run_view(folder, benchmark_of(folder)),
+            **run_view(folder, folder.scorer(run_reader=False)),
             entry=entry,
             counts=listing.counts,
             listed=listing.page(show, (number - 1) * ROWS_A_PAGE, ROWS_A_PAGE),
@@ -86,7 +87,7 @@ def browsing(results: Results) -> APIRouter:
         if baseline and candidate:
             folders = RunFolder(results.folder(baseline)), RunFolder(results.folder(candidate))
             try:
-                if any(map(needs_reader, folders)):
+                if any(folder.has_own_reader for folder in folders):
                     raise InputError("A page never runs a benchmark's reader.py: use `autojudge compare`.")
                 view |= {"comparison": compare_runs(*folders), "manifests": [f.manifest() for f in folders]}
                 view["counts"] = set(folders[0].read("metrics").filter(unit="count")["metric"])
@@ -107,8 +108,7 @@ def _row(folder: RunFolder, subset: str, trace_id: str, repeat: int) -> dict[str
     rows = folder.read("verdicts").filter(subset=subset, trace_id=trace_id, repeat=repeat)
     if rows.is_empty():
         raise HTTPException(404, "This run has no such trace.")
-    row = rows.with_columns(OUTCOME).row(0, named=True)
-    return row | {key: json.loads(row[key] or "null") for key in ("verdict", "evidence", "pool", "graph")}
+    return decoded(rows.with_columns(OUTCOME).row(0, named=True))
 
 
 def _trace_view(
@@ -117,11 +117,11 @@ def _trace_view(
     manifest, row = folder.manifest(), _row(folder, subset, trace_id, repeat)
     label = json.loads(folder.read("labels").filter(subset=subset, trace_id=trace_id)["label"][0] or "null")
     found = folder.read("findings").filter(subset=subset, trace_id=trace_id, repeat=repeat)
-    findings = [Finding(**f | {"evidence": json.loads(f["evidence"])}) for f in found.to_dicts()]
+    findings = [Finding(**decoded(f)) for f in found.to_dicts()]
     evidence = [Evidence(**item) for item in row["evidence"] or ()]
     blamed = named_steps(row["verdict"], manifest.output_schema)
-    benchmark = benchmark_of(folder)
-    labelled = [str(step) for step in benchmark.labelled_steps(label)] if label else []
+    scorer, bundled = folder.scorer(run_reader=False), manifest.bundled_benchmark
+    labelled = [str(step) for step in scorer.labelled_steps(label)] if label else []
     try:
         trace, problem = folder.trace(subset, trace_id), None
     except InputError as error:  # A run's folder may be copied without its data.
@@ -132,7 +132,7 @@ def _trace_view(
     return {
         "manifest": manifest,
         "row": row,
-        "of_workspace": benchmark.assignment is not None,
+        "of_workspace": bool(bundled and bundled.dataset.assignment),
         "label": label,
         "findings": findings,
         "evidence": evidence,

@@ -1,4 +1,4 @@
-"""An evaluation in the making: one trace, and what has been typed about it. Kept on disk across restarts."""
+"""A draft is an evaluation in the making: one trace, and what was typed about it. It is kept on disk."""
 
 import json
 import re
@@ -21,7 +21,7 @@ from autojudge.trace import Trace
 
 
 class Draft(BaseModel):
-    """As typed, so any of it may be wrong."""
+    """This holds the form's fields as they were typed, so any of them may be wrong."""
 
     format: Literal[1] = 1
     taxonomy: str = ""
@@ -42,7 +42,7 @@ class Draft(BaseModel):
         self.aggregator = pool.aggregator.instructions
 
     def pool(self) -> Pool | None:
-        """It has no models of its own: those are checked where the page names them."""
+        """Return the typed pool, if any. It names no model, since those are checked apart."""
         judges = [{"name": name.strip(), "instructions": text} for name, text in self.judges]
         for number, judge in enumerate(judges, start=1):
             if missing := [part for part, text in judge.items() if not text.strip()]:

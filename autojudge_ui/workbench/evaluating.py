@@ -1,4 +1,4 @@
-"""The pages of a new evaluation: choose a trace, edit, launch, and watch."""
+"""These are the pages of a new evaluation: choose a trace, edit, launch, and watch."""
 
 import re
 import shutil
@@ -19,8 +19,8 @@ from autojudge.plumbing.environment import public_url
 from autojudge.trace import Trace
 from autojudge_benchmarks import registry
 from autojudge_tasks.config import RunConfig
-from autojudge_tasks.folder import RunFolder
-from autojudge_tasks.source import locate
+from autojudge_tasks.data.source import locate
+from autojudge_tasks.runs.folder import RunFolder
 from autojudge_ui.workbench.browsing import pool_file
 from autojudge_ui.workbench.drafts import Draft, DraftFolder
 from autojudge_ui.workbench.evaluation import Evaluation
@@ -61,6 +61,7 @@ def evaluating(results: Results, served: Mapping[str, Any], launches: Launches) 
             trace=folder.trace(),
             draft=draft,
             estimate=evaluation.estimate(),
+            fields=evaluation.fields,
             problems=evaluation.problems,
             objectives=ready_objectives(),
             server=config.base_url and public_url(config.base_url.get_secret_value()),
@@ -85,7 +86,7 @@ def evaluating(results: Results, served: Mapping[str, Any], launches: Launches) 
         elif action == "save" and "pool" not in evaluation.problems and (pool := draft.pool()):
             return pool_file(pool.to_dict())
         elif action == "launch" and not evaluation.problems:
-            with evaluation.noting("launch"):
+            with evaluation.checking("launch"):
                 run, arguments = evaluation.command()
                 launches.start(run, arguments, name)
                 return RedirectResponse(address("launches", run), 303)
@@ -121,7 +122,8 @@ def evaluating(results: Results, served: Mapping[str, Any], launches: Launches) 
 @cache
 def _samples() -> dict[str, Trace]:
     sample = registry.load("sample")
-    return {case.trace_id: case.trace for case in sample.read(locate(sample, None, []), None) if case.trace}
+    cases = sample.dataset.read(locate(sample, None, []), None)
+    return {case.trace_id: case.trace for case in cases if case.trace}
 
 
 def _uploaded(file: UploadFile | None) -> Trace:

@@ -1,4 +1,4 @@
-"""Laying out a pool's graph, left to right."""
+"""This module lays out a pool's graph, from left to right."""
 
 from dataclasses import dataclass
 from graphlib import TopologicalSorter
@@ -28,7 +28,7 @@ class Drawing:
 
 
 def draw_graph(graph: Graph) -> Drawing:
-    """Each judge has a row to itself, which its edges follow, so that no edge passes behind a judge."""
+    """Lay out the graph with a row for each judge, so that no edge passes behind one."""
     column = dict.fromkeys(graph, 0)
     for name in reversed(list(TopologicalSorter(graph).static_order())):
         for target in graph.get(name, ()):

@@ -37,7 +37,7 @@ class Guard:
 
 
 def _refusal(headers: Headers, path: str) -> tuple[str, int] | None:
-    """From the headers alone, so that nothing of a refused body is read."""
+    """Return why a request is refused, from its headers alone, so that no refused body is read."""
     host = headers.get("host", "").lower()
     if not _LOOPBACK.fullmatch(host):
         return "The Workbench answers only at 127.0.0.1 or localhost.", 403

@@ -1,4 +1,4 @@
-"""The runs that the Workbench started. Each is the `autojudge` command in a child process."""
+"""This module keeps the runs that the Workbench started. Each is `autojudge` in a child process."""
 
 import subprocess
 import sys
@@ -26,7 +26,7 @@ class Launch:
         return self.process.poll() is None
 
     @property
-    def last_words(self) -> str:
+    def log_tail(self) -> str:
         return redact("\n".join(self.log.read_text(errors="replace").splitlines()[-6:]))
 
 
@@ -40,7 +40,7 @@ class Launches:
         return self._launches.get(name)
 
     def start(self, name: str, arguments: list[str], draft: str) -> None:
-        """Does nothing while a run of this name is going."""
+        """Start `autojudge` with these arguments, unless a run of this name is going."""
         with self._starting:
             running = [other for other, launch in self._launches.items() if launch.running]
             if name in running:
@@ -60,7 +60,7 @@ class Launches:
             self._launches[name] = Launch(process, log, draft)
 
     def close(self) -> None:
-        """Ends them all, once their requests in flight are recorded."""
+        """End all the runs, once their requests in flight are recorded."""
         processes = [launch.process for launch in self._launches.values()]
         try:
             for process in processes:

@@ -1,4 +1,4 @@
-"""The Workbench's templates, and the addresses of its pages."""
+"""This module renders the Workbench's templates, and builds the addresses of its pages."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -6,7 +6,7 @@ from urllib.parse import quote, urlencode
 
 from fastapi.responses import HTMLResponse
 
-from autojudge_ui.report.pages import environment
+from autojudge_tasks.report.pages import environment
 from autojudge_ui.workbench.graph import draw_graph
 
 

@@ -1,6 +1,5 @@
-"""The results folder, as pages may see it: nothing outside it, and no code that it names."""
+"""Pages read the results folder through this module, which never leaves it or runs code that it names."""
 
-import json
 import os
 import time
 from contextlib import suppress
@@ -12,22 +11,18 @@ from typing import Any
 from fastapi import HTTPException
 
 from autojudge.errors import InputError
-from autojudge.objective import Objective
-from autojudge_benchmarks import registry
-from autojudge_benchmarks.base import Benchmark
-from autojudge_benchmarks.reading.labels import labelled_benchmark
-from autojudge_flows.watch import Progress
-from autojudge_tasks.folder import Manifest, RunFolder
-from autojudge_ui.report.groups import kind_of
-from autojudge_ui.report.run import Row, headline
+from autojudge_tasks.manifests import kind_of
+from autojudge_tasks.report.run import Row, headline
+from autojudge_tasks.runs.folder import Manifest, RunFolder
+from autojudge_tasks.watcher import Progress
 
 STALE_SECONDS = 20  # A killed run leaves its progress.json behind.
 DEEPEST = 4  # a schedule, its firing, a sweep and its run
 
 
 @dataclass(frozen=True)
-class Entry:
-    """A folder with a manifest. `name` is its path within the results."""
+class FolderEntry:
+    """This describes a folder with a manifest. `name` is its path within the results."""
 
     name: str
     kind: str
@@ -53,7 +48,7 @@ class Results:
                 return folder
         raise HTTPException(404, "There is no run of that name in the results folder.")
 
-    def entry(self, name: str) -> Entry:
+    def entry(self, name: str) -> FolderEntry:
         folder = self.folder(name)
         files = (folder / file for file in ("manifest.json", "metrics.parquet"))
         entry = _entry(folder, name, max(file.stat().st_mtime for file in files if file.exists()))
@@ -63,8 +58,8 @@ class Results:
             )
         return entry
 
-    def entries(self) -> list[Entry]:
-        """The latest first, each followed by those inside it."""
+    def entries(self) -> list[FolderEntry]:
+        """Return the folders, the latest first, each followed by those inside it."""
         found = {}
         for folder, folders, files in os.walk(self.path):
             parts = Path(folder).relative_to(self.path).parts
@@ -82,28 +77,13 @@ class Results:
 
 
 @lru_cache(maxsize=4096)
-def _entry(folder: Path, name: str, changed: float) -> Entry:
+def _entry(folder: Path, name: str, changed: float) -> FolderEntry:
     try:
         if (kind := kind_of(folder)) != "run":
-            return Entry(name, kind, changed)
+            return FolderEntry(name, kind, changed)
         run = RunFolder(folder)
         figures = run.read("metrics").to_dicts() if run.file("metrics").exists() else []
-        return Entry(name, kind, changed, run.manifest(), headline(figures, benchmark_of(run).headline))
+        names = run.scorer(run_reader=False).headline if figures else ()
+        return FolderEntry(name, kind, changed, run.manifest(), headline(figures, names))
     except InputError as error:
-        return Entry(name, "unreadable", changed, problem=str(error))
-
-
-def needs_reader(run: RunFolder) -> bool:
-    """Whether loading its benchmark would run the reader.py that its manifest names."""
-    return run.manifest().settings["benchmark"] not in (None, *registry.NAMES)
-
-
-def benchmark_of(run: RunFolder) -> Benchmark:
-    """A user's own benchmark is made out from its schema and labels instead."""
-    if not needs_reader(run):
-        return run.benchmark()
-    manifest = run.manifest()
-    labels = {str(row): json.loads(text) for row, text in enumerate(run.read("labels")["label"]) if text}
-    return labelled_benchmark(
-        manifest.benchmark, Objective.of(manifest.taxonomy, manifest.output_schema), labels
-    )
+        return FolderEntry(name, "unreadable", changed, problem=str(error))

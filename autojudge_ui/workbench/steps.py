@@ -1,4 +1,4 @@
-"""A trace's steps, cut into pages and marked with what the judges quoted."""
+"""This module cuts a trace's steps into pages, and marks what the judges quoted."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -14,13 +14,14 @@ STEPS_A_PAGE = 150
 OPENING = 3000  # characters shown of a long step
 AROUND_QUOTE = 300
 SMALLEST_GAP = 1000
+TASK = -1  # the position of the task, which can be quoted like a step
 
 Span = tuple[int, int]
 
 
 @dataclass(frozen=True)
 class Piece:
-    """A stretch of a step: its text, or else how many characters are left out."""
+    """A piece is a stretch of a step: its text, or else how many characters are left out."""
 
     text: str = ""
     omitted: int = 0
@@ -29,11 +30,12 @@ class Piece:
 
 
 class Steps:
-    """Steps are addressed by position, since an id may be any text."""
+    """This gives a trace's steps for a page. They are addressed by position, since an id may be any text."""
 
     def __init__(self, trace: Trace, evidence: Iterable[Evidence]) -> None:
         self._trace = trace
         self._positions = {str(step.id): position for position, step in enumerate(trace.steps)}
+        self._positions.setdefault("task", TASK)
         self._spans: defaultdict[int, set[Span]] = defaultdict(set)
         for item in evidence:
             if (position := self.position(item.step)) is not None and (span := _span(item)):
@@ -44,17 +46,21 @@ class Steps:
         return self._positions.get(str(step_id))
 
     def place(self, step_id: object, quoted: Evidence | None = None) -> tuple[int, str] | None:
-        """The page and anchor of a step, or of a quotation in it."""
+        """Return the page and anchor of a step, or of a quotation in it."""
         if (position := self.position(step_id)) is None:
             return None
         span = _span(quoted) if quoted else None
-        return position // STEPS_A_PAGE + 1, _anchor(position, span) if span else f"s{position}"
+        return max(position, 0) // STEPS_A_PAGE + 1, _anchor(position, span) if span else f"s{position}"
 
     def page(self, number: int, whole: int | None) -> Iterator[tuple[int, Step, list[Piece]]]:
-        """The step at the position `whole` is not shortened."""
+        """Yield a page's steps in pieces. The step at the position `whole` is not shortened."""
         first = (number - 1) * STEPS_A_PAGE
         for position, step in enumerate(self._trace.steps[first : first + STEPS_A_PAGE], first):
             yield position, step, self._pieces(position, step.text, whole=position == whole)
+
+    def task(self, whole: int | None) -> list[Piece]:
+        """Return the task in pieces, shortened unless `whole` is its position."""
+        return self._pieces(TASK, self._trace.task, whole=whole == TASK)
 
     def _pieces(self, position: int, text: str, *, whole: bool) -> list[Piece]:
         spans = {_anchor(position, span): span for span in sorted(self._spans[position])}
@@ -81,7 +87,7 @@ def _anchor(position: int, span: Span) -> str:
 
 
 def _gaps(length: int, spans: Iterable[Span]) -> list[Span]:
-    """What to leave out of a step: all but its opening, its end, and the text around each quotation."""
+    """Return what to leave out of a step: all but its opening, its end, and each quotation's context."""
     gaps, shown_to = [], OPENING
     for start, end in (*spans, (length, length)):
         if start - AROUND_QUOTE - shown_to >= SMALLEST_GAP:
@@ -91,7 +97,7 @@ def _gaps(length: int, spans: Iterable[Span]) -> list[Span]:
 
 
 def named_steps(value: Any, schema: Any) -> list[str]:
-    """The ids in the fields of a verdict or label that the schema marks as steps, however deep."""
+    """Return the ids in the fields of a verdict or label that the schema marks as steps, however deep."""
     if not isinstance(schema, dict) or value is None:
         return []
     if schema.get(MARK) == "step":

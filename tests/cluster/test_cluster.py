@@ -14,11 +14,10 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from autojudge_flows.server import OWN_SERVER
-from autojudge_tasks import shard_cluster
+from autojudge_tasks.cluster import connection
 from tests.benchmarks.fixtures import devai, own_benchmark
 from tests.conftest import free_port
-from tests.examples import write_traces
+from tests.examples import OWN_METHOD, write_traces
 from tests.langfuse_io.receiver import Receiver
 from tests.stand_in import PRICE
 
@@ -66,7 +65,7 @@ class Cluster:
 
 @pytest.fixture(scope="module")
 def dask(require, tmp_path_factory):
-    require(find_spec("prefect_dask"), 'needs pip install ".[cluster]"')
+    require(find_spec("distributed"), 'needs pip install ".[cluster]"')
     cluster = Cluster(tmp_path_factory.mktemp("dask"))
     yield cluster
     for name in cluster.processes:
@@ -99,12 +98,11 @@ def table(name):
     return pl.read_parquet(f"results/r/{name}.parquet")
 
 
-def test_workers_need_none_of_the_users_files_and_report_to_a_shared_prefect(
-    cli, cluster, postgres, server, model, monkeypatch, prefect_url
+def test_workers_need_none_of_the_users_files_and_their_shards_show_in_prefect(
+    cli, invoke, cluster, postgres, server, model, prefect_url
 ):
     import httpx
 
-    monkeypatch.delenv(OWN_SERVER, raising=False)  # as if the team ran it
     data = own_benchmark.write(Path())
     server.script = lambda request: (
         request.example() | {"solved": request.body["temperature"] < 0.5 or len(server.requests) % 2 == 0}
@@ -115,7 +113,7 @@ def test_workers_need_none_of_the_users_files_and_report_to_a_shared_prefect(
     run += ["--max-judges", 2, "--repeats", 2, "--store", postgres, "--name", "r", "--json"]
     with Receiver() as langfuse:
         os.environ |= langfuse.env
-        there = cli(*run, "--cluster", cluster.address)
+        there = invoke(*run, "--cluster", cluster.address)
 
     assert there.code == 0, there.err
     assert (there.json["ok"], there.json["paid_usd"]) == (4, pytest.approx(server.bill))
@@ -127,9 +125,9 @@ def test_workers_need_none_of_the_users_files_and_report_to_a_shared_prefect(
     for name in langfuse.env:
         del os.environ[name]
     sent, verdicts = len(server.requests), table("verdicts")
-    assert cli(*run).code == 0
+    assert cli(*run, "--name", "here").code == 0
     assert len(server.requests) == sent
-    assert table("verdicts").equals(verdicts)
+    assert pl.read_parquet("results/here/verdicts.parquet")["verdict"].equals(verdicts["verdict"])
 
     recorded = ""
     for _ in range(200):
@@ -140,6 +138,17 @@ def test_workers_need_none_of_the_users_files_and_report_to_a_shared_prefect(
         time.sleep(0.1)
     assert "shard 2" in recorded
     assert not any(secret in recorded + cluster.logs for secret in ("pg-secret-0451", "key-of-"))
+
+
+def test_a_users_method_and_prompts_travel_to_the_workers(cli, command, server, monkeypatch):
+    Path("twice.py").write_text(OWN_METHOD)
+    monkeypatch.delitem(sys.modules, "twice", raising=False)
+    Path("mine").mkdir()
+    Path("mine/single.md").write_text("Judge like a pirate.")
+    result = cli(*command(4, method="twice:Twice", prompts="mine"), "--json")
+
+    assert (result.code, len(server.requests)) == (0, 8), result.err
+    assert {worker_of(r) for r in server.requests if "like a pirate" in r.prompt} == {"first", "second"}
 
 
 def test_a_bad_key_on_one_worker_stops_them_all(cli, command, server):
@@ -238,8 +247,8 @@ def test_a_dead_workers_reservations_do_not_hold_up_the_end_of_the_budget(cli, c
 
 
 def test_what_cannot_work_is_refused_before_any_request(cli, postgres, server, model, monkeypatch, require):
-    require(find_spec("prefect_dask"), 'needs pip install ".[cluster]"')
-    monkeypatch.setattr(shard_cluster, "CONNECT_SECONDS", 0.3)
+    require(find_spec("distributed"), 'needs pip install ".[cluster]"')
+    monkeypatch.setattr(connection, "CONNECT_SECONDS", 0.3)
     nobody = f"tcp://127.0.0.1:{free_port()}"
 
     def refusal(*options):
@@ -252,5 +261,5 @@ def test_what_cannot_work_is_refused_before_any_request(cli, postgres, server, m
     assert "no Dask scheduler answers" in refusal("--cluster", "ftp://127.0.0.1", "--store", postgres)
     workspaces = ["devai", "--data", devai.write(Path("devai")), "--cluster", nobody, "--store", postgres]
     assert "takes no objective, taxonomy, schema or cluster" in cli("run", *workspaces, *model).err
-    monkeypatch.setitem(sys.modules, "prefect_dask", None)
+    monkeypatch.setitem(sys.modules, "distributed", None)
     assert ".[cluster]" in refusal("--cluster", nobody, "--store", postgres)

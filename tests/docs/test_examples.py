@@ -48,7 +48,9 @@ def parse(arguments):
 
 
 @pytest.mark.parametrize("page", WITH_EXAMPLES, ids=lambda page: str(page.relative_to(manual.ROOT)))
-def test_the_examples_of_a_page_run(page, cli, user, langfuse, monkeypatch):
+def test_the_examples_of_a_page_run(page, cli, user, langfuse, monkeypatch, request):
+    if any("prefect" in block.text for block in manual.blocks(page) if block.language == "python"):
+        request.getfixturevalue("prefect_url")
     for name, value in langfuse.env.items() if page.stem == "langfuse" else ():
         monkeypatch.setenv(name, value)
     manual.write_files(page, Path())

@@ -4,7 +4,8 @@ import pytest
 import typer
 
 from autojudge_tasks.config import RunConfig
-from autojudge_tasks.folder import COLUMNS, Manifest, Summary
+from autojudge_tasks.manifests import Summary
+from autojudge_tasks.runs.folder import COLUMNS, Manifest
 from autojudge_ui.main import app
 from tests.docs.manual import PAGES, ROOT
 

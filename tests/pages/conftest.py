@@ -15,12 +15,12 @@ class Bench:
 
 
 @pytest.fixture(scope="session")
-def _served(tmp_path_factory, prefect_url):
-    """One `autojudge serve` for all tests. The runs that it launches report to the shared Prefect server."""
+def _served(tmp_path_factory):
+    """One `autojudge serve` for all tests."""
     folder = tmp_path_factory.mktemp("workbench")
     (folder / ".env").write_text(f"AUTOJUDGE_API_KEY={KEY}\n")
     with StandIn() as server:
-        options = ["--base-url", server.url, "--model", "vendor/any", "--max-judges", 2]
+        options = ["--base-url", server.url, "--model", "vendor/any", "--max-judges", 2, "--no-prefect"]
         with serving(*options, cwd=folder) as (address, _):
             yield Bench(address, folder / "results", server)
 

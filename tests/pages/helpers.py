@@ -10,12 +10,13 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 
-from autojudge_flows.tracker import snapshot
+from autojudge.gateway import Gateway
 from autojudge_tasks.config import RunConfig
-from autojudge_tasks.history import Firing, History, HistoryFolder
-from autojudge_tasks.job import Job
-from autojudge_tasks.judging import judge_row
-from autojudge_tasks.run import open_run
+from autojudge_tasks.runs.export import write_files
+from autojudge_tasks.runs.job import Job
+from autojudge_tasks.runs.rows import RowLoop
+from autojudge_tasks.runs.run import opened
+from autojudge_tasks.schedule.history import Firing, History, HistoryFolder
 
 CHROMIUM = shutil.which("chromium")
 KEY = "sk-secret-0451-0451"
@@ -30,13 +31,13 @@ def judge_job(job, rows=None):
     """Writes the folder as a run would. With `rows`, the rest are left pending."""
 
     async def judge(run):
-        async with run.gateway(lambda call: None) as gateway:
-            for key in list(job.row_keys())[:rows]:
-                run.store.outcomes.put(run.payer.run, key, await judge_row(job, gateway, key, None))
+        async with Gateway(job.config, run.store, run.payer) as gateway:
+            for row in list(job.rows())[:rows]:
+                await RowLoop(job.plan, gateway, run.outcomes).judge([row])
 
-    with open_run(job) as run:
+    with opened(job) as run:
         asyncio.run(judge(run))
-        snapshot(run)
+        write_files(run)
     return job.folder
 
 
@@ -56,14 +57,14 @@ def knowing(right):
     """A script for the sample, whose verdicts are right for the traces that `right(request, id)` picks."""
     from autojudge_benchmarks.sample import BENCHMARK
 
-    cases = list(BENCHMARK.read(BENCHMARK.fetch(None), None))
+    cases = list(BENCHMARK.dataset.read(BENCHMARK.dataset.fetch(None), None))
 
     def script(request):
         if request.stage != "verdict":
             return None
         case = next(case for case in cases if case.trace.task in request.prompt)
         step = case.label["step"] if right(request, case.trace_id) else (case.label["step"] + 1) % 4
-        evidence = [{"step": step, "quote": case.trace.step(step).text[:30]}]
+        evidence = [{"step": step, "quote": case.trace.step(step).text}]
         return {"cited_evidence": evidence, "reason": "Scripted.", "agent": case.label["agent"], "step": step}
 
     return script

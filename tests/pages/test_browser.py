@@ -7,8 +7,8 @@ import pytest
 from playwright.sync_api import expect
 
 from autojudge.pool import Pool
-from autojudge_flows.watch import Progress
-from autojudge_ui.report import write_report
+from autojudge_tasks.report import write_report
+from autojudge_tasks.watcher import Progress
 from tests.pages.helpers import CHROMIUM, NASTY, NASTY_SHOWN, chromium, knowing, make_run, write_trace
 
 expect.set_options(timeout=60_000)
@@ -112,7 +112,7 @@ def test_from_upload_to_evidence(page, bench):
 
 def test_markup_and_script_stay_text(page, bench):
     def script(request):
-        evidence = [{"step": 0, "quote": NASTY[3:40]}, {"step": 0, "quote": NASTY[20:]}]
+        evidence = [{"step": 0, "quote": NASTY[2:38]}, {"step": 0, "quote": NASTY[19:]}]
         return {
             "pool": {"judges": [{"name": NASTY, "instructions": NASTY}], "aggregator_instructions": NASTY},
             "judge": {"evidence": evidence, "justification": NASTY, "score": "poor"},

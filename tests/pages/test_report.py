@@ -7,10 +7,10 @@ import polars as pl
 import pytest
 
 from autojudge.errors import InputError
-from autojudge_tasks.sweep import Sweep, write_sweep
-from autojudge_tasks.table import Table, write_table
-from autojudge_ui import report
-from autojudge_ui.report import write_report
+from autojudge_tasks import report
+from autojudge_tasks.report import write_report
+from autojudge_tasks.series.sweep import Sweep
+from autojudge_tasks.series.table import Table
 from tests.benchmarks.fixtures import who_and_when
 from tests.pages.helpers import NASTY, NASTY_SHOWN, judge_job, knowing, make_run, write_history
 
@@ -97,10 +97,10 @@ def test_a_command_writes_the_report_and_outlives_its_failure(cli, model, server
 
 def make_sweep(server, judged):
     Path("grid.toml").write_text('benchmark = "sample"\n[grid]\nmethod = ["single", "pool", "cascade"]')
-    series = Sweep.load("grid.toml", base_url=server.url, model="any", max_judges=1).series
+    series = Sweep.load("grid.toml", base_url=server.url, model="any", max_judges=1).prepare()
     for job in series.jobs[:judged]:
         judge_job(job)
-    series.folder.save(write_sweep(series, series.manifest()))
+    series.folder.save(series.write(series.manifest()))
     return series.folder.path
 
 
@@ -138,9 +138,9 @@ def test_a_cell_of_unknown_cost_is_not_plotted_as_free(server):
 def test_a_table_sets_our_figures_beside_the_published_ones(server):
     data = who_and_when.write(Path("data"))
     Path("t.toml").write_text(f'download = false\n[benchmarks.who_and_when]\ndata = "{data}"')
-    series = Table.load("t.toml", base_url=server.url, model="any", max_judges=1, limit=1).series
+    series = Table.load("t.toml", base_url=server.url, model="any", max_judges=1, limit=1).prepare()
     judge_job(series.jobs[0])
-    series.folder.save(write_table(series, series.manifest()))
+    series.folder.save(series.write(series.manifest()))
 
     assert "Hand-Crafted: agent accuracy summary published: 61.5%" in words(series.folder.path, "metrics")
     assert "TRAIL GAIA F1 no data no data no data 21.35" in words(series.folder.path)

@@ -13,8 +13,8 @@ from pathlib import Path
 import httpx
 import pytest
 
-from autojudge_flows.watch import Progress
-from autojudge_tasks.folder import RunFolder
+from autojudge_tasks.runs.folder import RunFolder
+from autojudge_tasks.watcher import Progress
 from autojudge_ui.workbench.guard import FORM_BYTES, UPLOAD_BYTES
 from tests.benchmarks.fixtures import devai, own_benchmark, trail
 from tests.pages.helpers import KEY, make_run, serving, write_history, write_trace
@@ -198,9 +198,12 @@ def test_requirements_cite_files_and_not_steps(web, bench):
     assert f'<span class="source">{json.loads(finding["evidence"])[0]["step"]} ' in page
 
 
-def test_ending_the_workbench_ends_its_runs_and_keeps_what_was_paid_for(server, model, prefect_url):
+def test_ending_the_workbench_ends_its_runs_and_keeps_what_was_paid_for(server, model):
     server.delay = 2
-    with serving(*model) as (address, process), httpx.Client(base_url=address, trust_env=False) as web:
+    with (
+        serving(*model, "--no-prefect") as (address, process),
+        httpx.Client(base_url=address, trust_env=False) as web,
+    ):
         draft = web.post("/new", data={"sample": "fence_length"}).headers["Location"]
         name = web.post(draft, data={"action": "launch"}, timeout=120).headers["Location"].rpartition("/")[2]
         server.wait_for(1)

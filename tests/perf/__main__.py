@@ -14,7 +14,7 @@ from pathlib import Path
 import psutil
 
 from autojudge_benchmarks import registry
-from autojudge_tasks.source import locate
+from autojudge_tasks.data.source import locate
 from tests.examples import long_trace
 from tests.stand_in import StandIn, Use
 from tests.workspace.scripts import MODEL, QUOTED, playing, read, says, write
@@ -160,7 +160,7 @@ def main():
     arguments = parser.parse_args()
     benchmark = registry.load("who_and_when")
     data = locate(benchmark, arguments.data, []).resolve()
-    cases = list(benchmark.read(data, None))
+    cases = list(benchmark.dataset.read(data, None))
     characters = sum(len(case.trace.task) + case.trace.characters for case in cases)
     print(f"{len(cases)} traces, {characters:,} characters, {os.cpu_count()} cores, {SLOTS} slots")
 

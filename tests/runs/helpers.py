@@ -20,7 +20,8 @@ def config(server, **settings):
     usual |= {f"prices.any.{kind}": usd for kind, usd in PRICE.items()}
     if "benchmark" not in settings:
         usual |= {"traces": "traces", "objective": "failure-attribution"}
-    lines = [f"{key} = {json.dumps(value, default=str)}" for key, value in (usual | settings).items()]
+    given = {key: value for key, value in (usual | settings).items() if value is not None}
+    lines = [f"{key} = {json.dumps(value, default=str)}" for key, value in given.items()]
     Path("run.toml").write_text("\n".join(lines))
     return "run.toml"
 

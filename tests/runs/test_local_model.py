@@ -7,7 +7,7 @@ from autojudge.gateway.servers.local import bounded
 from tests.runs.helpers import statuses, table
 
 
-def test_the_quick_start_runs_on_the_real_local_model(spawn, prefect_url, require):
+def test_the_quick_start_runs_on_the_real_local_model(spawn, require):
     require(importlib.util.find_spec("mistralrs"), "needs the local extra")
     options = ["--limit", 1, "--max-judges", 1, "--max-tokens", 400, "--name", "r", "--json"]
     # Its threads wait for each other by spinning, which is very slow beside other tests.

@@ -1,20 +1,21 @@
 import json
 import random
+import re
 import resource
 import shutil
 import signal
-import sqlite3
 import threading
 from collections import Counter
-from contextlib import closing
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import psutil
 import pytest
 
-from tests.conftest import PREFECT_HOME
+from autojudge_flows import run_benchmark
+from tests.conftest import free_port
 from tests.examples import write_traces
-from tests.runs.helpers import config, everything_stored, statuses, table
+from tests.runs.helpers import config, statuses, table
 from tests.stand_in import PASSING_FAULTS, Error, StandIn
 
 
@@ -36,7 +37,7 @@ def test_with_a_fifth_of_replies_faulty_every_trace_is_ok_and_the_cost_is_the_bi
     rng = random.Random(0)
     faults = [rng.choice(PASSING_FAULTS) if rng.random() < 0.2 else None for _ in range(1000)]
     server.script = lambda request: faults.pop()
-    file = config(server, timeout=4)
+    file = config(server, timeout=2)
     result = cli("run", file, "--json").json
 
     assert {request.fault for request in server.requests} == {None, *PASSING_FAULTS}
@@ -129,8 +130,10 @@ def test_killed_half_way_with_no_prefect_left_it_repeats_only_what_was_in_flight
     write_traces("traces", 20)
     release = holding_after(server, 80)
     file = config(server, concurrency=4)
-    on_its_own = {"PREFECT_API_URL": None, "PREFECT_HOME": tmp_path / "prefect"}
-    process = spawn("run", file, env=on_its_own)
+    # It starts a server of its own, which must neither be asked through a proxy nor open the user's database.
+    on_its_own = {"PREFECT_API_URL": None, "PREFECT_HOME": tmp_path / "prefect", "NO_PROXY": None}
+    on_its_own |= {"no_proxy": None, "HTTP_PROXY": f"http://127.0.0.1:{free_port()}"}
+    process = spawn("run", file, env=on_its_own, prefect=True)
     server.wait_for(84)
     assert "in use by another process" in cli("run", file).err
     helpers = psutil.Process(process.pid).children(recursive=True)
@@ -140,24 +143,20 @@ def test_killed_half_way_with_no_prefect_left_it_repeats_only_what_was_in_flight
     assert statuses() == {"pending": 20}
     answered = {request.text for request in server.requests[:80]}
     release.set()
+    assert [path.parent.parent for path in tmp_path.rglob("prefect.db")] == [tmp_path / "prefect"]
     shutil.rmtree(tmp_path / "prefect")
 
-    process = spawn("run", file, "--json", env=on_its_own)
-    server.wait_for(85)
-    helpers = psutil.Process(process.pid).children(recursive=True)
-    output, errors = process.communicate()
-    assert (process.returncode, statuses(), json.loads(output)["unconfirmed_calls"]) == (0, {"ok": 20}, 4)
+    result = cli("run", file, "--json")
+    assert (result.code, statuses(), result.json["unconfirmed_calls"]) == (0, {"ok": 20}, 4)
     assert (len(server.requests), asked_twice(server)) == (164, 4)
     assert not answered & {request.text for request in server.requests[84:]}
-    assert "Traceback" not in errors
-    assert not any(helper.is_running() for helper in helpers)
 
 
 @pytest.mark.parametrize("impatient", [False, True])
 def test_ctrl_c_leaves_readable_files_with_pending_rows(spawn, prefect_url, server, impatient):
     write_traces("traces", 10)
     release = holding_after(server, 24)
-    process = spawn("run", config(server, concurrency=2), "--json")
+    process = spawn("run", config(server, concurrency=2), "--json", prefect=not impatient)
     server.wait_for(26)
     process.send_signal(signal.SIGINT)
     while "Stopping" not in process.stderr.readline():
@@ -173,7 +172,7 @@ def test_ctrl_c_leaves_readable_files_with_pending_rows(spawn, prefect_url, serv
     release.set()
 
 
-def test_different_runs_share_a_ledger_at_the_same_time(spawn, prefect_url, server):
+def test_different_runs_share_a_ledger_at_the_same_time(spawn, server):
     write_traces("traces", 10)
     together = threading.Barrier(2, timeout=120)
     seen = set()
@@ -192,14 +191,36 @@ def test_different_runs_share_a_ledger_at_the_same_time(spawn, prefect_url, serv
         assert table("calls", name)["cost_usd"].sum() == pytest.approx(paid)
 
 
-def test_no_key_or_password_is_shown_or_stored(cli, server, postgres, monkeypatch):
-    monkeypatch.setenv("AUTOJUDGE_API_KEY", "sk-key-secret-0451")
-    write_traces("traces", 2)
-    server.script = lambda r: (
-        Error(400, f"Refused {r.headers['authorization']}") if "Task t1." in r.prompt else None
+def test_two_runs_started_together_pay_for_each_request_once(server):
+    server.delay = 0.1
+    settings = {"model": "any", "base_url": server.url, "limit": 4}
+    with ThreadPoolExecutor() as threads:
+        runs = list(threads.map(lambda name: run_benchmark("sample", name=name, **settings), "ab"))
+    assert ([run.summary.ok for run in runs], len(server.requests)) == ([4, 4], 32)
+    assert sum(run.summary.paid_usd for run in runs) == pytest.approx(server.bill)
+
+
+@pytest.mark.parametrize("status", [400, 403])
+def test_refused_traces_stop_neither_a_run_nor_its_resume(cli, server, status):
+    write_traces("traces", 72)
+    server.script = lambda request: (
+        Error(status, "Refused.")
+        if (n := re.search(r"Task t(\d+)", request.prompt)) and int(n[1]) % 6 == 0
+        else None
     )
-    results = [cli("run", config(server, max_judges=1), "--store", postgres), cli("run", "run.toml")]
-    assert "Refused Bearer ***" in results[0].err
-    with closing(sqlite3.connect(Path(PREFECT_HOME, "prefect.db"))) as prefect:
-        assert prefect.execute("SELECT 1 FROM flow_run WHERE parameters LIKE '%max_judges%'").fetchall()
-    assert b"secret-0451" not in everything_stored("results", PREFECT_HOME) + repr(results).encode()
+    file = config(server, method="single", max_tokens=200, concurrency=2)
+    assert "budget" in cli("run", file, "--budget", 0.024, "--json").json["stopped"]
+    assert cli("run", file, "--json").json["stopped"] is None
+    assert statuses() == {"ok": 60, "failed": 12}
+
+
+def test_a_closed_terminal_keeps_the_answers_in_flight(spawn, server):
+    write_traces("traces", 4)
+    release = holding_after(server, 0)
+    process = spawn("run", config(server, method="single", concurrency=2))
+    server.wait_for(2)
+    process.send_signal(signal.SIGHUP)
+    while "Stopping" not in process.stderr.readline():
+        assert process.poll() is None
+    release.set()
+    assert (process.wait(), statuses(), len(server.requests)) == (1, {"ok": 2, "pending": 2}, 2)

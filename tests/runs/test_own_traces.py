@@ -68,7 +68,7 @@ def test_odd_characters_pass_through_a_whole_run(cli, server, store_url):
     assert json.loads(table("verdicts")["verdict"][0])["agent"] == odd.replace("\ud83d", "\\ud83d")
 
 
-def test_a_ten_megabyte_trace_is_judged_in_a_small_window(spawn, prefect_url, server, store_url):
+def test_a_ten_megabyte_trace_is_judged_in_a_small_window(spawn, server, store_url):
     trace = long_trace(5000, 1900).to_dict()
     trace["steps"][77]["text"] = "A very long step. " * 60_000
     Path("traces").mkdir()

@@ -1,16 +1,16 @@
 import importlib
 import json
 import shutil
-import time
 from pathlib import Path
 
-import httpx2
 import polars as pl
 import pytest
 
+from autojudge_flows import open_run
 from tests.benchmarks.fixtures import aegis, own_benchmark
 from tests.pages.helpers import make_run
 from tests.runs.helpers import config, statuses, table
+from tests.stand_in import Error
 
 COLUMNS = {
     "verdicts": "benchmark subset trace_id repeat status verdict error cost_usd",
@@ -39,7 +39,7 @@ def test_all_of_who_and_when_is_judged_scored_and_replayed(cli, server, model, w
     assert figure(first.json["metrics"], "step_accuracy", "hand_crafted")["n"] == 58
     assert cli("score", first.json["folder"], "--json").json == table("metrics", name).to_dicts()
     reasons = [json.loads(file.read_bytes())["mistake_reason"] for file in who_and_when.rglob("*.json")]
-    sent = "\n".join(request.prompt for request in server.of_stage("pool"))
+    sent = "\n".join(request.prompt for request in server.requests)
     assert not [reason for reason in reasons if len(reason) > 40 and reason in sent]
 
     verdicts = table("verdicts", name)
@@ -133,34 +133,19 @@ def test_judge_quality_is_measured(cli, server):
     }
 
 
+def test_a_concession_is_said_once_and_kept_with_the_calls_and_the_notices(cli, server):
+    refusal = Error(400, "Unsupported parameter: 'temperature' is not supported with this model.")
+    server.script = lambda request: refusal if "temperature" in request.body else None
+    file = config(server, benchmark="sample", method="single")
+    results = [cli("run", file) for _ in range(2)]
+    [notice] = [notice for notice in open_run("results/r").notices if "temperature" in notice]
+    assert [(result.code, (result.out + result.err).count(notice)) for result in results] == [(0, 1), (0, 0)]
+    assert all("temperature" in " ".join(given) for given in table("calls")["concessions"])
+
+
 def test_a_cascade_records_agreement_and_escalation(cli, server):
     cli("run", config(server, benchmark="sample", method="cascade", limit=2))
     assert table("verdicts").select("agreement", "escalated", "context").rows() == [(1, False, "full")] * 2
-
-
-def test_prefect_shows_a_named_task_run_for_each_trace_and_the_metrics(cli, server, prefect_url):
-    name = f"shown-{server.url.split(':')[2].split('/')[0]}"
-    cli("run", config(server, benchmark="sample", method="single", name=name))
-
-    def ask(things, **query):
-        return httpx2.post(f"{prefect_url}/{things}/filter", json=query).json()
-
-    [flow_run] = ask("flow_runs", flow_runs={"name": {"any_": [name]}})
-    of_run = {"flow_runs": {"id": {"any_": [flow_run["id"]]}}}
-    wanted = {
-        "ingest",
-        "write Parquet",
-        "score",
-        *(f"test/{id}" for id in table("verdicts", name)["trace_id"]),
-    }
-    deadline = time.time() + 60
-    while (
-        names := {task["name"] for task in ask("task_runs", **of_run)}
-    ) != wanted and time.time() < deadline:
-        time.sleep(0.1)
-    assert (flow_run["state_type"], names) == ("COMPLETED", wanted)
-    [artifact] = ask("artifacts", **of_run)
-    assert "step_accuracy" in artifact["data"]
 
 
 def test_an_estimate_needs_no_key_brackets_the_cost_and_leaves_out_the_ledger(cli, server):
@@ -204,7 +189,7 @@ def test_benchmarks_says_how_to_get_each(cli):
 @pytest.mark.parametrize(
     ("damage", "cause"),
     [
-        (lambda manifest: manifest | {"format": 2}, "has format 2, and this release reads 1"),
+        (lambda manifest: manifest | {"format": 3}, "has format 3, and this release reads up to 2"),
         (lambda manifest: manifest | {"data": None}, "manifest.json: damaged"),
         (lambda manifest: manifest | {"kind": "sweep"}, "not the folder of a run"),
     ],

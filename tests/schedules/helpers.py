@@ -1,12 +1,21 @@
+import asyncio
 import re
 from pathlib import Path
 
-from autojudge_tasks.history import HistoryFolder
+from autojudge_tasks.execute import fire
+from autojudge_tasks.schedule.history import HistoryFolder
+from autojudge_tasks.schedule.plan import Schedule
+from autojudge_tasks.watcher import Watcher
 from tests.examples import write_traces
 from tests.runs.helpers import config
 
 TRACES = 10
 FOLDER = HistoryFolder(Path("results/r"))
+
+
+def fire_once(file="run.toml", baseline=None, lag=0, **options):
+    """One firing, in this process and without Prefect."""
+    return asyncio.run(fire(Schedule.load(file, options, baseline, lag), Watcher()))
 
 
 def labelled(server, **settings):

@@ -10,28 +10,25 @@ from pathlib import Path
 import pytest
 import yaml
 
-from autojudge_flows.schedule import MOST_ATTEMPTS, Skipped, fire
 from autojudge_tasks.config import RunConfig
-from autojudge_tasks.folder import RunFolder, in_use
-from autojudge_tasks.history_plan import Schedule
+from autojudge_tasks.execute import fire
+from autojudge_tasks.manifests import locked
+from autojudge_tasks.runs.folder import RunFolder
+from autojudge_tasks.schedule.plan import Schedule
+from autojudge_tasks.schedule.runner import MOST_ATTEMPTS, Skipped
+from autojudge_tasks.watcher import Watcher
 from tests.conftest import ROOT
 from tests.langfuse_io.receiver import Receiver
 from tests.runs.helpers import config
-from tests.schedules.helpers import FOLDER, TRACES, judge_that_is_right_on, labelled
-
-pytestmark = pytest.mark.usefixtures("prefect_url")
-
-
-def firing(baseline=None, lag=0, **options):
-    return asyncio.run(fire(Schedule.load("run.toml", options, baseline, lag)))
+from tests.schedules.helpers import FOLDER, TRACES, fire_once, judge_that_is_right_on, labelled
 
 
 def test_an_incomplete_firing_enters_no_gate_and_blocks_nothing(server):
     labelled(server, max_tokens=500)
     server.script = judge_that_is_right_on(TRACES)
-    broke, first = firing(budget=0.003), firing()
+    broke, first = fire_once(budget=0.003), fire_once()
     server.script = judge_that_is_right_on(0)
-    also_broke, worse = firing(budget=0.003), firing()
+    also_broke, worse = fire_once(budget=0.003), fire_once()
 
     assert [f.status for f in (broke, first, also_broke, worse)] == ["incomplete", "complete"] * 2
     assert "budget" in broke.note
@@ -44,19 +41,19 @@ def test_an_incomplete_firing_enters_no_gate_and_blocks_nothing(server):
     assert rows["difference"].to_list() == [None, None, None, -1.0]
 
     # Once the new level is accepted, it is the one to hold.
-    accepted = firing(baseline=worse.name)
+    accepted = fire_once(baseline=worse.name)
     assert (accepted.baseline, accepted.regressions) == (worse.name, [])
-    assert firing(limit=3).note.startswith("it could not be compared")
+    assert fire_once(limit=3).note.startswith("it could not be compared")
 
 
 def test_each_run_of_a_sweep_is_compared_with_its_twin(server):
     labelled(server, **{"grid.temperature": [0.0, 1.0]})
     server.script = judge_that_is_right_on(TRACES)
-    firing()
+    fire_once()
     server.script = lambda request: judge_that_is_right_on(0 if request.body["temperature"] else TRACES)(
         request
     )
-    second = firing()
+    second = fire_once()
 
     assert len(server.requests) == 4 * TRACES
     rows = FOLDER.read().filter(firing=second.name)
@@ -72,7 +69,7 @@ def test_a_tables_firing_is_a_table_in_the_schedules_folder(server, who_and_when
         f'name = "r"\nlimit = 1\nmax_judges = 1\ndownload = false\n'
         f'[benchmarks.who_and_when]\ndata = "{who_and_when}"'
     )
-    done = firing(model="any", base_url=server.url)
+    done = fire_once(model="any", base_url=server.url)
 
     assert done.status == "complete"
     assert (FOLDER.path / done.name / "table.parquet").exists()
@@ -86,17 +83,17 @@ def test_an_interrupted_firing_is_resumed_and_firings_neither_overlap_nor_pile_u
     server.script = lambda request: (
         os.kill(os.getpid(), signal.SIGTERM) if len(server.requests) == 3 else None
     )
-    begun = firing()
+    begun = fire_once()
     assert (begun.status, len(FOLDER.read())) == ("open", 0)
-    with in_use(FOLDER.path), pytest.raises(Skipped, match="another firing"):
-        firing()
+    with locked(FOLDER.path), pytest.raises(Skipped, match="another firing"):
+        fire_once()
 
-    resumed = asyncio.run(fire(schedule, resume_only=True))
+    resumed = asyncio.run(fire(schedule, Watcher(), resume_only=True))
     assert (resumed.name, resumed.status, len(server.requests)) == (begun.name, "complete", TRACES)
     with pytest.raises(Skipped, match="no firing"):
-        asyncio.run(fire(schedule, resume_only=True))
+        asyncio.run(fire(schedule, Watcher(), resume_only=True))
     with pytest.raises(Skipped, match="due before"):
-        asyncio.run(fire(schedule, due=due))
+        asyncio.run(fire(schedule, Watcher(), due=due))
 
 
 def test_a_firing_that_keeps_crashing_is_given_up(server):
@@ -104,7 +101,7 @@ def test_a_firing_that_keeps_crashing_is_given_up(server):
     history.firings.append(schedule.begin(history).model_copy(update={"attempts": MOST_ATTEMPTS}))
     FOLDER.save(history)
 
-    assert (firing().note, server.requests) == ("it crashed 3 times", [])
+    assert (fire_once().note, server.requests) == ("it crashed 3 times", [])
     assert FOLDER.manifest().unfinished is None
 
 
@@ -123,10 +120,10 @@ def test_with_langfuse_each_new_trace_is_judged_once_whatever_became_of_the_last
 
         arrive(range(4), 5000)
         arrive([4], 1000)
-        first, nothing_new = firing(lag=2000), firing(lag=1900)
+        first, nothing_new = fire_once(lag=2000), fire_once(lag=1900)
         arrive(range(5, 12), 900)  # Langfuse shows them only now.
         langfuse.faults = [401]
-        refused, broke, rest = firing(), firing(budget=0.003), firing()
+        refused, broke, rest = fire_once(), fire_once(budget=0.003), fire_once()
 
     statuses = [f.status for f in (first, nothing_new, refused, broke, rest)]
     assert statuses == ["complete", "empty", "incomplete", "incomplete", "complete"]
@@ -151,20 +148,20 @@ def test_with_langfuse_each_new_trace_is_judged_once_whatever_became_of_the_last
         (["--lag", "nan"], "lag"),
     ],
 )
-def test_what_no_firing_could_do_is_refused_before_serving(cli, server, options, message):
+def test_what_no_firing_could_do_is_refused_before_serving(cli, prefect_url, server, options, message):
     result = cli("schedule", labelled(server), "--cron", "0 2 * * *", *options)
     [line] = result.err.splitlines()
     assert (result.code, message in line, FOLDER.path.exists()) == (2, True, False)
 
 
-def test_a_run_can_be_the_baseline_if_it_judged_the_same_traces(cli, server):
+def test_a_run_can_be_the_baseline_if_it_judged_the_same_traces(cli, prefect_url, server):
     server.script = judge_that_is_right_on(TRACES)
     assert cli("run", labelled(server), "--name", "before").code == 0
     refused = cli("schedule", "run.toml", "--cron", "0 2 * * *", "--baseline", "before", "--limit", 3)
     assert (refused.code, "other traces" in refused.err) == (2, True)
 
     server.script = judge_that_is_right_on(0)
-    assert firing(baseline="results/before").regressions
+    assert fire_once(baseline="results/before").regressions
 
 
 def test_the_work_pools_deployment_names_the_flow_and_a_config_that_ships():

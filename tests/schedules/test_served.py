@@ -12,7 +12,6 @@ import httpx
 import psutil
 import pytest
 
-from autojudge_flows.server import OWN_SERVER
 from tests.runs.helpers import everything_stored
 from tests.schedules.helpers import FOLDER, TRACES, judge_that_is_right_on, labelled
 
@@ -20,7 +19,6 @@ QUICK = {
     "PREFECT_RUNNER_POLL_FREQUENCY": 1,
     "PREFECT_SERVER_SERVICES_SCHEDULER_RECENT_DEPLOYMENTS_LOOP_SECONDS": 0.5,
     "PREFECT_API_URL": None,
-    OWN_SERVER: None,
 }
 
 

@@ -4,24 +4,24 @@ import json
 from pathlib import Path
 
 from autojudge.records import Call, Outcome
-from autojudge_flows.tracker import snapshot
-from autojudge_tasks.run import open_run
+from autojudge_tasks.runs.export import write_files
+from autojudge_tasks.runs.run import opened
 
 
 def plant(job, wrong=(), *, fields=("agent", "step"), cost=1.0, pending=(), outage=()):
     """An attribution run that is right but for these positions. It costs `cost` in all."""
-    with open_run(job) as run:
-        for at, key in enumerate(job.row_keys()):
-            label = json.loads(job.case(key)["label"])
+    with opened(job) as run:
+        for at, (key, trace_hash) in enumerate(run.cases.hashes().items()):
+            label = json.loads(run.cases[key]["label"])
             mistakes = {"agent": "nobody", "step": 9999}
             verdict = label | {field: mistakes[field] for field in fields if at in wrong}
-            call = Call(id=str(at), stage="single", model="m", cost_usd=cost and cost / job.rows)
+            call = Call(id=str(at), stage="single", model="m", cost_usd=cost and cost / job.row_count)
             outcome = Outcome(status="ok", verdict=verdict, calls=[call])
             if at in outage:
                 outcome = Outcome(status="failed", error="503", cause="outage")
             if at not in pending:
-                run.store.outcomes.put(run.payer.run, key, outcome)
-        snapshot(run)
+                run.outcomes.put(key, outcome.model_copy(update={"trace_hash": trace_hash}))
+        write_files(run)
     return job.folder
 
 

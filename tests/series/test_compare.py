@@ -4,9 +4,9 @@ import shutil
 import pytest
 
 from autojudge.errors import InputError
-from autojudge_tasks.comparison import compare_runs
 from autojudge_tasks.config import RunConfig
-from autojudge_tasks.job import Job
+from autojudge_tasks.runs.comparison import compare_runs
+from autojudge_tasks.runs.job import Job
 from tests.benchmarks.fixtures import who_and_when as invented
 from tests.series.planting import plant
 

@@ -12,7 +12,7 @@ from autojudge.errors import InputError
 from autojudge.plumbing.interrupts import gently, noting
 from autojudge_benchmarks import sample
 from autojudge_tasks.config import RunConfig, config_kind
-from autojudge_tasks.sweep import Sweep, write_sweep
+from autojudge_tasks.series.sweep import Sweep
 from tests.series.planting import plant, toml
 from tests.stand_in import PRICE
 
@@ -32,7 +32,7 @@ def test_killed_and_resumed_it_finds_the_frontier_at_the_accuracy_that_the_serve
     top = f'benchmark = "who_and_when"\ndata = "{who_and_when}"\nsubset = "algorithm_generated"\n'
     top += 'limit = 12\nmethod = "single"\nconcurrency = 2\nbudget = 5'
     file = config(server, 'model = ["weak", "strong"]\nrepeats = [1, 2]', top, ["weak", "strong"])
-    job = Sweep.load(file).series.jobs[0]
+    job = Sweep.load(file).prepare().jobs[0]
     known = [(job.trace(case), json.loads(case["label"])) for case in job.cases.iter_rows(named=True)]
     release = threading.Event()
 
@@ -122,15 +122,15 @@ async def test_a_signal_while_a_cell_is_being_set_up_stops_that_cell():
     stops = []
     with noting() as interrupted:
         signal.raise_signal(signal.SIGINT)
-        work = await gently(asyncio.sleep(0, "finished"), stops.append)
+        work = await gently(asyncio.sleep(0, "finished"), stops.append, print)
     assert (interrupted.is_set(), list(map(str, stops)), work.result()) == (True, ["interrupted"], "finished")
 
 
 def written(file, plants):
-    series = Sweep.load(file).series
+    series = Sweep.load(file).prepare()
     for job, options in zip(series.jobs, plants, strict=True):
         plant(job, **options)
-    return write_sweep(series, series.manifest())
+    return series.write(series.manifest())
 
 
 def test_the_choice_is_the_cheapest_that_the_paired_test_cannot_tell_from_the_best(server, who_and_when):
@@ -161,8 +161,10 @@ def test_cells_on_different_data_are_not_ranked_together(server):
 
 def test_where_lower_is_better_the_frontier_takes_the_lower(server, monkeypatch):
     usual = sample.BENCHMARK
-    turned = replace(usual, scorer=lambda rows: [replace(m, better="lower") for m in usual.scorer(rows)])
-    monkeypatch.setattr(sample, "BENCHMARK", turned)
+    turned = replace(
+        usual.scorer, metrics=lambda rows: [replace(m, better="lower") for m in usual.scorer.metrics(rows)]
+    )
+    monkeypatch.setattr(sample, "BENCHMARK", replace(usual, scorer=turned))
     written(config(server, 'model = ["a", "b"]', 'benchmark = "sample"'), [{}, {"wrong": range(6)}])
     assert figures().select("value", "on_frontier", "chosen").rows() == [(1, False, False), (0, True, True)]
 
@@ -172,14 +174,14 @@ def test_an_option_fixes_its_key_of_the_grid_and_secrets_stay_out(server):
     sweep = Sweep.load(config(server, grid), model="c")
     assert [(c.model, c.temperature) for c in sweep.configs] == [("c", 0), ("c", 0.5)]
     assert sweep.notices == ("--model replaces the grid's values of model.",)
-    assert "hunter2" not in repr(sweep) + sweep.series.manifest().model_dump_json()
+    assert "hunter2" not in repr(sweep) + sweep.prepare().manifest().model_dump_json()
 
 
 def test_a_name_takes_a_larger_grid_but_no_other_settings(server):
-    series = Sweep.load(config(server, "temperature = [0.1, 0.2]")).series
+    series = Sweep.load(config(server, "temperature = [0.1, 0.2]")).prepare()
     plant(series.jobs[0])
     series.folder.save(series.manifest())
-    grown = Sweep.load(config(server, "temperature = [0.3, 0.2, 0.1]"), budget=1).series
+    grown = Sweep.load(config(server, "temperature = [0.3, 0.2, 0.1]"), budget=1).prepare()
     assert (grown.manifest().id, grown.manifest().runs[2].status) == (series.folder.manifest().id, "complete")
     with pytest.raises(InputError, match="differs in max_judges"):
         Sweep.load("config.toml", max_judges=2).prepare()

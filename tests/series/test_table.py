@@ -9,13 +9,13 @@ import pytest
 
 from autojudge.errors import InputError
 from autojudge.records import Outcome
-from autojudge_flows.tracker import snapshot
 from autojudge_tasks.config import RunConfig
-from autojudge_tasks.run import open_run
-from autojudge_tasks.table import Table, write_table
-from autojudge_tasks.table.paper import BACKGROUNDS
-from autojudge_tasks.table.probe import same_model
-from autojudge_tasks.table.sheets import Sheet
+from autojudge_tasks.runs.export import write_files
+from autojudge_tasks.runs.run import opened
+from autojudge_tasks.series.table import Table
+from autojudge_tasks.series.table.paper import BACKGROUNDS
+from autojudge_tasks.series.table.probe import same_model
+from autojudge_tasks.series.table.sheets import Sheet
 from tests.series.planting import plant, toml
 
 
@@ -45,7 +45,7 @@ def prepared(target="paper", **options):
 
 
 def written(series, warnings=()):
-    manifest = write_table(series, series.manifest(), warnings)
+    manifest = series.write(series.manifest(warnings=warnings))
     return pl.read_parquet("results/t/table.parquet"), manifest
 
 
@@ -121,10 +121,12 @@ def test_every_row_finds_its_metric_in_its_benchmark():
     series = prepared(data=invent(*BACKGROUNDS))
     assert series.absent == {}
     for job in series.jobs:
-        with open_run(job) as run:
-            for key in job.row_keys():
-                run.store.outcomes.put(run.payer.run, key, Outcome(status="failed", cause="refused"))
-            snapshot(run)
+        with opened(job) as run:
+            for row in job.rows():
+                run.outcomes.put(
+                    row.key, Outcome(status="failed", cause="refused", trace_hash=row.trace_hash)
+                )
+            write_files(run)
     rows, _ = written(series)
     assert set(rows["status"]) == {"complete"}
     assert rows.select("n", "trivial", "full_coverage", "scorer_note").null_count().row(0) == (0, 0, 0, 0)
@@ -191,13 +193,13 @@ def test_only_small_public_downloads_start_unasked_and_a_failure_marks_the_row(d
 
 def test_an_option_beats_a_section_which_beats_the_top():
     file = toml('model = "top"\nlimit = 5\n[benchmarks.aegis]\nmodel = "own"\nlimit = 6\ndata = "there"')
-    entries = Table.load(file, limit=7).entries
-    assert [(entries[n].config.model, entries[n].config.limit) for n in ("aegis", "trail")] == [
+    sections = Table.load(file, limit=7).sections
+    assert [(sections[n].config.model, sections[n].config.limit) for n in ("aegis", "trail")] == [
         ("own", 7),
         ("top", 7),
     ]
-    assert Table.load(file, data=invent("trail")).entries["aegis"].config.data == Path("there")
-    assert Table.load(file, data=invent("aegis")).entries["aegis"].config.data == Path("downloads/aegis")
+    assert Table.load(file, data=invent("trail")).sections["aegis"].config.data == Path("there")
+    assert Table.load(file, data=invent("aegis")).sections["aegis"].config.data == Path("downloads/aegis")
 
 
 def test_more_data_goes_on_in_the_same_folder_and_other_settings_do_not():

@@ -8,7 +8,7 @@ import pytest
 import autojudge
 from autojudge.errors import InputError
 from autojudge_tasks.config import RunConfig
-from autojudge_tasks.job import Job
+from autojudge_tasks.runs.job import Job
 from tests.benchmarks.fixtures import devai
 from tests.stand_in import Use
 from tests.workspace.scripts import QUOTED, images_in, playing, read, requirement_of, says, snapshot, write

@@ -1,0 +1,150 @@
+"""These functions print the results of a run, sweep or table when it ends."""
+
+import json
+import textwrap
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from autojudge.plumbing.text import one_line
+from autojudge_tasks.manifests import Summary
+from autojudge_tasks.runs.folder import RunFolder, decoded
+from autojudge_tasks.runs.scores import QUALITY
+from autojudge_tasks.series.cells import SeriesFolder, SeriesManifest
+from autojudge_tasks.wording import amount, dollars, interval, percent
+from autojudge_ui.terminal import Exit, say, show, show_json, show_table
+
+ERRORS_SHOWN = 3
+
+
+def show_run(path: Path, *, as_json: bool, verdicts: bool = False) -> Exit:
+    """Print a run's figures, cost and failures, and return the exit code."""
+    folder = RunFolder(path)
+    manifest = folder.manifest()
+    notices = [notice for notice in manifest.notices if notice not in manifest.announced]
+    summary, figures = manifest.summary, folder.read("metrics").to_dicts()
+    rows = folder.read("verdicts").drop("pool", "graph")
+    if as_json:
+        document = {"name": manifest.name, "folder": folder.path, **summary.model_dump(), "metrics": figures}
+        show_json(document | ({"verdicts": [decoded(row) for row in rows.to_dicts()]} if verdicts else {}))
+    else:
+        if verdicts and len(rows) == 1 and rows["verdict"][0]:
+            _show_verdict(decoded(rows.row(0, named=True)), folder.read("findings").to_dicts())
+        show_figures(figures, folder.scorer().headline)
+        for notice in notices:
+            show(notice)
+    line = say if as_json else show
+    line(f"{summary.statuses}.")
+    line(_spending(summary))
+    line(f"Results: {folder.path}")
+
+    for notice in notices if as_json else ():
+        say(notice)
+    show_defects(manifest.data.defects)
+    for row in rows.drop_nulls("error").head(ERRORS_SHOWN).iter_rows(named=True):
+        say(f"{row['status']}: {row['trace_id']}: {one_line(row['error'], 500)}")
+    if summary.stopped:
+        say(f"Stopped early: {summary.stopped}.")
+    if not summary.all_ok:
+        say("Rows without a verdict count as wrong. Running again asks only for what is missing.")
+    return Exit.DONE if summary.all_ok else Exit.UNFINISHED
+
+
+def show_series(
+    path: Path,
+    show_rows: Callable[[Sequence[dict[str, Any]], SeriesManifest], None],
+    *,
+    as_json: bool,
+) -> Exit:
+    """Print a sweep's or table's rows and cost, and return the exit code."""
+    folder = SeriesFolder(path)
+    manifest = folder.manifest()
+    summary, kind = manifest.summary, manifest.kind
+    rows = folder.read().to_dicts()
+    if as_json:
+        results = manifest.model_dump(include={"runs", "notices", "choices" if kind == "sweep" else "wins"})
+        show_json(
+            {"name": manifest.name, "folder": folder.path, **summary.model_dump(), **results, "rows": rows}
+        )
+        for notice in manifest.notices:
+            if notice not in manifest.announced:
+                say(notice)
+    else:
+        show_rows(rows, manifest)
+
+    line = say if as_json else show
+    complete = sum(run.status == "complete" for run in manifest.runs)
+    line(f"{complete} of {len(manifest.runs)} runs complete: {summary.statuses}.")
+    line(
+        f"This {kind} paid {dollars(summary.paid_usd)}. "
+        f"Each alone, its runs would cost {dollars(summary.cost_usd)} in all."
+    )
+    if summary.unconfirmed_calls:
+        line(_unanswered(summary))
+    line(f"Results: {folder.path}")
+    if summary.stopped:
+        say(f"Stopped early: {summary.stopped}.")
+    if not summary.all_ok and manifest.runs:
+        say("Running again asks only for what is missing.")
+    return Exit.DONE if summary.all_ok else Exit.UNFINISHED
+
+
+def _spending(summary: Summary) -> str:
+    line = f"Cost: {dollars(summary.cost_usd)} for {summary.calls:,} calls ({summary.replayed:,} replayed)."
+    if summary.paid_usd is not None and dollars(summary.paid_usd) != dollars(summary.cost_usd):
+        line += f" This run paid {dollars(summary.paid_usd)}; the rest was in the ledger."
+    return f"{line} {_unanswered(summary)}" if summary.unconfirmed_calls else line
+
+
+def _unanswered(summary: Summary) -> str:
+    most = "" if summary.unconfirmed_usd is None else f", for {dollars(summary.unconfirmed_usd)} at most"
+    return f"{summary.unconfirmed_calls} unanswered requests may also have been billed{most}."
+
+
+def show_figures(figures: Sequence[Mapping[str, Any]], headline: Sequence[str]) -> None:
+    shown = [figure for figure in figures if figure["metric"] in (*headline, *QUALITY)]
+    if shown:
+        show_table(
+            ["subset", "protocol", "metric", "value", "95% interval", "n", "coverage", "trivial"],
+            [
+                [
+                    *(
+                        figure["subset"],
+                        figure["protocol"],
+                        figure["metric"],
+                        amount(figure),
+                        interval(figure),
+                    ),
+                    *(figure["n"], percent(figure["coverage"]), amount(figure, "baseline")),
+                ]
+                for figure in shown
+            ],
+            words=3,
+        )
+        show()
+
+
+def show_defects(defects: Mapping[str, int]) -> None:
+    if defects:
+        say(
+            f"Flaws handled in the data: {'; '.join(f'{flaw} ({count})' for flaw, count in defects.items())}."
+        )
+
+
+def _show_verdict(row: Mapping[str, Any], findings: Sequence[Mapping[str, Any]]) -> None:
+    for finding in findings:
+        show(f"{finding['judge']}: {finding['score'] or 'failed'}")
+        show(f"  {one_line(finding['justification'] or finding['error'], 1000)}")
+        _show_evidence(json.loads(finding["evidence"]))
+    show("\nVerdict" if findings else "Verdict")
+    for field, value in row["verdict"].items():
+        text = value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)
+        show(textwrap.indent(f"{field}: {text}", "  "))
+    _show_evidence(row["evidence"])
+    show()
+
+
+def _show_evidence(evidence: Sequence[Mapping[str, Any]]) -> None:
+    for item in evidence:
+        checked = "verified" if item["verified"] else "NOT FOUND in the step"
+        show(f'  step {item["step"]}, {checked}: "{one_line(item["quote"])}"')

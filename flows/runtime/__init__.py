@@ -1,0 +1,1 @@
+"""These modules start a Prefect server, report to it, and serve deployments."""

@@ -1,0 +1,1 @@
+"""Traces and labels come from a source, and are ingested once into Parquet."""

@@ -1,0 +1,139 @@
+"""A data set holds a source's traces and labels, ingested once into Parquet and kept apart."""
+
+import json
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+import pyarrow.parquet as pq
+
+from autojudge.errors import InputError
+from autojudge.plumbing.files import disk_errors, read_json, reading, write_text
+from autojudge.plumbing.text import digest, encodable, to_json
+from autojudge.trace import Trace
+from autojudge_benchmarks.base import Case
+from autojudge_tasks.data.source import NoTraces, Source
+from autojudge_tasks.manifests import FORMAT, VERSION
+from autojudge_tasks.parquet import columns, read_table, writing
+
+NOTICES_KEPT = 5
+
+_KEYS = columns(pl.String, "subset trace_id")
+TRACES = _KEYS | columns(pl.String, "trace")
+LABELS = (
+    _KEYS
+    | columns(pl.String, "label answer error step_ids step_speakers")
+    | columns(pl.Int64, "characters")
+    | columns(pl.String, "trace_hash")
+    | columns(pl.Int64, "group offset")  # where the trace is in traces.parquet
+    | columns(pl.String, "metadata")
+)
+
+
+@dataclass(frozen=True)
+class Dataset:
+    folder: Path
+
+    @classmethod
+    def ingest(cls, source: Source, results: Path) -> "Dataset":
+        """Return the source's data set, which is read only if the source may have changed."""
+        stamp = digest([FORMAT, VERSION, source.signature])[:12]
+        dataset = cls(results / "data" / f"{source.name}-{stamp}")
+        if not (dataset.folder / "dataset.json").exists():
+            try:
+                with disk_errors():
+                    dataset._write(source)
+            except BaseException:
+                with suppress(OSError):
+                    dataset.folder.rmdir()
+                raise
+        return dataset
+
+    def _write(self, source: Source) -> None:
+        defects: Counter[str] = Counter()
+        notices: dict[str, None] = {}
+        seen: set[tuple[str, str]] = set()
+        with (
+            writing(self.folder / "traces.parquet", TRACES) as traces,
+            writing(self.folder / "labels.parquet", LABELS) as labels,
+        ):
+            for case, remarks in source.records():
+                key = {"subset": encodable(case.subset), "trace_id": encodable(case.trace_id)}
+                if (case.subset, case.trace_id) in seen:
+                    raise InputError(f"{source.origin}: more than one trace has the id {case.trace_id!r}")
+                seen.add((case.subset, case.trace_id))
+                defects.update(set(case.defects))
+                notices |= dict.fromkeys(remarks)
+                plain = to_json(case.trace.to_dict()) if case.trace else None
+                group, offset = traces.add(key | {"trace": plain})
+                place = {"trace_hash": digest(plain), "group": group, "offset": offset}
+                labels.add(key | _about(case) | place)
+            if not seen:
+                raise NoTraces(f"{source.origin}: holds no traces to judge")
+        # Written last: it says that the rest is whole.
+        about = {"format": FORMAT, "defects": dict(sorted(defects.items())), "notices": _first(list(notices))}
+        write_text(self.folder / "dataset.json", to_json(about))
+
+    @cached_property
+    def defects(self) -> dict[str, int]:
+        """Return how many traces had each flaw that the reader handled."""
+        return dict(read_json(self.folder / "dataset.json")["defects"])
+
+    @cached_property
+    def notices(self) -> list[str]:
+        """Return what the reader had to tell the user about the traces."""
+        return list(read_json(self.folder / "dataset.json")["notices"])
+
+    def cases(self) -> pl.DataFrame:
+        """Return all of labels.parquet."""
+        return read_table(self.folder / "labels.parquet", "delete its folder, and run again")
+
+    def sample(self, limit: int | None, seed: int) -> pl.DataFrame:
+        """Return rows of labels.parquet, in the source's order. A larger sample contains a smaller one."""
+        cases = self.cases()
+        return cases if limit is None else cases[sorted(shuffled(cases, seed)[:limit])]
+
+    def trace(self, case: dict[str, Any]) -> Trace | None:
+        """Return the trace of a row of labels.parquet, or None if it was unreadable."""
+        with reading(self.folder):
+            plain = _group(self.folder / "traces.parquet", case["group"])[case["offset"]].as_py()
+        return Trace.from_dict(json.loads(plain)) if plain else None
+
+
+def shuffled(cases: pl.DataFrame, seed: Any) -> list[int]:
+    """Return row numbers, in an order that depends on nothing but the seed and each row's id."""
+    ranks = [digest([seed, *key]) for key in cases.select("subset", "trace_id").iter_rows()]
+    return sorted(range(len(ranks)), key=ranks.__getitem__)
+
+
+def cases_hash(cases: pl.DataFrame, *names: str) -> str:
+    """Return a hash of these columns of labels.parquet, whatever the order of its rows."""
+    return digest(sorted(cases.select("subset", "trace_id", *names).rows(), key=lambda row: row[:2]))
+
+
+def _first(notices: list[str]) -> list[str]:
+    more = len(notices) - NOTICES_KEPT
+    return notices[:NOTICES_KEPT] + [f"There are {more:,} more such notices about the traces."] * (more > 0)
+
+
+@lru_cache(maxsize=2)
+def _group(path: Path, number: int) -> Any:
+    with pq.ParquetFile(path) as file:
+        return file.read_row_group(number, columns=["trace"], use_threads=False)["trace"]
+
+
+def _about(case: Case) -> dict[str, Any]:
+    steps = case.trace.steps if case.trace else ()
+    return {
+        "label": None if case.label is None else to_json(case.label),
+        "answer": case.answer and encodable(case.answer),
+        "error": case.error and encodable(case.error),
+        "step_ids": to_json([step.id for step in steps]),
+        "step_speakers": to_json([step.speaker for step in steps]),
+        "characters": case.trace.characters if case.trace else 0,
+        "metadata": to_json(dict(case.metadata)),
+    }

@@ -1,0 +1,79 @@
+"""These are the entry points of all work: the command line, the Workbench, Python and schedules use them."""
+
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from datetime import datetime
+from functools import partial
+from pathlib import Path
+
+from autojudge.plumbing.files import disk_errors
+from autojudge.store import Store
+from autojudge_tasks.cluster.connection import check_cluster
+from autojudge_tasks.cluster.dispatcher import judge_on_cluster
+from autojudge_tasks.manifests import Summary, check_unlocked
+from autojudge_tasks.report import write_report
+from autojudge_tasks.runs.job import Job
+from autojudge_tasks.runs.runner import judge_here, run_job
+from autojudge_tasks.schedule.history import Firing
+from autojudge_tasks.schedule.plan import Schedule
+from autojudge_tasks.schedule.runner import run_firing
+from autojudge_tasks.series.runner import run_series
+from autojudge_tasks.watcher import FlowKind, Watcher
+from autojudge_tasks.work import Work, jobs_of
+
+
+def check_ready(work: Work) -> None:
+    """Raise what `execute` would about the folders, the store and the cluster, before it starts."""
+    with disk_errors():
+        check_unlocked(work.folder.path)
+        Store(work.config.store_location).close()
+        for job in jobs_of(work):
+            check_unlocked(job.folder.path)
+    for job in jobs_of(work):
+        if job.config.cluster:
+            check_cluster(job)
+
+
+async def execute(work: Work, watcher: Watcher, account: str | None = None) -> Summary:
+    """Carry out a run, sweep or table, or what is left of it, and write its report.
+
+    A stop is not raised: it is in the summary, and the folder's files are whole.
+    """
+    kind: FlowKind
+    run: Callable[[], Awaitable[Summary]]
+    if isinstance(work, Job):
+        dispatch = judge_on_cluster if work.config.cluster else judge_here
+        kind, run = "run", partial(run_job, work, watcher, account, dispatch)
+    else:
+        kind, run = work.kind, partial(run_series, work, watcher, execute)
+
+    async def run_and_report() -> Summary:
+        summary = await run()
+        _report(work.folder.path, watcher)
+        return summary
+
+    return await watcher.flow(kind, work.folder.path.name, work.config.without_secrets(), run_and_report)
+
+
+async def fire(
+    schedule: Schedule, watcher: Watcher, *, due: datetime | None = None, resume_only: bool = False
+) -> Firing:
+    """Carry out one firing of a schedule, and write the history's report. See `run_firing`."""
+
+    async def measure(work: Work) -> Summary:
+        check_ready(work)
+        return await execute(work, watcher)
+
+    firing = await run_firing(schedule, measure, due=due, resume_only=resume_only)
+    if firing.ended:
+        _report(schedule.folder.path, watcher)
+    return firing
+
+
+def _report(folder: Path, watcher: Watcher) -> None:
+    try:
+        write_report(folder)
+    except Exception as error:  # The results are paid for, and whole without their report.
+        with suppress(OSError):
+            (folder / "report.html").unlink()  # An earlier one would show other figures.
+        watcher.warn(f"No report was written for {folder}, whose other files are whole: {error!r}")

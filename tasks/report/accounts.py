@@ -1,0 +1,40 @@
+"""This module sums up where the money went and what failed, in one run or in several together."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import polars as pl
+
+from autojudge_tasks.runs.folder import RunFolder
+
+
+def accounts(folders: Iterable[RunFolder]) -> dict[str, list[dict[str, Any]]]:
+    """Return the cost by stage and the failures by cause. Runs are read one at a time, to save memory."""
+    stages, failures = [], []
+    for folder in folders:
+        if folder.file("verdicts").exists():
+            saved = pl.when(pl.col("cached_tokens") > 0).then("saved_usd").otherwise(0).alias("saved_usd")
+            stages.append(_by_stage(folder.read("calls").with_columns(saved, calls=1)))
+            kinds = {status: (pl.col("status") == status).cast(pl.Int64) for status in ("failed", "partial")}
+            rows = folder.read("verdicts").with_columns(**kinds, example="error")
+            failures.append(_by_cause(rows.filter(pl.col("status").is_in(list(kinds)))))
+    return {
+        "stages": _by_stage(pl.concat(stages)).to_dicts() if stages else [],
+        "failures": _by_cause(pl.concat(failures)).to_dicts() if failures else [],
+    }
+
+
+def _by_stage(calls: pl.DataFrame) -> pl.DataFrame:
+    return calls.group_by("stage", maintain_order=True).agg(
+        pl.col("calls", "input_tokens", "cached_tokens", "output_tokens").sum(),
+        # A sum that left out an unknown price would pass for the whole.
+        *(pl.when(usd.null_count() == 0).then(usd.sum()) for usd in map(pl.col, ("cost_usd", "saved_usd"))),
+    )
+
+
+def _by_cause(rows: pl.DataFrame) -> pl.DataFrame:
+    return (
+        rows.group_by("cause", maintain_order=True)
+        .agg(pl.col("failed", "partial").sum(), pl.col("example").first())
+        .sort("failed", "partial", descending=True, maintain_order=True)
+    )

@@ -1,0 +1,71 @@
+"""This module renders pages. Every value is escaped, so text from traces and models stays text."""
+
+import base64
+import hashlib
+import json
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import jinja2
+from markupsafe import Markup
+
+from autojudge.plumbing.text import one_line
+from autojudge_tasks import wording
+from autojudge_tasks.report.charts import Scale
+from autojudge_tasks.report.traces import brief, shortened
+
+STYLE = Path(__file__).with_name("style.css")
+
+
+def _visible(value: object) -> object:
+    """Return the value with control characters spelt out, which browsers obey and XML refuses."""
+    if isinstance(value, Markup):
+        return value
+    return wording.NOTHING if value is None else wording.plain(str(value).replace("\r\n", "\n"))
+
+
+def environment(*packages: str) -> jinja2.Environment:
+    """Return the reports' templates and filters, below the templates of these packages."""
+    pages = jinja2.Environment(
+        loader=jinja2.ChoiceLoader([jinja2.PackageLoader(name) for name in (*packages, __package__)]),
+        autoescape=True,
+        finalize=_visible,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    pages.globals["Scale"] = Scale
+    pages.filters |= {
+        "amount": wording.amount,
+        "dollars": wording.dollars,
+        "interval": wording.interval,
+        "percent": wording.percent,
+        "one_line": one_line,
+        "brief": brief,
+        "shortened": shortened,
+        "counted": wording.counted,
+        "number": "{:,}".format,
+        "p_value": wording.p_value,
+        "as_text": lambda value: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False),
+        "moment": lambda time: f"{datetime.fromisoformat(str(time)):%Y-%m-%d %H:%M %Z}",
+    }
+    return pages
+
+
+_REPORTS = environment()
+
+
+def render_alone(template: str, **values: Any) -> str:
+    """Return a file that needs no other. Its policy admits its own style, and no script or request."""
+    style = STYLE.read_text(encoding="utf-8")
+    style_hash = base64.b64encode(hashlib.sha256(style.encode()).digest()).decode()
+    return _REPORTS.get_template(template).render(
+        values,
+        layout="report.html",
+        style=Markup(style),
+        style_hash=style_hash,
+        link=lambda inside: f"./{quote(inside)}/report.html",
+    )

@@ -1,0 +1,222 @@
+"""A job is a config made concrete: the traces to judge, how, and into which folder. It spends nothing."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from autojudge.errors import InputError
+from autojudge.gateway.servers.endpoint import Endpoint
+from autojudge.methods import Plan, models_for
+from autojudge.methods.design import BATCH_SAMPLES
+from autojudge.plumbing.text import digest, one_line
+from autojudge.prompts import Prompts
+from autojudge.store.outcomes import RowKey
+from autojudge.trace import Trace
+from autojudge.workspace.method import WorkspaceMethod
+from autojudge_benchmarks import registry
+from autojudge_tasks.config import RunConfig
+from autojudge_tasks.data.dataset import Dataset, cases_hash, shuffled
+from autojudge_tasks.data.source import Source, open_source
+from autojudge_tasks.data.workspaces import workspace_hash
+from autojudge_tasks.runs import format_1
+from autojudge_tasks.runs.folder import Manifest, RunFolder
+from autojudge_tasks.runs.identity import (
+    Identity,
+    Selection,
+    differences,
+    name_hash,
+    named_alike,
+    places,
+    prompt_files,
+)
+from autojudge_tasks.runs.rows import Row
+
+
+@dataclass(frozen=True)
+class Job:
+    config: RunConfig
+    source: Source
+    dataset: Dataset
+    plan: Plan
+    prompts_lost: bool = False  # the run began with prompts that are no longer at hand, so it asks nothing
+
+    @classmethod
+    def prepare(cls, config: RunConfig, *, check_models: bool = True) -> "Job":
+        """Return the config's job, or raise InputError for all that is wrong with it before a request."""
+        return cls.read(config, check_models=check_models).resumed()
+
+    @classmethod
+    def read(cls, config: RunConfig, *, check_models: bool = True, now: datetime | None = None) -> "Job":
+        """Return the config's job without a look at earlier runs. `now` ends an open range of time."""
+        # Keys come before a download, but after mistakes in the paths that were typed.
+        if check_models and not (config.data or config.traces):
+            require_models(config, models_for(config))
+        source = open_source(config, now)
+        method = WorkspaceMethod(source.assignment, config.box, config) if source.assignment else None
+        plan = Plan.of(source.objective, config, method=method, scored_part=source.scorer.scored_part)
+        job = cls(config, source, Dataset.ingest(source, config.results), plan)
+        if check_models:
+            require_models(config, plan.models)
+        if config.show_answer and job.cases["answer"].is_null().all():
+            raise InputError(f"{source.name} has no right answers to show; leave out show_answer")
+        return job
+
+    def resumed(self) -> "Job":
+        """Return the job with the prompts of the run in its folder, or raise if that is another run."""
+        if not self.folder.exists:
+            return self
+        before = self.folder.manifest()
+        if found := self.differences(self.folder):
+            raise InputError(
+                f"{self.folder.path} holds a run that differs in {one_line(', '.join(found), 500)}; "
+                "choose another --name"
+            )
+        if prompts := self.prompts_of(self.folder):
+            return self.with_prompts(prompts)
+        if before.summary.complete and self._has_same_traces(before):
+            return replace(self, prompts_lost=True)
+        raise prompts_lost_error(self.folder.path)
+
+    def with_prompts(self, prompts: Prompts) -> "Job":
+        return replace(self, plan=replace(self.plan, prompts=prompts))
+
+    def prompts_of(self, folder: RunFolder) -> Prompts | None:
+        """Return the prompts that the run in this folder began with, or None if they are not at hand."""
+        before, current = folder.manifest(), self.plan.prompts
+        if (
+            folder.prompts.is_dir()
+            and digest(copy := prompt_files(folder.prompts)) == before.prompt_copy_hash
+        ):
+            # Not by `Prompts.load`, which would check the copy against today's built-in prompts.
+            return Prompts(tuple(sorted((dict(current.files) | dict(copy)).items())))
+        if before.prompt_hash == format_1.PROMPT_HASH:
+            return current if current.same_as_format_1 else None
+        return current if current.hash == before.prompt_hash else None
+
+    def differences(self, folder: RunFolder) -> list[str]:
+        """Return, in words, what keeps this job from going on with the run in a folder."""
+        before = folder.manifest()
+        found = differences(before.identity, self.identity) | differences(before.selection, self.selection)
+        if self.config.name and self.plan.prompts.hash == before.prompt_hash:
+            found.pop("prompts", None)  # The run's own copy was given.
+        more_paths = self.config.name and set(before.selection.traces) < set(self.selection.traces)
+        if self._has_same_traces(before) or (more_paths and before.selection.traces):
+            found.pop("traces", None)
+        return list(found.values())
+
+    def _has_same_traces(self, before: Manifest) -> bool:
+        return before.data.hash == cases_hash(self.cases, "trace_hash")
+
+    @cached_property
+    def folder(self) -> RunFolder:
+        """Return the folder of the given name, or else that of the same run, or else a new one."""
+        config = self.config
+        if config.name:
+            return RunFolder(config.parent_folder / config.name)
+        method, model = _word(self.plan.method.name), _word(config.model.rpartition("/")[2])
+        name = f"{self.source.name}-{method}-{model}-{name_hash(self.identity, self.selection)}"
+        folder = RunFolder(config.parent_folder / name)
+        # The same run has another hash if an earlier release named it, or if its traces were moved.
+        others = () if folder.exists else map(RunFolder, named_alike(folder.path))
+        return next(filter(self.goes_on_with, others), folder)
+
+    def goes_on_with(self, folder: RunFolder) -> bool:
+        """Return whether a folder that was not asked for by name holds this job's run."""
+        try:
+            return not self.differences(folder) and (
+                self._has_same_traces(folder.manifest()) or self.prompts_of(folder) is not None
+            )
+        except InputError:  # Another run's damaged folder is no reason to refuse this one.
+            return False
+
+    @cached_property
+    def identity(self) -> Identity:
+        return Identity.of_plan(self.config, self.plan)
+
+    @cached_property
+    def selection(self) -> Selection:
+        config, assignment = self.config, self.source.assignment
+        which: dict[str, Any] = {"traces": places(config.traces, config.results) + list(self.source.filters)}
+        if config.benchmark:
+            which = {"data": cases_hash(self.cases, "trace_hash", *["answer"] * config.show_answer)}
+        if assignment:
+            keys = self.cases.select("subset", "trace_id").iter_rows()
+            which["workspaces"] = digest([workspace_hash(assignment(*key)) for key in keys])
+        return Selection(
+            benchmark=self.source.name,
+            subset=sorted(self.cases["subset"].unique()),
+            **config.model_dump(include={"limit", "seed", "repeats", "group_by"}),
+            **which,
+        )
+
+    @cached_property
+    def settings(self) -> dict[str, Any]:
+        """Return the config without secrets, and with a benchmark's folder as a path that works anywhere."""
+        settings = self.config.without_secrets()
+        if self.config.benchmark and self.config.benchmark not in registry.NAMES:
+            settings["benchmark"] = str(self.source.folder)
+        return settings
+
+    @cached_property
+    def cases(self) -> pl.DataFrame:
+        """Return the rows of the data set's labels.parquet that are in the sample."""
+        return self.dataset.sample(self.config.limit, self.config.seed)
+
+    @property
+    def remarks(self) -> list[str]:
+        """Return what the user should hear before anything is paid: the fields of a schema of their own."""
+        schema = self.plan.objective.schema
+        return [f"Each verdict will have: {schema.summary()}."] if self.config.output_schema else []
+
+    @property
+    def data_hashes(self) -> tuple[str, str]:
+        """Return a hash of the traces and one of their labels. Runs can be paired if both are equal."""
+        return cases_hash(self.cases, "trace_hash"), cases_hash(self.cases, "label")
+
+    @property
+    def row_count(self) -> int:
+        return len(self.cases) * self.config.repeats
+
+    def rows(self) -> Iterator[Row]:
+        """Yield one repeat after another, so that a run that stops early has whole repeats."""
+        for repeat in range(self.config.repeats):
+            for case in self.cases.drop("label", "step_ids", "step_speakers").iter_rows(named=True):
+                key = RowKey(case["subset"], case["trace_id"], repeat)
+                yield Row(key, case["trace_hash"], partial(self.trace, case), case["error"])
+
+    def trace(self, case: dict[str, Any]) -> Trace | None:
+        """Return the case's trace, with the right answer added to its task if `show_answer` is set."""
+        trace = self.dataset.trace(case)
+        if trace and self.config.show_answer and case["answer"]:
+            return replace(trace, task=f"{trace.task}\n\nThe task's right answer: {case['answer']}")
+        return trace
+
+    def batch_samples(self, repeat: int) -> list[Trace]:
+        """Return the traces for a batch's pool, drawn from all the data so that any limit shares the pool."""
+        cases = self.dataset.cases().filter(pl.col("characters") > 0)
+        rows = shuffled(cases, [self.config.seed, repeat])[:BATCH_SAMPLES]
+        return [trace for case in cases[rows].iter_rows(named=True) if (trace := self.trace(case))]
+
+
+def require_models(config: RunConfig, models: list[str]) -> None:
+    """Raise InputError if a model lacks its key, or lacks the price that a budget needs."""
+    for model in models:
+        Endpoint(model, config).check()
+
+
+def prompts_lost_error(folder: Path) -> InputError:
+    return InputError(
+        f"{folder} began with other prompts than today's and has no intact copy of them, so no more can "
+        "be judged there. Its files are unchanged. Finish it with the release that began it, "
+        "or start a new run with another --name"
+    )
+
+
+def _word(text: str) -> str:
+    return re.sub(r"[^A-Za-z0-9.]+", "-", text).strip("-.")[:40]

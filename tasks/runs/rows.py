@@ -1,0 +1,118 @@
+"""This is the one loop over a run's rows. A run, a cluster's worker and an estimate all use it."""
+
+import asyncio
+import traceback
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from autojudge.errors import AutoJudgeError, BudgetReached, RunStopped, TraceFailed
+from autojudge.gateway import Gateway, Session
+from autojudge.methods import Plan, judge_trace
+from autojudge.methods.design import write_pool
+from autojudge.plumbing.environment import redact
+from autojudge.plumbing.text import one_line
+from autojudge.pool import Pool
+from autojudge.records import Outcome
+from autojudge.store.outcomes import RowKey
+from autojudge.trace import Trace
+from autojudge_tasks.runs.outcomes import RunOutcomes, batch_key
+from autojudge_tasks.watcher import Watcher
+
+
+class Row(NamedTuple):
+    """A row is one trace in one repeat. The trace is loaded only when its turn comes."""
+
+    key: RowKey
+    trace_hash: str
+    load: Callable[[], Trace | None]
+    error: str | None = None  # why there is no trace
+
+    @property
+    def name(self) -> str:
+        return f"{self.key.subset}/{self.key.trace_id}" + (f" #{self.key.repeat}" if self.key.repeat else "")
+
+
+def _ignore(key: RowKey, outcome: Outcome) -> None:
+    pass
+
+
+@dataclass
+class RowLoop:
+    """This judges rows through a gateway and saves their outcomes. The gateway says why it stopped."""
+
+    plan: Plan
+    gateway: Gateway
+    outcomes: RunOutcomes
+    on_judged: Callable[[RowKey, Outcome], None] = _ignore
+    on_skipped: Callable[[RowKey, Outcome], None] = _ignore
+    watcher: Watcher = field(default_factory=Watcher)
+
+    async def run(self, rows: Iterable[Row], samples: Callable[[int], Sequence[Trace]]) -> None:
+        """Judge the rows that are not finished. `samples` gives the traces for a repeat's shared pool."""
+        await self.judge(await self.prepare(rows, samples))
+
+    async def prepare(self, rows: Iterable[Row], samples: Callable[[int], Sequence[Trace]]) -> list[Row]:
+        """Report the finished rows, write the shared pools that the others need, and return the others."""
+        unfinished = []
+        for row in rows:
+            if (outcome := self.outcomes.get(row.key, row.trace_hash)) and outcome.status == "ok":
+                self.on_skipped(row.key, outcome)
+            else:
+                unfinished.append(row)
+        for repeat in sorted({row.key.repeat for row in unfinished}) if self.plan.needs_batch_pool else ():
+            if not self.outcomes.get(batch_key(repeat)):
+                write = partial(self._write_pool, samples(repeat), repeat)
+                await self.watcher.task("generate-pool", f"pool for repeat {repeat}", write)
+        return unfinished
+
+    async def judge(self, rows: Sequence[Row]) -> None:
+        """Judge these rows side by side, until all are done or the gateway stops."""
+        # More traces than slots, so that a request is ready whenever one frees.
+        workers, waiting = min(self.gateway.settings.slots * 3 // 2, len(rows)), iter(rows)
+        await asyncio.gather(*(self._work(waiting) for _ in range(workers)))
+
+    async def _work(self, waiting: Iterator[Row]) -> None:
+        while not self.gateway.stopped and (row := next(waiting, None)):
+            try:
+                await self.watcher.task("judge-trace", row.name, partial(self._judge_row, row))
+            except BudgetReached:
+                pass  # The traces that are begun go on while there is money for them.
+            except Exception as error:
+                self.gateway.stop(self._reason(error))
+
+    def _reason(self, error: Exception) -> RunStopped:
+        """Return an error as the reason to stop. One from a user's method is reported with its line."""
+        if isinstance(error, AutoJudgeError):
+            return error if isinstance(error, RunStopped) else RunStopped(str(error))
+        module = type(self.plan.method).__module__
+        frames = traceback.walk_tb(error.__traceback__)
+        own = [(frame, line) for frame, line in frames if frame.f_globals.get("__name__") == module]
+        if not (own and self.plan.method.version):
+            return RunStopped(redact(f"internal error: {error!r}"))
+        place = f"{Path(own[-1][0].f_code.co_filename).name}, line {own[-1][1]}"
+        cause = one_line(redact(f"{type(error).__name__}: {error}"))
+        return RunStopped(f"the method {self.plan.method.name} failed at {place}: {cause}")
+
+    async def _judge_row(self, row: Row) -> Outcome:
+        if trace := row.load():
+            plan = self.plan
+            if plan.needs_batch_pool and (batch := self.outcomes.get(batch_key(row.key.repeat))):
+                plan = replace(plan, pool=Pool.from_dict(batch.pool))
+            with Session(self.gateway, *row.key) as session:
+                outcome = await judge_trace(session, plan, trace)
+        else:
+            outcome = Outcome(status="failed", error=row.error or "there is no trace", cause="unreadable")
+        outcome = self.outcomes.save(row.key, outcome.model_copy(update={"trace_hash": row.trace_hash}))
+        self.on_judged(row.key, outcome)
+        return outcome
+
+    async def _write_pool(self, samples: Sequence[Trace], repeat: int) -> None:
+        with Session(self.gateway, repeat=repeat) as session:
+            try:
+                pool = await write_pool(session, self.plan, samples, batch=True)
+            except TraceFailed as failure:
+                raise RunStopped(f"no pool could be written for the batch: {failure}") from None
+        self.outcomes.put(batch_key(repeat), Outcome(status="ok", pool=pool.to_dict(), calls=session.calls))

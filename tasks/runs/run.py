@@ -1,0 +1,132 @@
+"""A run in progress is a job with its folder locked and its store open."""
+
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+
+from autojudge.plumbing.files import disk_errors, replacing
+from autojudge.plumbing.text import digest
+from autojudge.records import Outcome
+from autojudge.store import Store
+from autojudge.store.ledger import Payer
+from autojudge.store.outcomes import RowKey
+from autojudge.store.spill import Spill
+from autojudge_tasks.data.dataset import cases_hash
+from autojudge_tasks.manifests import VERSION, Summary, locked, timestamp
+from autojudge_tasks.runs.cases import RunCases
+from autojudge_tasks.runs.folder import Data, Manifest, as_judged
+from autojudge_tasks.runs.identity import prompt_files
+from autojudge_tasks.runs.job import Job
+from autojudge_tasks.runs.outcomes import RunOutcomes
+from autojudge_tasks.runs.restore import restore_bill, restore_outcomes
+
+_SMALL_MODEL = (
+    "A model as small as SmolLM2 only shows that the plumbing works: its verdicts are noise. "
+    "For real ones, set OPENROUTER_API_KEY and try `autojudge run sample`. "
+    "--model chooses the model, and --base-url your own server."
+)
+_PROMPTS_LOST = (
+    "This run began with other prompts than today's, so nothing is asked again. "
+    "To judge with today's, give another --name."
+)
+
+
+class Run:
+    def __init__(self, job: Job, store: Store, spill: Spill, account: str | None) -> None:
+        self.job, self.folder, self.store, self.spill = job, job.folder, store, spill
+        self._before = before = job.folder.manifest() if job.folder.exists else None
+        run_id = before.id if before else uuid.uuid4().hex
+        self.payer = Payer(run_id, account or run_id)
+        self.outcomes = RunOutcomes(store, run_id)
+        if before:
+            restore_bill(self.folder, store, self.payer)
+            restore_outcomes(self.folder, self.outcomes)
+        store.ledger.abandon(run_id)
+        self.cases = RunCases(job, self.outcomes)
+        self.announced = list(before.announced) if before else []
+        self.skipped: set[RowKey] = set()  # the rows that this pass found finished
+        self._manifest = self._build_manifest()
+
+    @property
+    def name(self) -> str:
+        return self.folder.path.name
+
+    def save_manifest(self, summary: Summary) -> None:
+        notices = list(dict.fromkeys([*self._manifest.notices, *self.announced]))
+        update = {"summary": summary, "notices": notices, "announced": self.announced}
+        self.folder.save(self._manifest.model_copy(update=update))
+
+    def save_labels(self) -> None:
+        with replacing(self.folder.file("labels")) as scratch:
+            self.cases.table.write_parquet(scratch, use_pyarrow=True)
+
+    def is_right(self, key: RowKey, outcome: Outcome) -> bool | None:
+        """Return whether the verdict matches its label, or None without a label. No verdict is wrong."""
+        case = self.cases[key]
+        if case["label"] is None:
+            return None
+        return outcome.verdict is not None and bool(
+            self.job.source.scorer.is_right(as_judged(case, outcome.verdict, key.repeat))
+        )
+
+    def _build_manifest(self) -> Manifest:
+        """Build the manifest, keeping the id, date and prompts of a run that is being resumed."""
+        job, before, cases = self.job, self._before, self.cases.table
+        prompt_hash, copy_hash = (before.prompt_hash, before.prompt_copy_hash) if before else (None, None)
+        if not job.prompts_lost and not (copy_hash and self.folder.prompts.exists()):
+            job.plan.prompts.save(self.folder.prompts)
+            prompt_hash, copy_hash = job.plan.prompts.hash, digest(prompt_files(self.folder.prompts))
+        return Manifest(
+            id=self.payer.run,
+            name=self.name,
+            created=before.created if before else timestamp(),
+            version=VERSION,
+            benchmark=job.source.name,
+            settings=job.settings,
+            identity=before.identity if before else job.identity,
+            selection=job.selection,
+            prompt_hash=prompt_hash or "",
+            prompt_copy_hash=copy_hash,
+            data=Data(
+                hash=cases_hash(cases, "trace_hash"),
+                labels_hash=cases_hash(cases, "label"),
+                revision=job.source.revision,
+                origin=job.source.origin,
+                folder=os.path.relpath(job.dataset.folder.resolve(), self.folder.path.resolve()),
+                traces=len(cases),
+                defects=job.dataset.defects,
+            ),
+            taxonomy=job.plan.objective.taxonomy,
+            output_schema=job.plan.objective.schema.json_schema,
+            notices=list(filter(None, self._notices())),
+        )
+
+    def _notices(self) -> Iterator[str | None]:
+        job = self.job
+        yield job.source.notice
+        yield from job.dataset.notices
+        if any(model.startswith("local:") and "smollm" in model.lower() for model in job.plan.models):
+            yield _SMALL_MODEL
+        known = {*job.dataset.cases()["trace_id"], *self.cases.table["trace_id"]}
+        if unmatched := set(job.source.labels) - known:
+            yield f"{len(unmatched)} labels name no trace and are left out, such as {min(unmatched)!r}."
+        yield self.cases.kept_notice
+        if job.prompts_lost:
+            yield _PROMPTS_LOST
+
+
+@contextmanager
+def opened(job: Job, account: str | None = None) -> Iterator[Run]:
+    """Open the job's run. `account` names a budget that it shares with other runs."""
+    folder = job.folder
+    with (
+        disk_errors(),
+        locked(folder.path),
+        Store(job.config.store_location) as store,
+        closing(Spill(folder.path / ".spill", store.ledger, job.config.slots)) as spill,
+    ):
+        run = Run(job.resumed(), store, spill, account)  # Another process may have begun it meanwhile.
+        if not folder.exists:
+            run.save_manifest(Summary(pending=job.row_count))
+        yield run

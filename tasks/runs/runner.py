@@ -1,0 +1,75 @@
+"""This module makes one pass over a run: it judges what is not finished, then writes and scores the files."""
+
+from collections.abc import Awaitable, Callable, Sequence
+
+from autojudge.errors import AutoJudgeError
+from autojudge.gateway import Gateway
+from autojudge.plumbing.interrupts import gently
+from autojudge_tasks.manifests import Summary
+from autojudge_tasks.runs.export import write_files, write_rows
+from autojudge_tasks.runs.job import Job
+from autojudge_tasks.runs.outcomes import batch_key
+from autojudge_tasks.runs.progress import ProgressReporter
+from autojudge_tasks.runs.rows import Row, RowLoop
+from autojudge_tasks.runs.run import Run, opened
+from autojudge_tasks.runs.scores import save_scores
+from autojudge_tasks.watcher import Watcher
+
+# This has the unfinished rows judged somewhere: in this process, or on a cluster.
+Dispatch = Callable[[ProgressReporter, RowLoop, Sequence[Row]], Awaitable[None]]
+
+
+async def judge_here(reporter: ProgressReporter, loop: RowLoop, rows: Sequence[Row]) -> None:
+    await loop.judge(rows)
+
+
+async def run_job(
+    job: Job, watcher: Watcher, account: str | None = None, dispatch: Dispatch = judge_here
+) -> Summary:
+    """Carry out a job, or what is left of it. `account` names a budget that several runs share."""
+    with opened(job, account) as run:
+        reporter = ProgressReporter(run, watcher)
+
+        async def ingest() -> None:
+            if notice := run.cases.changed_notice:
+                reporter.notice(notice)
+            if run.cases.is_new or not run.folder.file("metrics").exists():
+                write_files(run)
+
+        async def write() -> None:
+            write_rows(run, stopped)
+
+        async def score() -> None:
+            await watcher.scored(run.name, save_scores(run.folder))
+
+        await watcher.task("ingest", "ingest", ingest)
+        stopped = await _judge(run, reporter, watcher, dispatch)
+        await watcher.task("write-parquet", "write Parquet", write)
+        await watcher.task("score", "score", score)
+        return run.folder.manifest().summary
+
+
+async def _judge(run: Run, reporter: ProgressReporter, watcher: Watcher, dispatch: Dispatch) -> str | None:
+    """Judge the rows that are not finished, and return why that stopped early, if it did."""
+    job = run.job
+    gateway = Gateway(
+        job.config, run.store, run.payer, spill=run.spill, on_call=reporter.call, on_notice=reporter.notice
+    )
+    loop = RowLoop(job.plan, gateway, run.outcomes, reporter.judged, reporter.skipped, watcher)
+
+    async def work() -> None:
+        run.skipped |= {key for key in map(batch_key, range(job.config.repeats)) if run.outcomes.get(key)}
+        for key in run.cases.hashes() if job.prompts_lost else run.cases.kept:
+            if outcome := run.outcomes.get(key):
+                reporter.skipped(key, outcome)
+        if not job.prompts_lost and (rows := await loop.prepare(run.cases.rows(), job.batch_samples)):
+            await dispatch(reporter, loop, rows)
+
+    async with reporter.running(), gateway:
+        task = await gently(work(), gateway.stop, watcher.warn)
+        try:
+            if not task.cancelled():
+                task.result()
+        except AutoJudgeError as stopped:
+            return str(stopped)
+        return str(gateway.stopped) if gateway.stopped else None

@@ -1,0 +1,1 @@
+"""A schedule judges the same config again and again, and keeps a history of the figures."""

@@ -1,0 +1,106 @@
+"""A schedule's folder holds a folder for each firing, and their history. docs/schedules.md describes it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Any, Literal
+
+import polars as pl
+from pydantic import BaseModel
+
+from autojudge.plumbing.files import replacing
+from autojudge_tasks.manifests import FORMAT, has_manifest, read_manifest, validating, write_manifest
+from autojudge_tasks.parquet import read_table
+
+# A row is one figure of one run of one firing. A firing that judged nothing is only in the manifest.
+COLUMNS: dict[str, Any] = {
+    "firing": pl.String,
+    "started": pl.Datetime("us", "UTC"),
+    "complete": pl.Boolean,  # of the whole firing; if not, its figures measure the machinery
+    "run": pl.String,  # which run of a table or sweep, the same in every firing; else empty
+    "folder": pl.String,  # the run's, from the schedule's
+    "served_models": pl.String,  # as the provider named them, joined by ", "
+    "traces": pl.Int64,
+    "cost_usd": pl.Float64,  # of the run, and so the same in all its rows
+    # As in metrics.parquet: the strict headline metrics, or without labels the share of verdicts with
+    # each value, named "field=value". A run with neither has the one metric "coverage".
+    "benchmark": pl.String,
+    "subset": pl.String,
+    "metric": pl.String,
+    "value": pl.Float64,
+    "ci_low": pl.Float64,
+    "ci_high": pl.Float64,
+    "n": pl.Int64,
+    "coverage": pl.Float64,
+    "baseline": pl.Float64,  # the best trivial predictor
+    "unit": pl.String,
+    # Against the schedule's baseline; null where the figure entered no gate.
+    "reference": pl.Float64,  # the baseline's value
+    "difference": pl.Float64,
+    "difference_low": pl.Float64,
+    "difference_high": pl.Float64,
+    "p_adjusted": pl.Float64,
+    "regression": pl.Boolean,
+}
+
+
+class Firing(BaseModel):
+    """A firing is one measurement of a schedule's config."""
+
+    name: str  # its folder
+    measurement: str
+    status: Literal["open", "complete", "incomplete", "empty"] = "open"  # open: going on, or to be resumed
+    started: datetime
+    ended: datetime | None = None
+    attempts: int = 0
+    since: datetime | None = None  # the range of its traces in Langfuse
+    until: datetime | None = None
+    paid_usd: float | None = 0
+    baseline: str | None = None  # what it was compared with: a firing's name, or a path
+    regressions: list[str] = []  # a sentence each
+    note: str | None = None  # why it is incomplete or empty, or could not be compared
+
+
+class History(BaseModel):
+    """This is a schedule's manifest.json."""
+
+    format: int = FORMAT
+    kind: str = "history"
+    name: str
+    version: str = ""
+    config: str = ""  # the file's path
+    gated: bool = True  # not without labels, nor with a Langfuse source
+    baseline: str | None = None  # as in a firing; None until one is complete
+    firings: list[Firing] = []  # oldest first
+
+    @property
+    def unfinished(self) -> Firing | None:
+        return next((firing for firing in self.firings if firing.status == "open"), None)
+
+
+@dataclass(frozen=True)
+class HistoryFolder:
+    path: Path
+
+    def manifest(self) -> History:
+        """Return the history, which is empty before the first firing."""
+        if not has_manifest(self.path):
+            return History(name=self.path.name)
+        with validating(self.path):
+            return History(**read_manifest(self.path, ["history"], "a schedule; choose another --name"))
+
+    def save(self, history: History) -> None:
+        write_manifest(self.path, history)
+
+    def read(self) -> pl.DataFrame:
+        file = self.path / "history.parquet"
+        return (
+            read_table(file, "restore it, or move it away") if file.exists() else pl.DataFrame(schema=COLUMNS)
+        )
+
+    def put(self, firing: Firing, rows: Sequence[Mapping[str, Any]]) -> None:
+        """Write a firing's rows, in place of any that it has from before a crash."""
+        others = self.read().filter(pl.col("firing") != firing.name)
+        with replacing(self.path / "history.parquet") as scratch:
+            pl.concat([others, pl.DataFrame(rows, schema=COLUMNS)]).write_parquet(scratch, use_pyarrow=True)

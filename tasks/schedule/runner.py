@@ -1,0 +1,77 @@
+"""This module carries out one firing of a schedule: a fresh measurement, or the rest of one that crashed."""
+
+from collections.abc import Awaitable, Callable
+from contextlib import ExitStack
+from datetime import datetime
+
+from autojudge.errors import AutoJudgeError, InputError
+from autojudge.plumbing.environment import redact
+from autojudge.plumbing.files import disk_errors
+from autojudge.plumbing.text import encodable
+from autojudge_tasks.data.source import NoTraces
+from autojudge_tasks.manifests import VERSION, Summary, has_manifest, locked
+from autojudge_tasks.schedule.history import Firing, History
+from autojudge_tasks.schedule.plan import Schedule, runs_in
+from autojudge_tasks.schedule.record import record
+from autojudge_tasks.work import Work, prepare
+
+Execute = Callable[[Work], Awaitable[Summary]]
+
+MOST_ATTEMPTS = 3  # What crashes so often would crash again, and must not keep later firings out.
+OVERDUE = "it was due before the last firing ended"
+
+
+class Skipped(AutoJudgeError):
+    """There is nothing for this firing to do."""
+
+
+async def run_firing(
+    schedule: Schedule, execute: Execute, *, due: datetime | None = None, resume_only: bool = False
+) -> Firing:
+    """Carry out a firing and return it. It is still open if it was interrupted.
+
+    One that was `due` before the last one ended is skipped, or a backlog would be paid for run by run.
+    """
+    folder = schedule.folder
+    with disk_errors(), ExitStack() as stack:
+        # Unlike a slot in Prefect, this lock ends with the process that holds it.
+        try:
+            stack.enter_context(locked(folder.path))
+        except InputError:
+            raise Skipped("another firing is going on") from None
+        history = folder.manifest()
+        history.config, history.version = encodable(str(schedule.file)), VERSION
+        if not (firing := history.unfinished):
+            if resume_only:
+                raise Skipped("no firing is left to resume")
+            if due and any(earlier.ended and due < earlier.ended for earlier in history.firings):
+                raise Skipped(OVERDUE)
+            history.firings.append(firing := schedule.begin(history))
+
+        firing.attempts += 1
+        folder.save(history)
+        await _measure(schedule, history, firing, execute)
+        if firing.status == "open":
+            firing.attempts -= 1  # Being told to stop is no crash.
+            folder.save(history)
+        else:
+            record(schedule, history, firing)
+    return firing
+
+
+async def _measure(schedule: Schedule, history: History, firing: Firing, execute: Execute) -> None:
+    try:
+        if firing.attempts > MOST_ATTEMPTS:
+            raise AutoJudgeError(f"it crashed {MOST_ATTEMPTS} times")
+        summary = await execute(prepare(schedule.config_of(history, firing)))
+    except AutoJudgeError as error:
+        empty = isinstance(error, NoTraces) and schedule.config.langfuse
+        firing.status, firing.note = "empty" if empty else "incomplete", encodable(redact(str(error)))
+        if has_manifest(schedule.folder.path / firing.name):
+            firing.paid_usd = None  # It began, and its files may be behind the ledger.
+        return
+    firing.paid_usd = summary.paid_usd
+    if summary.complete and runs_in(schedule.folder.path / firing.name):
+        firing.status = "complete"
+    elif summary.stopped != "interrupted":
+        firing.status, firing.note = "incomplete", summary.stopped or summary.why_incomplete

@@ -1,0 +1,1 @@
+"""A series is a sweep or a table: several runs in one folder, under one budget."""

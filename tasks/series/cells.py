@@ -1,0 +1,205 @@
+"""A sweep and a table share this much: several runs, their cells, in one folder and under one budget."""
+
+import re
+import uuid
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, ClassVar, Literal
+
+import polars as pl
+from pydantic import BaseModel
+
+from autojudge.errors import InputError
+from autojudge.records import total
+from autojudge.store import Store
+from autojudge_tasks.config import RunConfig, masked
+from autojudge_tasks.manifests import (
+    FORMAT,
+    VERSION,
+    Summary,
+    has_manifest,
+    read_manifest,
+    timestamp,
+    validating,
+    write_manifest,
+)
+from autojudge_tasks.parquet import read_table
+from autojudge_tasks.runs.folder import RunFolder
+from autojudge_tasks.runs.job import Job, prompts_lost_error
+from autojudge_tasks.watcher import Watcher
+
+SHARED = ("budget", "results", "within", "name", "store", "no_prefect")  # No cell has these to itself.
+
+SeriesKind = Literal["sweep", "table"]
+Status = Literal["complete", "incomplete", "not run"]
+
+
+class CellStatus(BaseModel):
+    """This says how far a cell's run has come."""
+
+    name: str  # its run's folder, inside that of the series
+    label: str
+    values: dict[str, Any]  # the settings that tell it from the others
+    status: Status
+    summary: Summary
+
+    @property
+    def state(self) -> str:
+        """Return the status in words, with the reason if the run is incomplete."""
+        return f"incomplete: {self.summary.why_incomplete}" if self.status == "incomplete" else self.status
+
+
+class SeriesManifest(BaseModel):
+    """This is a sweep's or table's manifest.json."""
+
+    format: int = FORMAT
+    kind: SeriesKind
+    id: str  # also the account of its budget
+    name: str
+    created: str
+    version: str
+    settings: dict[str, Any]  # those that the cells start from, without secrets
+    runs: list[CellStatus]
+    summary: Summary  # of all the runs together
+    notices: list[str] = []
+    announced: list[str] = []  # the notices that arose while judging, and were shown then
+    grid: dict[str, list[Any]] = {}  # a sweep's
+    choices: list[dict[str, Any]] = []  # a sweep's
+    wins: list[dict[str, Any]] = []  # a table's
+
+
+@dataclass(frozen=True)
+class SeriesFolder:
+    """This reads a sweep or table from its folder."""
+
+    path: Path
+
+    @property
+    def exists(self) -> bool:
+        return has_manifest(self.path)
+
+    def manifest(self) -> SeriesManifest:
+        plain = read_manifest(self.path, ["sweep", "table"], "a sweep or table")
+        with validating(self.path):
+            return SeriesManifest.model_validate(plain | {"settings": masked(plain["settings"])})
+
+    def save(self, manifest: SeriesManifest) -> None:
+        write_manifest(self.path, manifest)
+
+    def read(self) -> pl.DataFrame:
+        """Return sweep.parquet or table.parquet. It has no rows until the first pass has ended."""
+        file = self.path / f"{self.manifest().kind}.parquet"
+        return read_table(file) if file.exists() else pl.DataFrame()
+
+    def runs(self) -> dict[str, RunFolder]:
+        """Return the folder of each cell by its name, whether or not its run has begun."""
+        return {run.name: RunFolder(self.path / run.name) for run in self.manifest().runs}
+
+
+@dataclass(frozen=True)
+class Cell:
+    label: str
+    values: dict[str, Any]
+    job: Job
+
+    @property
+    def name(self) -> str:
+        return self.job.folder.path.name
+
+    def status(self) -> CellStatus:
+        """Return the cell's status as its folder has it, whichever process wrote that."""
+        summary, status = Summary(pending=self.job.row_count), "not run"
+        if self.job.folder.exists:
+            summary = self.job.folder.manifest().summary
+            status = "complete" if summary.complete else "incomplete"
+        about = {"name": self.name, "status": status, "summary": summary}
+        return CellStatus.model_validate(vars(self) | about)
+
+
+@dataclass(frozen=True)
+class Series(ABC):
+    """A series is a sweep or table made concrete. Making one spends nothing."""
+
+    kind: ClassVar[SeriesKind]
+    config: RunConfig
+    folder: SeriesFolder
+    cells: Sequence[Cell]
+    remarks: Sequence[str]  # what the user should hear before it is run or estimated
+
+    def __post_init__(self) -> None:
+        if self.folder.exists and (kind := self.folder.manifest().kind) != self.kind:
+            raise InputError(f"{self.folder.path} holds a {kind}; choose another --name")
+
+    @property
+    def jobs(self) -> list[Job]:
+        return [cell.job for cell in self.cells]
+
+    async def check_models(self, account: str, watcher: Watcher, warnings: list[str]) -> None:  # noqa: B027
+        """Make any paid checks that come before the first cell, and add what they warn of to `warnings`."""
+
+    @abstractmethod
+    def write(self, manifest: SeriesManifest) -> SeriesManifest:
+        """Write the series' own files, and return the manifest with what they add to it."""
+
+    def manifest(self, stopped: str | None = None, warnings: Sequence[str] = ()) -> SeriesManifest:
+        """Build the manifest from the cells' folders. What was paid includes the series' own requests."""
+        before = self.folder.manifest() if self.folder.exists else None
+        account = before.id if before else uuid.uuid4().hex
+        statuses = [cell.status() for cell in self.cells]
+        with Store(self.config.store_location) as store:
+            own = Summary(**vars(store.ledger.spending(account)))
+        begun = [job.folder.manifest() for job in self.jobs if job.folder.exists]
+        return SeriesManifest(
+            kind=self.kind,
+            id=account,
+            name=self.folder.path.name,
+            created=before.created if before else timestamp(),
+            version=VERSION,
+            settings=self.config.without_secrets(),
+            runs=statuses,
+            summary=_sum([own, *(status.summary for status in statuses)], stopped),
+            notices=list(dict.fromkeys([*(notice for run in begun for notice in run.notices), *warnings])),
+            announced=list(dict.fromkeys(notice for run in begun for notice in run.announced)),
+        )
+
+
+def inside(folder: SeriesFolder, job: Job, name: str) -> Job:
+    """Return the job as the cell of this name in a series' folder."""
+    place = {"within": [*job.config.within, folder.path.name], "name": name}
+    return replace(job, config=job.config.model_copy(update=place))
+
+
+def resumed(cells: Sequence[Cell]) -> list[Cell]:
+    """Return the cells ready to go on. One that has not begun takes the prompts of those that have.
+
+    Cells are compared with each other, so better built-in prompts must not reach only some of them.
+    """
+    jobs = [cell.job.resumed() for cell in cells]
+    begun = {job.identity.prompts: job for job in jobs if job.folder.exists}
+
+    def aligned(job: Job) -> Job:
+        if job.folder.exists or not (earlier := begun.get(job.identity.prompts)):
+            return job
+        if earlier.prompts_lost:
+            raise prompts_lost_error(earlier.folder.path.parent)
+        return job.with_prompts(earlier.plan.prompts)
+
+    return [replace(cell, job=aligned(job)) for cell, job in zip(cells, jobs, strict=True)]
+
+
+def slug(text: str) -> str:
+    """Return the text in a form that is safe in a folder's name."""
+    return re.sub(r"[^A-Za-z0-9._]+", "-", text)[:60].strip("-.")
+
+
+def refuse_keys(values: Mapping[str, Any], keys: Collection[str], where: str, reason: str) -> None:
+    if found := [key for key in values if key in keys]:
+        raise InputError(f"{where}: cannot set {found[0]!r}: {reason}")
+
+
+def _sum(summaries: Sequence[Summary], stopped: str | None) -> Summary:
+    figures = [name for name in Summary.model_fields if name != "stopped"]
+    sums = {name: total(summary[name] for summary in summaries) for name in figures}
+    return Summary.model_validate(sums | {"stopped": stopped})

@@ -1,0 +1,133 @@
+"""This module turns a config with a [grid] into a cell for each combination of its values."""
+
+import math
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from itertools import product
+from typing import Any, Self
+
+from autojudge.errors import InputError
+from autojudge.plumbing.text import digest, one_line, to_json
+from autojudge_tasks.config import RunConfig, masked, read_config
+from autojudge_tasks.runs.identity import name_hash, named_alike
+from autojudge_tasks.runs.job import Job
+from autojudge_tasks.series.cells import (
+    SHARED,
+    Cell,
+    Series,
+    SeriesFolder,
+    SeriesManifest,
+    inside,
+    refuse_keys,
+    resumed,
+    slug,
+)
+from autojudge_tasks.series.sweep.frontier import write_sweep
+
+MOST_CELLS = 200
+
+
+class SweepSeries(Series):
+    kind = "sweep"
+
+    def write(self, manifest: SeriesManifest) -> SeriesManifest:
+        return write_sweep(self, manifest)
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """This is a sweep's config."""
+
+    title: str
+    config: RunConfig  # without the grid
+    keys: tuple[str, ...]  # of the grid
+    configs: tuple[RunConfig, ...]  # the last key varies fastest
+    notices: tuple[str, ...] = ()
+
+    @classmethod
+    def load(cls, target: str, **options: Any) -> Self:
+        """Load a config by its path or name. An option that names a key of the grid fixes that key."""
+        path, values = read_config(target, "sweep")
+        grid = _checked(values.pop("grid"), f"{path}: [grid]")
+        fixed = [key for key in grid if options.get(key) is not None]
+        grid = {key: choices for key, choices in grid.items() if key not in fixed}
+        if (size := math.prod(map(len, grid.values()))) > MOST_CELLS:
+            raise InputError(f"{path}: the grid has {size:,} cells, and the limit is {MOST_CELLS}")
+        config = RunConfig.of(values, options, str(path))
+        configs = tuple(
+            RunConfig.of(values | dict(zip(grid, chosen, strict=True)), options, f"{path}: [grid]")
+            for chosen in product(*grid.values())
+        )
+        if not configs[0].names_a_source:
+            raise InputError(f"{path}: names nothing to judge; set benchmark, traces or langfuse")
+        notices = tuple(f"--{key.replace('_', '-')} replaces the grid's values of {key}." for key in fixed)
+        return cls(path.stem.removeprefix("sweep_"), config, tuple(grid), configs, notices)
+
+    def prepare(self, *, check_models: bool = True) -> Series:
+        """Return the cells, or raise InputError for all that is wrong with any of them before a request."""
+        now = datetime.now(UTC)  # All cells take the same traces from Langfuse.
+        jobs: dict[str, Job] = {}
+        values: dict[str, dict[str, Any]] = {}
+        for config in self.configs:
+            job = Job.read(config, check_models=check_models, now=now)
+            settings = config.as_json() | {"benchmark": job.settings["benchmark"]}
+            chosen = {key: settings[key] for key in self.keys}
+            shown = masked(chosen)
+            name = f"{slug(_short(shown)) or 'cell'}-{digest(sorted(chosen.items()))[:6]}"
+            if name in jobs:
+                raise InputError(f"the grid has the cell {_label(shown)} twice")
+            jobs[name], values[name] = job, shown
+        folder = self._folder(jobs)
+
+        # A grid may grow under one name, but sweep.parquet must not lose a cell.
+        before = folder.manifest() if folder.exists else None
+        if before and (lost := [cell.label for cell in before.runs if cell.name not in jobs]):
+            raise InputError(
+                f"{folder.path} holds a {before.kind} that differs in its cells, such as {lost[0]}; "
+                "choose another --name"
+            )
+        cells = [Cell(_label(values[n]), values[n], inside(folder, job, n)) for n, job in jobs.items()]
+        return SweepSeries(self.config, folder, resumed(cells), self.notices)
+
+    def _folder(self, jobs: dict[str, Job]) -> SeriesFolder:
+        """Return the folder of the given name, or else that of the same sweep, or else a new one."""
+        stamp = name_hash({name: [job.identity, job.selection] for name, job in jobs.items()})
+        name = self.config.name or f"{slug(f'sweep-{self.title}')}-{stamp}"
+        folder = SeriesFolder(self.config.parent_folder / name)
+
+        def is_same(other: SeriesFolder) -> bool:
+            try:
+                runs = other.runs()
+            except InputError:
+                return False
+            begun = {name: run for name, run in runs.items() if run.exists}
+            same_cells = bool(begun) and runs.keys() == jobs.keys()
+            return same_cells and all(jobs[name].goes_on_with(run) for name, run in begun.items())
+
+        # The same sweep has another hash if an earlier release named it, or if its traces were moved.
+        others = () if self.config.name or folder.exists else map(SeriesFolder, named_alike(folder.path))
+        return next(filter(is_same, others), folder)
+
+
+def _checked(grid: Any, where: str) -> dict[str, list[Any]]:
+    if not isinstance(grid, dict) or not grid:
+        raise InputError(f'{where}: must give some settings a list each, as in method = ["single", "pool"]')
+    refuse_keys(grid, SHARED, where, "all cells share it")
+    for key, choices in grid.items():
+        if not isinstance(choices, list) or not choices:
+            raise InputError(f"{where}: {key} must be a list of one or more values")
+    return {"schema" if key == "output_schema" else key: choices for key, choices in grid.items()}
+
+
+def _text(value: Any) -> str:
+    return value if isinstance(value, str) else to_json(value)
+
+
+def _label(values: dict[str, Any]) -> str:
+    return (
+        one_line(", ".join(f"{key}={_text(value)}" for key, value in values.items()), 1000) or "the only cell"
+    )
+
+
+def _short(values: dict[str, Any]) -> str:
+    return "-".join(_text(value).rpartition("/")[2] for _, value in sorted(values.items()))

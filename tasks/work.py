@@ -1,0 +1,34 @@
+"""A config describes a run, a sweep or a table. This module loads and prepares any of the three."""
+
+from typing import Any
+
+from autojudge_tasks.config import RunConfig, config_kind
+from autojudge_tasks.runs.job import Job
+from autojudge_tasks.series.cells import Series
+from autojudge_tasks.series.sweep import Sweep
+from autojudge_tasks.series.table import Table
+
+Config = RunConfig | Sweep | Table
+Work = Job | Series
+
+
+def load(target: str, **options: Any) -> Config:
+    """Return the config of a benchmark or a TOML file, with the options laid over it."""
+    match config_kind(target):
+        case "run":
+            return RunConfig.load(target, **options)
+        case "sweep":
+            return Sweep.load(target, **options)
+        case "table":
+            return Table.load(target, **options)
+
+
+def prepare(config: Config, *, check_models: bool = True) -> Work:
+    """Read the config's data and find its folder. Raise InputError for all that is wrong before a request."""
+    if isinstance(config, RunConfig):
+        return Job.prepare(config, check_models=check_models)
+    return config.prepare(check_models=check_models)
+
+
+def jobs_of(work: Work) -> list[Job]:
+    return [work] if isinstance(work, Job) else work.jobs

@@ -1,0 +1,125 @@
+"""What the release with format 1 stored opens whole. write_format_1.py made the archive."""
+
+import json
+import os
+import tarfile
+from pathlib import Path
+
+import pytest
+
+from autojudge.prompts import Prompts
+from autojudge_flows import open_run
+from autojudge_tasks.report import write_report
+from autojudge_tasks.runs.folder import RunFolder
+from autojudge_tasks.schedule.history import HistoryFolder
+from tests.examples import write_traces
+from tests.schedules.helpers import fire_once
+from tests.upgrade.write_format_1 import ARCHIVE, COMMANDS, through
+
+FIGURE = ("benchmark", "subset", "protocol", "metric", "value", "n", "coverage")
+
+
+@pytest.fixture(autouse=True)
+def printed(server):
+    """Unpacks the project, and returns what each of its commands printed at the time."""
+    with tarfile.open(ARCHIVE) as archive:
+        archive.extractall(filter="data")
+    for name in [name for name in os.environ if "proxy" in name.lower()]:
+        del os.environ[name]
+    os.environ.update(through(server))
+    return json.loads(Path("printed.json").read_text())
+
+
+@pytest.fixture(params=[True, False], ids=["same prompts", "changed prompts"])
+def same_prompts(request, monkeypatch):
+    monkeypatch.setattr(Prompts, "same_as_format_1", request.param)
+    return request.param
+
+
+def stored(folder):
+    return {
+        file: file.read_bytes() for file in Path(folder).rglob("*") if file.is_file() and file.name != ".lock"
+    }
+
+
+def picked(rows, keys):
+    return {tuple(round(v, 9) if isinstance(v := row[key], float) else v for key in keys) for row in rows}
+
+
+def test_runs_score_and_compare_as_before_and_reading_changes_nothing(cli, printed):
+    before = stored("results")
+    for name in ("finished", "single", "unfinished", "own"):
+        folder = printed[name]["folder"]
+        assert picked(cli("score", folder, "--json").json, FIGURE) >= picked(printed[name]["metrics"], FIGURE)
+        run = open_run(folder)
+        assert (run.summary.ok, len(run.calls)) == (printed[name]["ok"], printed[name]["calls"])
+        assert RunFolder(run.folder).trace(*run.verdicts.select("subset", "trace_id").row(0)).steps
+    comparison = cli("compare", printed["single"]["folder"], printed["finished"]["folder"], "--json").json
+    keys = ("metric", "baseline", "candidate", "difference", "fixed", "broke")
+    assert picked(comparison["differences"], keys) == picked(printed["compare"]["differences"], keys)
+    for name in ("sweep", "table"):
+        assert open_run(printed[name]["folder"]).rows.to_dicts() == printed[name]["rows"]
+    assert cli("clean", "--json").json["leftovers"] == []
+    assert stored("results") == before
+
+
+def test_every_folder_reports_its_figures(printed):
+    folders = [file.parent for file in Path("results").rglob("manifest.json")]
+    assert len(folders) == 4 + 3 + 7 + 3
+    for folder in folders:
+        old = (folder / "report.html").read_text("utf-8")
+        write_report(folder)
+        figures = [line for line in old.splitlines() if line.startswith(('<td class="n main">', "<div><dt>"))]
+        assert figures
+        assert set(figures) <= set((folder / "report.html").read_text("utf-8").splitlines())
+
+
+@pytest.mark.parametrize("name", ["finished", "own", "sweep", "table"])
+def test_the_same_command_finds_its_folder_and_costs_nothing(cli, server, printed, name, same_prompts):
+    verdicts = open_run(printed[name]["folder"]).verdicts["verdict"]
+    for _ in range(2):
+        result = cli(*COMMANDS[name], "--json")
+        assert (result.code, result.json["folder"], server.requests) == (0, printed[name]["folder"], [])
+        for key in ("ok", "calls", "cost_usd", "paid_usd"):
+            assert result.json[key] == pytest.approx(printed[name][key])
+    assert open_run(printed[name]["folder"]).verdicts["verdict"].equals(verdicts)
+
+
+def test_without_its_store_a_finished_run_keeps_its_verdicts_and_its_bill(cli, server, printed):
+    Path("results/ledger.sqlite").unlink()
+    result = cli(*COMMANDS["finished"], "--json").json
+    assert (result["ok"], result["paid_usd"]) == (3, pytest.approx(printed["finished"]["paid_usd"]))
+    assert server.requests == []
+
+
+def test_an_unfinished_run_resumes_or_is_refused_unharmed(cli, server, printed, same_prompts):
+    old = printed["unfinished"]
+    before = stored("results")
+    result = cli(*COMMANDS["unfinished"], "--budget", 1, "--json")
+    if same_prompts:
+        assert (result.json["folder"], result.json["ok"], len(server.requests)) == (old["folder"], 6, 4)
+        assert result.json["paid_usd"] == pytest.approx(old["paid_usd"] + server.bill)
+    else:
+        assert (result.code, "another --name" in result.err, server.requests) == (2, True, [])
+        assert before.items() <= stored("results").items()
+        assert cli(*COMMANDS["unfinished"], "--budget", 1, "--name", "new").code == 0
+
+
+def test_own_traces_grow_in_their_run_unless_the_prompts_have_changed(cli, printed, same_prompts):
+    write_traces("traces", 3)
+    result = cli(*COMMANDS["own"], "--json").json
+    assert (result["ok"], result["folder"] == printed["own"]["folder"]) == (3, same_prompts)
+
+
+def test_a_schedule_goes_on_against_its_baseline():
+    folder = HistoryFolder(Path("results/nightly"))
+    first, rows = folder.manifest().firings[0], folder.read()
+    third = fire_once("nightly.toml")
+    assert (third.status, third.baseline, third.note) == ("complete", first.name, None)
+    assert folder.read().head(len(rows)).equals(rows)
+
+
+def test_the_entrypoint_of_stored_deployments_still_loads():
+    from prefect.flows import load_flow_from_entrypoint
+
+    assert load_flow_from_entrypoint("autojudge_ui.deployment.firing_flow").name == "autojudge-schedule"
