@@ -56,7 +56,9 @@ def test_it_shows_each_trace_and_the_metrics_and_the_files_are_the_same_without_
     files = [{path.name for path in Path(root, name).rglob("*")} for root in ("results", "plain")]
     assert files[0] == files[1] >= {"report.html", "system.md"}
     for kind in ("verdicts", "findings", "metrics", "labels"):
-        assert table(kind, name).equals(table(kind, f"../plain/{name}"))
+        # The second run finds the provider's cache warm, so it costs less.
+        shown, plain = (table(kind, run).drop("cost_usd", strict=False) for run in (name, f"../plain/{name}"))
+        assert shown.equals(plain)
 
 
 @pytest.mark.parametrize("is_async", [False, True])

@@ -44,7 +44,7 @@ def test_verifying_the_current_folder_writes_nothing_into_it(invoke, server, wor
     monkeypatch.setenv("XDG_STATE_HOME", str(workspace.parent / "state"))
     monkeypatch.chdir(workspace)
     before = snapshot(workspace)
-    server.script = playing([read("results/score.txt"), says("met", ("results/score.txt", "RMSE"))])
+    server.script = playing([read("results/score.txt"), says("met", ("results/score.txt", "RMSE: 0.33"))])
     assert [invoke("verify", ".", *options, "--json").json["replayed"] for _ in range(2)] == [0, 4]
     for inside in (["--results", "results"], ["--store", "sqlite:///ledger.sqlite"]):
         assert invoke("verify", ".", *options, *inside).code == 2
@@ -146,7 +146,7 @@ def data(tmp_path):
 
 
 def test_a_black_box_run_with_a_failed_requirement_is_partial(cli, server, model, data):
-    met = says("met", ("src/load.py", "tides"))
+    met = says("met", ("src/load.py", "tides = open"))
     server.script = playing({0: [Use("locate", {"text": "leak"}), met], 1: [says("not_met")], 2: ["prose"]})
     result = cli("run", "devai", "--data", data, "--box", "black", *model, "--json")
     assert (result.code, result.json["partial"]) == (1, 2)
