@@ -74,7 +74,7 @@ class _DryPass:
             return
         location = job.config.store_location
         run = job.folder.manifest().id if job.folder.exists else ""
-        with Store(location if "://" in location or Path(location).exists() else None) as store:
+        with Store(location if "://" in location or Path(location).expanduser().exists() else None) as store:
             outcomes = ReadOnlyOutcomes(store, run)
             if run:
                 restore_outcomes(job.folder, outcomes)

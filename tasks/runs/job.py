@@ -45,6 +45,7 @@ class Job:
     dataset: Dataset
     plan: Plan
     prompts_lost: bool = False  # the run began with prompts that are no longer at hand, so it asks nothing
+    found: RunFolder | None = None  # its folder, in a copy of a job that has found one
 
     @classmethod
     def prepare(cls, config: RunConfig, *, check_models: bool = True) -> "Job":
@@ -80,11 +81,13 @@ class Job:
         if prompts := self.prompts_of(self.folder):
             return self.with_prompts(prompts)
         if before.summary.complete and self._has_same_traces(before):
-            return replace(self, prompts_lost=True)
+            return replace(self, prompts_lost=True, found=self.folder)
         raise prompts_lost_error(self.folder.path)
 
     def with_prompts(self, prompts: Prompts) -> "Job":
-        return replace(self, plan=replace(self.plan, prompts=prompts))
+        if prompts == self.plan.prompts:
+            return self
+        return replace(self, plan=replace(self.plan, prompts=prompts), found=self.folder)
 
     def prompts_of(self, folder: RunFolder) -> Prompts | None:
         """Return the prompts that the run in this folder began with, or None if they are not at hand."""
@@ -117,6 +120,8 @@ class Job:
     def folder(self) -> RunFolder:
         """Return the folder of the given name, or else that of the same run, or else a new one."""
         config = self.config
+        if self.found:
+            return self.found
         if config.name:
             return RunFolder(config.parent_folder / config.name)
         method, model = _word(self.plan.method.name), _word(config.model.rpartition("/")[2])
@@ -170,9 +175,12 @@ class Job:
 
     @property
     def remarks(self) -> list[str]:
-        """Return what the user should hear before anything is paid: the fields of a schema of their own."""
-        schema = self.plan.objective.schema
-        return [f"Each verdict will have: {schema.summary()}."] if self.config.output_schema else []
+        """Return what the user should hear before anything is paid: how the schema was understood."""
+        return (
+            []
+            if self.source.assignment
+            else [f"Each verdict will have: {self.plan.objective.schema.summary()}."]
+        )
 
     @property
     def data_hashes(self) -> tuple[str, str]:

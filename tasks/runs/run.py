@@ -44,7 +44,8 @@ class Run:
             restore_outcomes(self.folder, self.outcomes)
         store.ledger.abandon(run_id)
         self.cases = RunCases(job, self.outcomes)
-        self.announced = list(before.announced) if before else []
+        announced = [*(before.announced if before else ()), self.cases.changed_notice]
+        self.announced = list(dict.fromkeys(filter(None, announced)))
         self.skipped: set[RowKey] = set()  # the rows that this pass found finished
         self._manifest = self._build_manifest()
 

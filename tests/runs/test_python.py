@@ -2,8 +2,10 @@
 
 import asyncio
 import json
+import signal
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import polars as pl
@@ -154,6 +156,15 @@ def test_an_own_method_is_estimated_swept_and_blamed_for_its_errors(cli, server,
     result = cli("run", config(server, benchmark="sample", name="b", method="broken:Twice"))
     assert (result.code, "Twice failed at broken.py, line 7: ZeroDivisionError" in result.err) == (1, True)
     assert statuses("b") == {"pending": 6}
+
+
+def test_ctrl_c_keeps_the_answer_in_flight_and_is_raised_once_the_files_are_written(server, settings):
+    server.delay = 0.5
+    server.script = lambda request: signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+    with pytest.raises(KeyboardInterrupt):
+        run_benchmark("sample", method="single", concurrency=1, name="r", **settings)
+    summary = open_run("results/r").summary
+    assert (summary.stopped, summary.ok, len(server.requests)) == ("interrupted", 1, 1)
 
 
 def test_a_notebook_can_start_two_runs_side_by_side(settings):

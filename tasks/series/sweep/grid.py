@@ -87,7 +87,8 @@ class Sweep:
                 "choose another --name"
             )
         cells = [Cell(_label(values[n]), values[n], inside(folder, job, n)) for n, job in jobs.items()]
-        return SweepSeries(self.config, folder, resumed(cells), self.notices)
+        remarks = dict.fromkeys([*self.notices, *(remark for job in jobs.values() for remark in job.remarks)])
+        return SweepSeries(self.config, folder, resumed(cells), list(remarks))
 
     def _folder(self, jobs: dict[str, Job]) -> SeriesFolder:
         """Return the folder of the given name, or else that of the same sweep, or else a new one."""
