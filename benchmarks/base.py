@@ -1,6 +1,6 @@
-"""The parts of a benchmark: a data set, a scorer and an objective. A benchmark holds no prompts."""
+"""This module defines a benchmark's parts: a data set, a scorer and an objective, but no prompts."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from autojudge.objective import Objective
 from autojudge.trace import StepId, Trace
 from autojudge.workspace.requirements import Assignment
+from autojudge_benchmarks.reading.downloads import Download
 
 Array = NDArray[np.float64]
 Protocol = Literal["strict", "official"]
@@ -21,7 +22,7 @@ Metadata = Mapping[str, str | int | float]
 
 @dataclass(frozen=True)
 class Case:
-    """One record of a data set, split into what a judge may see and what it may not."""
+    """A case is one record of a data set, split into what a judge may see and what it may not."""
 
     subset: str
     trace_id: str
@@ -35,7 +36,7 @@ class Case:
 
 @dataclass(frozen=True)
 class Judged:
-    """One trace in one repeat, with its label and its verdict, as a scorer sees it."""
+    """This is one trace in one repeat, with its label and its verdict, as a scorer sees it."""
 
     subset: str
     trace_id: str
@@ -60,7 +61,7 @@ class Judged:
 
 @dataclass(frozen=True)
 class Metric:
-    """A figure as a function of counts that add up over rows, so that it can be resampled."""
+    """A metric is a function of counts that add up over rows, so that it can be resampled."""
 
     name: str
     protocol: Protocol
@@ -72,6 +73,8 @@ class Metric:
     unit: Unit = "fraction"  # a "number" is in the field's own units, as a rating's mean error is
     limits: tuple[float, float] = (0, 1)  # the least and the most it can be; for a count, on one trace
     is_ratio: bool = False  # whether it is the sum of the first column over the sum of the second
+    # From the summed counts to how many traces bear on the figure, where that is fewer than have counts.
+    evidence: Callable[[Array], float] | None = None
 
 
 Predictor = Callable[[Judged], Any]  # gives a verdict for a row without asking a model
@@ -111,6 +114,10 @@ class DataSet:
     how_to_get: str = ""  # a sentence or two: what to download, and where to point --data
     # Downloads the named subsets (None: the default ones), and returns the path to give to `read`.
     fetch: Callable[[Sequence[str] | None], Path] | None = None
+    # Says what `fetch` would download for these subsets, or for just these traces of them.
+    plan_download: Callable[[Sequence[str] | None, Collection[str] | None], Download] | None = None
+    # Where each trace is a download of its own: gives the cases of `read` without their traces.
+    list_cases: Callable[[Sequence[str] | None], list[Case]] | None = None
     revision: str | None = None  # what `fetch` downloads
     version: str = "1"  # change it when `read` gives something else, so that data is ingested again
     # Where cases are workspaces: each one's, from the data, subset and trace id. The agent judge judges them.
@@ -126,7 +133,7 @@ class DataSet:
 
 @dataclass(frozen=True)
 class Published:
-    """A figure from a paper, as a fraction. We did not measure it."""
+    """This is a figure from a paper, as a fraction. We did not measure it."""
 
     subset: str
     metric: str

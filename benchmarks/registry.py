@@ -1,4 +1,4 @@
-"""Finding a benchmark by name, or loading a user's own from its folder."""
+"""This module finds a benchmark by its name, or loads a user's own from its folder."""
 
 import importlib
 import importlib.util
@@ -29,7 +29,7 @@ READER = "reader.py"
 
 
 def load(name_or_folder: str) -> Benchmark:
-    """A bundled name wins over a folder of that name, which may well hold its data; write ./name."""
+    """Return the benchmark. A bundled name wins over a folder of that name, which `./name` selects."""
     if name_or_folder in NAMES:
         bundled: Benchmark = importlib.import_module(f"autojudge_benchmarks.{name_or_folder}").BENCHMARK
         return bundled

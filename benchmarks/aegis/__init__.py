@@ -1,6 +1,5 @@
-"""Aegis-Bench: which agents of a failed run had a fault injected, and of which kind."""
+"""Aegis-Bench asks which agents of a failed run had a fault injected, and of which kind."""
 
-from dataclasses import replace
 from pathlib import Path
 
 from autojudge.objective import Objective
@@ -28,7 +27,9 @@ BENCHMARK = Benchmark(
         subsets=("test",),
         read=reader.read,
         how_to_get=reader.HOW_TO_GET,
-        fetch=reader.fetch,
+        version="2",
+        fetch=lambda subsets: reader.plan_download(subsets).run(),
+        plan_download=reader.plan_download,
         revision=reader.REVISION,
     ),
     scorer=scorer.SCORER,

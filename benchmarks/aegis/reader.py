@@ -1,23 +1,18 @@
-"""Aegis-Bench's test split, as JSON Lines from Hugging Face or git, or as Parquet."""
+"""This module reads Aegis-Bench's test split, from JSON Lines or Parquet."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from autojudge.errors import InputError
 from autojudge.importers.values import as_text
-from autojudge.plumbing.files import read_json_lines
+from autojudge.plumbing.files import read_json_lines, read_parquet_rows
 from autojudge.trace import Step, Trace
 from autojudge_benchmarks.aegis.scorer import name_key
 from autojudge_benchmarks.base import Case
-from autojudge_benchmarks.reading.sources import (
-    UniqueIds,
-    choose_subsets,
-    download,
-    files_under,
-    parquet_rows,
-)
+from autojudge_benchmarks.reading.downloads import Download
+from autojudge_benchmarks.reading.sources import UniqueIds, choose_subsets, files_under, metadata_of
 
 REVISION = "b936269a5143e4450242d8628bff026bdc5bae18"
 HOW_TO_GET = (
@@ -26,17 +21,19 @@ HOW_TO_GET = (
 )
 
 
-def fetch(subsets: Sequence[str] | None) -> Path:
-    return download("Fancylalala/AEGIS", REVISION, ["Aegis-Bench/test.jsonl"], HOW_TO_GET)
+def plan_download(subsets: Sequence[str] | None, trace_ids: Collection[str] | None = None) -> Download:
+    """Return the download of the one file that holds every test trace."""
+    return Download("Fancylalala/AEGIS", REVISION, ["Aegis-Bench/test.jsonl"], HOW_TO_GET)
 
 
 def read(data: Path, subsets: Sequence[str] | None) -> Iterator[Case]:
+    """Yield the cases of the test split."""
     files = _test_files(data)
     choose_subsets(data, ["test"] if files else [], subsets, HOW_TO_GET)
     unique = UniqueIds()
     for file in files:
         unit = "row" if file.suffix == ".parquet" else "line"
-        records = enumerate(parquet_rows(file), start=1) if unit == "row" else read_json_lines(file)
+        records = enumerate(read_parquet_rows(file), start=1) if unit == "row" else read_json_lines(file)
         number = 0
         for number, record in records:
             try:
@@ -48,7 +45,7 @@ def read(data: Path, subsets: Sequence[str] | None) -> Iterator[Case]:
 
 
 def _test_files(data: Path) -> list[Path]:
-    """The downloads also hold training splits and other benchmarks, which must not be read."""
+    """Return the test split's files, without the training splits and other benchmarks beside them."""
     if data.is_file():
         return [data]
     files = files_under(data, ".jsonl", ".parquet")
@@ -88,11 +85,14 @@ def _case(record: Any, unique: UniqueIds) -> Case:
     }
     label = {"faulty_agents": [{"agent_name": name, "error_type": code} for name, code in pairs]}
     answer = as_text(_get(record, "ground_truth", "correct_answer")) or None
-    return Case("test", trace_id, trace, label, answer, defects=[d for d, found in checks.items() if found])
+    # The number of injected agents, which stands beside these, would give away part of the label.
+    metadata = metadata_of(record.get("metadata"), "framework", "benchmark", "model", "task_type")
+    defects = [defect for defect, found in checks.items() if found]
+    return Case("test", trace_id, trace, label, answer, defects=defects, metadata=metadata)
 
 
 def _steps(turns: Sequence[Any]) -> Iterator[Step]:
-    """Only these fields are taken: a turn can also say whether it `is_injected`."""
+    """Yield the turns as steps. Only named fields are taken, since a turn can say that it `is_injected`."""
     unique = UniqueIds()
     for turn in turns:
         number, speaker = _get(turn, "step"), _get(turn, "agent_name")

@@ -1,4 +1,4 @@
-"""Aegis's scores: sets of pairs, agents and codes, each micro- and macro-averaged."""
+"""This module scores Aegis's sets of pairs, agents and codes, each micro- and macro-averaged."""
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any, Unpack
@@ -22,14 +22,17 @@ _LEVELS: dict[str, Callable[[tuple[Any, Any]], Hashable]] = {
 
 
 def name_key(name: str) -> str:
-    """Punctuation stays: Node-1 and Node1 are different speakers."""
+    """Return a name without case or spaces. Punctuation stays, since Node-1 and Node1 differ."""
     return "".join(name.split()).casefold()
 
 
 def all_metrics(rows: Sequence[Judged]) -> Iterator[Metric]:
-    yield from _metrics([_strict(row.verdict) for row in rows], [_strict(row.label) for row in rows])
+    """Yield the strict metrics, and then the official ones."""
+    strict = [None if row.verdict is None else _strict(row.verdict) for row in rows]
+    yield from _metrics(rows, strict, [_strict(row.label) for row in rows])
     said = [_official(row.verdict) for row in rows]
     yield from _metrics(
+        rows,
         [pairs or set() for pairs in said],
         [_official(row.label) or set() for row in rows],
         protocol="official",
@@ -38,15 +41,17 @@ def all_metrics(rows: Sequence[Judged]) -> Iterator[Metric]:
 
 
 def is_right(row: Judged) -> bool:
-    return _strict(row.verdict) == _strict(row.label)
+    """Return whether the verdict names exactly the labelled pairs."""
+    return row.verdict is not None and _strict(row.verdict) == _strict(row.label)
 
 
 def scored_part(verdict: Mapping[str, Any]) -> Any:
+    """Return the verdict's pairs of agent and code, in a fixed order."""
     return sorted(map(list, _strict(verdict)))
 
 
 def best_verdict(row: Judged) -> dict[str, Any]:
-    """The label in the trace's own spellings, without the agents that never speak."""
+    """Return the label in the trace's own spellings, without the agents that never speak."""
     spelled = {name_key(name): name for name in row.speakers}
     return _verdict([(spelled[name], code) for name, code in sorted(_strict(row.label)) if name in spelled])
 
@@ -81,7 +86,7 @@ def _verdict(pairs: Sequence[tuple[str, str]]) -> dict[str, Any]:
 
 
 def _entries(verdict: Any) -> list[tuple[Any, Any]] | None:
-    """A verdict is the object or its bare list. None if it holds no list."""
+    """Return the pairs in a verdict or in its bare list, or None if it holds no list."""
     faults = verdict.get("faulty_agents", []) if isinstance(verdict, Mapping) else verdict
     if not isinstance(faults, list):
         return None
@@ -96,16 +101,29 @@ def _strict(verdict: Any) -> Pairs:
 
 
 def _official(verdict: Any) -> Pairs | None:
-    """None for a row that the official scorer skips, or raises on."""
+    """Return the pairs as the official scorer reads them, or None where it skips the row or raises."""
     entries = _entries(verdict)
     if entries is None or any(isinstance(part, list | Mapping) for entry in entries for part in entry):
         return None
     return set(entries)
 
 
-def _metrics(said: Sequence[Pairs], true: Sequence[Pairs], **options: Unpack[Options]) -> Iterator[Metric]:
+def _every_pair(row: Judged) -> Pairs:
+    """Return every pair of a speaker and a code that a verdict on this trace could name."""
+    names = {*map(name_key, row.speakers), *(name for name, _ in _strict(row.label))}
+    return {(name, code) for name in names for code in CODES}
+
+
+def _metrics(
+    rows: Sequence[Judged], said: Sequence[Pairs | None], true: Sequence[Pairs], **options: Unpack[Options]
+) -> Iterator[Metric]:
     for level, part in _LEVELS.items():
-        named, present = ([{part(pair) for pair in pairs} for pairs in side] for side in (said, true))
+        present = [set(map(part, pairs)) for pairs in true]
+        # No verdict claims all that is false. Naming nobody would spare the trace its false alarms.
+        named = [
+            set(map(part, _every_pair(row))) - labelled if pairs is None else set(map(part, pairs))
+            for row, pairs, labelled in zip(rows, said, present, strict=True)
+        ]
         tp, fp, fn = metrics.overlap(named, present)
         yield metrics.f1(f"{level}_f1_micro", tp, fp, fn, undefined=0, **options)
         yield metrics.precision(f"{level}_precision_micro", tp, fp, undefined=0, **options)
@@ -117,7 +135,7 @@ def _metrics(said: Sequence[Pairs], true: Sequence[Pairs], **options: Unpack[Opt
 def _macro(
     level: str, said: Sequence[set[Hashable]], true: Sequence[set[Hashable]], **options: Unpack[Options]
 ) -> Iterator[Metric]:
-    """Strict averages over the labels' classes. Officially, each invented class adds a zero."""
+    """Yield averages over the labels' classes. Officially, each invented class also adds a zero."""
     official = options.get("protocol") == "official"
     classes = sorted(set().union(*true, *(said if official else ())), key=repr)
     place = {name: at for at, name in enumerate(classes)}

@@ -1,4 +1,5 @@
-from dataclasses import replace
+"""AgentErrorBench asks for the step, module and type of the error that made one agent's run fail."""
+
 from pathlib import Path
 
 from autojudge.objective import Objective
@@ -27,6 +28,7 @@ BENCHMARK = Benchmark(
         read=reader.read,
         read_labels=reader.read_labels,
         how_to_get=reader.HOW_TO_GET,
+        version="2",
     ),
     scorer=scorer.SCORER,
     objective=Objective.load(_FOLDER),

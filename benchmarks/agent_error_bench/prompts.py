@@ -1,4 +1,4 @@
-"""What is new in each of a run's prompts. Every one restates the task, the history and the instructions.
+"""This module finds what is new in each of a run's prompts, which all restate the task and the history.
 
 Markers only decide how a part is treated. Text is left out only when it was seen before,
 so a prompt in a wording that is not known here comes out longer, and loses nothing.
@@ -33,12 +33,13 @@ _AFTER_OBSERVATION = (
 
 
 def find_task(first_prompt: str) -> str | None:
+    """Return the task that a run's first prompt states, or None if it has no known marker."""
     found = _TASK.search(first_prompt)
     return found[1].strip() if found else None
 
 
 class Conversation:
-    """Is given a run's prompts and replies in order, and returns the text of each step."""
+    """This is given a run's prompts and replies in order, and returns the text of each step."""
 
     def __init__(self, task: str) -> None:
         self._seen = task.casefold()
@@ -46,6 +47,7 @@ class Conversation:
         self._last: dict[str, str] = {}
 
     def step(self, number: int, prompt: str, reply: str) -> str:
+        """Return what is new in this step's prompt, followed by the reply."""
         parts = [*self._parts(number, prompt), f"Reply:\n{reply.strip()}"]
         text = "\n".join(filter(None, parts))
         self._seen += f"\n{text.casefold()}"

@@ -1,4 +1,4 @@
-"""AgentErrorBench: a label file for each environment, and a file of chat messages for each run."""
+"""This module reads AgentErrorBench's label files, and the chat messages of each run."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -10,7 +10,7 @@ from autojudge.trace import Step, Trace
 from autojudge_benchmarks.agent_error_bench.prompts import Conversation, find_task
 from autojudge_benchmarks.agent_error_bench.scorer import MODULE, STEP, TYPE, canonical
 from autojudge_benchmarks.base import Case
-from autojudge_benchmarks.reading.sources import choose_subsets, files_under, unpacked
+from autojudge_benchmarks.reading.sources import choose_subsets, files_under, metadata_of, unpacked
 from autojudge_benchmarks.scorers.verdicts import part, step_id
 
 SUBSETS = ("alfworld", "gaia", "webshop")
@@ -23,11 +23,12 @@ Label = tuple[dict[str, Any], list[str]]  # with its defects
 
 
 def read(data: Path, subsets: Sequence[str] | None) -> Iterator[Case]:
+    """Yield the cases of the environments that have both labels and runs."""
     return _read(data, subsets, need_traces=True)
 
 
 def read_labels(data: Path, subsets: Sequence[str] | None) -> Iterator[Case]:
-    """As `read`, but the label files alone will do."""
+    """Yield the same cases as `read`, even if only the label files are there."""
     return _read(data, subsets, need_traces=False)
 
 
@@ -53,7 +54,7 @@ def _read(data: Path, subsets: Sequence[str] | None, *, need_traces: bool) -> It
 
 
 def _root(data: Path) -> Path:
-    """From inside the download, the labels and the runs are both further up."""
+    """Return the download's top folder, since from inside it the labels and the runs are further up."""
     data = data.resolve() if data.is_dir() else data.parent.resolve() / data.name
     return next((at.parent for at in (data, *list(data.parents)[:2]) if at.name.lower() in _FOLDERS), data)
 
@@ -108,19 +109,21 @@ def _case(subset: str, name: str, file: Path | None, labelled: Label | None) -> 
     if file is None:
         error = f"{name}.json is not among the trajectories"
         return Case(subset, name, None, label, error=error, defects=[*defects, "no trajectory file"])
-    trace = _trace(file)
+    record = read_json(file)
+    trace = _trace(file, record)
     if label and trace.step(label[STEP]) is None:
         defects = [*defects, "labelled step is not in the trace"]
     if not trace.steps:
         return Case(
             subset, name, None, label, error="the trace has no text", defects=[*defects, "empty trace"]
         )
-    return Case(subset, name, trace, label, defects=defects)
+    metadata = metadata_of(part(record, "metadata"), "model", "environment")
+    return Case(subset, name, trace, label, defects=defects, metadata=metadata)
 
 
-def _trace(file: Path) -> Trace:
-    """Step k, counted from 1, is the k-th prompt with its reply."""
-    messages = part(read_json(file), "messages")
+def _trace(file: Path, record: Any) -> Trace:
+    """Return the run as a trace whose step k, counted from 1, is the k-th prompt with its reply."""
+    messages = part(record, "messages")
     if not isinstance(messages, list):
         raise InputError(f"{file}: not a trajectory: it has no list of 'messages'")
     texts = []

@@ -1,4 +1,4 @@
-"""Exact matches of step, module and failure type, once spellings are merged. There is no official scorer."""
+"""This module scores exact matches of step, module and failure type. There is no official scorer."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -12,6 +12,7 @@ _SYNONYMS = {"plan": "planning", "plan_inefficient": "inefficient_plan"}
 
 
 def canonical(name: Any) -> str | None:
+    """Return the usual spelling of a module or a failure type, or None if it is blank."""
     text = name.strip().lower() if isinstance(name, str) else ""
     return _SYNONYMS.get(text, text) or None
 
@@ -25,10 +26,12 @@ def _agree(row: Judged, parts: slice) -> bool:
 
 
 def is_right(row: Judged) -> bool:
+    """Return whether the verdict names the labelled step and module."""
     return _agree(row, slice(2))
 
 
 def all_metrics(rows: Sequence[Judged]) -> Iterator[Metric]:
+    """Yield the accuracy of the step, of the module, and of their combinations with the type."""
     yield share("step_accuracy", [_agree(row, slice(1)) for row in rows])
     yield share("step_module_accuracy", [is_right(row) for row in rows])
     typed = [canonical(row.label.get(TYPE)) is not None for row in rows]
@@ -37,7 +40,7 @@ def all_metrics(rows: Sequence[Judged]) -> Iterator[Metric]:
 
 
 def baselines(rows: Sequence[Judged]) -> dict[str, Predictor]:
-    """The best constant answer for each metric."""
+    """Return the best constant answer for each metric."""
     labels = [_parts(row.label) for row in rows]
     constants = [
         (commonest(label[0] for label in labels), commonest(label[1] for label in labels)),
@@ -52,6 +55,7 @@ def baselines(rows: Sequence[Judged]) -> dict[str, Predictor]:
 
 
 def best_verdict(row: Judged) -> dict[str, Any]:
+    """Return the label, with the nearest step that the trace has."""
     return {**row.label, STEP: nearest_step(row, row.label[STEP])}
 
 

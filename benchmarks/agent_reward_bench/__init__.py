@@ -1,4 +1,4 @@
-"""AgentRewardBench: whether a web agent succeeded, had side effects, looped, and took a direct route."""
+"""AgentRewardBench asks whether a web agent succeeded, had side effects, looped, or wasted steps."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -36,7 +36,10 @@ BENCHMARK = Benchmark(
         read=reader.read,
         read_labels=reader.read_labels,
         how_to_get=reader.HOW_TO_GET,
-        fetch=reader.fetch,
+        version="2",
+        fetch=lambda subsets: reader.plan_download(subsets).run(),
+        plan_download=reader.plan_download,
+        list_cases=reader.list_cases,
         revision=reader.REVISION,
     ),
     scorer=replace(scorer.SCORER, subsets=reader.SUBSETS),

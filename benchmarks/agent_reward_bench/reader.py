@@ -1,9 +1,8 @@
-"""AgentRewardBench's test split: labels from two CSV files, and one large JSON file for each trajectory."""
+"""This module reads AgentRewardBench's labels from two CSV files, and each trajectory's JSON file."""
 
 import codecs
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -16,7 +15,8 @@ from autojudge.plumbing.text import one_line
 from autojudge.trace import Step, Trace
 from autojudge_benchmarks.agent_reward_bench.scorer import ANSWERS
 from autojudge_benchmarks.base import Case
-from autojudge_benchmarks.reading.sources import choose_subsets, download, files_under
+from autojudge_benchmarks.reading.downloads import Download
+from autojudge_benchmarks.reading.sources import choose_subsets, files_under
 from autojudge_benchmarks.reading.spreadsheets import csv_rows
 
 REPOSITORY = "McGill-NLP/agent-reward-bench"
@@ -27,6 +27,8 @@ HOW_TO_GET = (
     "(23 MB a trajectory), and point --data at the folder that holds both."
 )
 
+_DEFAULT = "webarena"  # as in the AutoJudge paper; it is already about 7 GB
+_LABELS = Download(REPOSITORY, REVISION, ["data/annotations.csv", "data/splits.csv"], HOW_TO_GET)
 _PLACE = ("benchmark", "model_name", "exp_name", "task_id")
 _COLUMNS = {
     "success": "trajectory_success",
@@ -44,7 +46,7 @@ _SHOWN = {
 
 @dataclass
 class _Run:
-    """A labelled trajectory."""
+    """This is a labelled trajectory, whose file may be absent."""
 
     subset: str
     trace_id: str
@@ -55,28 +57,37 @@ class _Run:
 
     def case(self) -> Case:
         label = self.label if self.is_test else None
-        return Case(self.subset, self.trace_id, None, label, defects=self.defects if label else ())
+        model, _, task = self.trace_id.partition("/")
+        defects, metadata = self.defects if label else (), {"model": model, "task": task}
+        return Case(self.subset, self.trace_id, None, label, defects=defects, metadata=metadata)
 
 
-def fetch(subsets: Sequence[str] | None) -> Path:
-    """By default WebArena alone, as in the AutoJudge paper: that is already about 7 GB."""
-    root = download(REPOSITORY, REVISION, ["data/annotations.csv"], HOW_TO_GET)
-    with suppress(InputError):  # Its absence is reported with every trace, as a defect.
-        download(REPOSITORY, REVISION, ["data/splits.csv"], HOW_TO_GET)
-    wanted = subsets or ["webarena"]
-    if files := [run.file for run in _runs(root) if run.is_test and run.subset in wanted]:
-        download(REPOSITORY, REVISION, files, HOW_TO_GET)
-    return root
+def plan_download(subsets: Sequence[str] | None, trace_ids: Collection[str] | None = None) -> Download:
+    """Return the download of the labels and these trajectories. It fetches the labels to name them."""
+    files = [run.file for run in _remote_runs(subsets) if trace_ids is None or run.trace_id in trace_ids]
+    # The cache may hold other subsets from earlier runs, which a default run must not take in.
+    folder = "" if subsets else f"cleaned/{_DEFAULT}"
+    return replace(_LABELS, files=[*_LABELS.files, *files], folder=folder)
+
+
+def list_cases(subsets: Sequence[str] | None) -> list[Case]:
+    """Return the test split's cases without their traces. Only the labels are downloaded."""
+    return [run.case() for run in _remote_runs(subsets)]
+
+
+def _remote_runs(subsets: Sequence[str] | None) -> list[_Run]:
+    return [run for run in _runs(_LABELS.run()) if run.is_test and run.subset in (subsets or [_DEFAULT])]
 
 
 def read_labels(data: Path, subsets: Sequence[str] | None) -> Iterator[Case]:
-    """The dev split comes unlabelled, so that predictions for it are known but not scored."""
+    """Yield the cases without traces. The dev split comes unlabelled, so that it is known but not scored."""
     runs = _runs(data)
     chosen = choose_subsets(data, _subsets_of(runs), subsets, HOW_TO_GET)
     return (run.case() for run in runs if run.subset in chosen)
 
 
 def read(data: Path, subsets: Sequence[str] | None) -> Iterator[Case]:
+    """Yield the cases of the test split, with an error for each trajectory that is absent."""
     runs = [run for run in _runs(data) if run.is_test]
     # File names repeat across agents, and judgments/ has them too, so the folders are part of the key.
     files = {file.parts[-3:]: file for file in files_under(_beside_labels(data), ".json")}
@@ -95,7 +106,7 @@ def _subsets_of(runs: Sequence[_Run]) -> list[str]:
 
 
 def _beside_labels(data: Path) -> Path:
-    """Where the trajectories are: `--data` may name the labels, which lie apart from them."""
+    """Return where the trajectories are, since `--data` may name the labels, which lie apart."""
     folder = data.absolute().parent if data.suffix == ".csv" else data.absolute()
     return (
         folder.parent / "cleaned" if folder.name == "data" and (folder.parent / "cleaned").is_dir() else data
@@ -158,7 +169,7 @@ def _run(row: Mapping[str, str], splits: Mapping[str, str] | None) -> _Run:
 
 
 def _trace(file: Path, trace_id: str) -> Trace:
-    """What the official judge sees, and each action's error. `summary_info` holds the reward."""
+    """Return what the official judge sees, with each action's error and without the run's reward."""
     steps, page = [], None
     for step in _stream(file, "steps.item"):
         if not isinstance(step, dict) or not isinstance(step.get("num"), int):
@@ -180,7 +191,7 @@ def _trace(file: Path, trace_id: str) -> Trace:
 
 
 def _stream(file: Path, prefix: str) -> Iterator[Any]:
-    """Nine tenths of a file are page data, so only one step is held at a time."""
+    """Yield the values under `prefix` one at a time, since nine tenths of a file are page data."""
     with reading(file), file.open("rb") as source:
         source.seek(3 if source.read(3) == codecs.BOM_UTF8 else 0)
         try:

@@ -1,4 +1,4 @@
-"""AgentRewardBench's scores: three yes-or-no questions and a grade."""
+"""This module scores AgentRewardBench's three yes-or-no questions and its grade."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -27,6 +27,7 @@ _ABSTAINS = -1
 
 
 def all_metrics(rows: Sequence[Judged]) -> Iterator[Metric]:
+    """Yield the strict metrics of each question, and then the official ones."""
     strict = [_strict(row.verdict) for row in rows]
     official = [_official(row.verdict) for row in rows]
     for question in ANSWERS:
@@ -40,15 +41,18 @@ def all_metrics(rows: Sequence[Judged]) -> Iterator[Metric]:
 
 
 def is_right(row: Judged) -> bool:
+    """Return whether the verdict is right about success."""
     said = _strict(row.verdict).get("success")
     return said is not None and said == ANSWERS["success"].get(row.label["success"])
 
 
 def scored_part(verdict: Mapping[str, Any]) -> Any:
+    """Return what the verdict says about success, or None if it says nothing."""
     return {1: "Successful", 0: "Unsuccessful"}.get(_strict(verdict).get("success", _ABSTAINS))
 
 
 def baselines(rows: Sequence[Judged]) -> dict[str, Predictor]:
+    """Return the predictors that always give the same answers."""
     yes = {"success": "Successful", "side": "Yes", "loop": "Yes"}
     no = {"success": "Unsuccessful", "side": "No", "loop": "No"}
     grades = {f"always {grade}": no | {"optimal": grade} for grade in ANSWERS["optimal"]}
@@ -56,7 +60,7 @@ def baselines(rows: Sequence[Judged]) -> dict[str, Predictor]:
 
 
 def official_number(answer: Any) -> int | None:
-    """What the official scorer makes of an answer to any of the questions. None where it raises."""
+    """Return the number that the official scorer makes of an answer, or None where it raises."""
     if answer is None or answer == "":
         return 0
     if not isinstance(answer, str):
@@ -68,7 +72,7 @@ def official_number(answer: Any) -> int | None:
 
 
 def _answers(verdict: Any) -> Mapping[str, Any] | None:
-    """From our verdict, or from the tags in a reply of the official judge."""
+    """Return the answers in our verdict, or in the tags of a reply of the official judge."""
     if isinstance(verdict, str):
         places = {tag: (verdict.find(f"<{tag}>"), verdict.find(f"</{tag}>")) for tag in ANSWERS}
         return {
@@ -78,7 +82,7 @@ def _answers(verdict: Any) -> Mapping[str, Any] | None:
 
 
 def _official(verdict: Any) -> dict[str, int]:
-    """Empty for a row that is left out."""
+    """Return each answer's official number, or nothing for a row that is left out."""
     if (answers := _answers(verdict)) is None:
         return {}
     numbers = {question: official_number(answers.get(question)) for question in ANSWERS}
@@ -86,7 +90,7 @@ def _official(verdict: Any) -> dict[str, int]:
 
 
 def _strict(verdict: Any) -> dict[str, int]:
-    """The answers that answer their own question."""
+    """Return the number of each answer that is valid for its own question."""
     answers, numbers = _answers(verdict) or {}, {}
     for question, options in ANSWERS.items():
         answer = answers.get(question)
@@ -105,7 +109,7 @@ def _strict(verdict: Any) -> dict[str, int]:
 def _metrics(
     question: str, answers: Sequence[int | None], labels: Sequence[int | None], protocol: Protocol
 ) -> Iterator[Metric]:
-    """A row with None on either side is left out."""
+    """Yield one question's metrics, leaving out the rows with None on either side."""
     said, true = np.array(answers, dtype=float), np.array(labels, dtype=float)
     options: Options = {"protocol": protocol, "included": ~np.isnan(said + true)}
     if question != "optimal":

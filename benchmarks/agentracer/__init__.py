@@ -1,3 +1,5 @@
+"""AgenTracer asks for the agent and the step that made a run fail."""
+
 from dataclasses import replace
 from pathlib import Path
 

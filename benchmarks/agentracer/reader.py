@@ -1,4 +1,4 @@
-"""AgenTracer's test sets: the repository's Parquet file, or the release's JSON Lines."""
+"""This module reads AgenTracer's test sets, from the repository's Parquet or the release's JSON Lines."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -7,16 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from autojudge.errors import InputError
-from autojudge.plumbing.files import read_json_lines
+from autojudge.plumbing.files import read_json_lines, read_parquet_rows
 from autojudge.trace import Step, StepId, Trace
 from autojudge_benchmarks.base import Case
-from autojudge_benchmarks.reading.sources import (
-    UniqueIds,
-    choose_subsets,
-    files_under,
-    parquet_rows,
-    unpacked,
-)
+from autojudge_benchmarks.reading.sources import UniqueIds, choose_subsets, files_under, unpacked
 from autojudge_benchmarks.scorers.attribution import read_record
 
 SUBSETS = ("code", "math", "agentic")
@@ -32,6 +26,7 @@ _LONG = 200  # A shorter repeat costs little more than a reference to it.
 
 
 def read(data: Path, subsets: Sequence[str] | None) -> Iterator[Case]:
+    """Yield the test cases, without the file name that gives away an injected fault."""
     with unpacked(data) as root:
         found = _find(root, subsets)
         for subset in choose_subsets(data, found, subsets, HOW_TO_GET):
@@ -65,7 +60,7 @@ def _is_parquet(file: Path) -> bool:
 
 def _records(file: Path) -> Iterator[tuple[str, Any]]:
     if _is_parquet(file):
-        return ((f"{file}, row {n}", record) for n, record in enumerate(parquet_rows(file), start=1))
+        return ((f"{file}, row {n}", record) for n, record in enumerate(read_parquet_rows(file), start=1))
     return ((f"{file}, line {n}", record) for n, record in read_json_lines(file))
 
 
@@ -80,7 +75,7 @@ def _prepared(case: Case, trace_id: str) -> Case:
 
 
 def _steps(trace: Trace) -> Iterator[Step]:
-    """Every step keeps its id, since labels often name a prompt that was logged more than once."""
+    """Yield every step under its own id, with a pointer in place of a long text that was shown before."""
     first: dict[str, StepId] = {}
     for step in trace.steps:
         text = _INJECTED.sub("", step.text)

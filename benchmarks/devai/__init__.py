@@ -1,4 +1,4 @@
-"""DevAI: whether a coding agent's workspace meets each requirement of its task."""
+"""DevAI asks whether a coding agent's workspace meets each requirement of its task."""
 
 from dataclasses import replace
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""The benchmark/ folder of Agent-as-a-Judge: people's verdicts, its judge's verdicts, and workspaces."""
+"""This module reads the workspaces and the verdicts in Agent-as-a-Judge's benchmark/ folder."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from autojudge.errors import InputError
-from autojudge.importers.devai import read_trajectory
+from autojudge.importers.formats.datasets.devai import read_trajectory
 from autojudge.plumbing.files import read_json, reading
 from autojudge.trace import Trace
 from autojudge.workspace.requirements import Assignment, read_requirements
@@ -21,14 +21,14 @@ HOW_TO_GET = (
 
 
 def read_labels(data: Path, subsets: Sequence[str] | None) -> Iterator[Case]:
-    """Every run that people judged."""
+    """Yield every run that people judged, without its trace."""
     files = _human_files(_root(data))
     for subset in choose_subsets(data, files, subsets, HOW_TO_GET):
         yield from (_case(subset, file) for file in files[subset])
 
 
 def read(data: Path, subsets: Sequence[str] | None) -> Iterator[Case]:
-    """The judged runs whose workspace is present."""
+    """Yield the judged runs whose workspace is present."""
     root = _root(data)
     runs = {
         subset: present
@@ -44,7 +44,7 @@ def read(data: Path, subsets: Sequence[str] | None) -> Iterator[Case]:
 
 
 def assignment(data: Path, subset: str, trace_id: str) -> Assignment:
-    """A run's workspace, and its requirements as people read them, which the task files sometimes reword."""
+    """Return a run's workspace, and its requirements in the wording that people judged."""
     root = _root(data)
     judged = root / "judgment" / DEVELOPERS[subset] / "human_as_a_judge" / f"{trace_id}.json"
     workspace = _workspace(root, subset, trace_id)
@@ -53,7 +53,7 @@ def assignment(data: Path, subset: str, trace_id: str) -> Assignment:
 
 
 def released(data: Path) -> dict[tuple[str, str], dict[str, Any]]:
-    """The verdicts of the benchmark's own agent judge (gray box), by subset and trace id."""
+    """Return the verdicts of the benchmark's own agent judge (gray box), by subset and trace id."""
     root = _root(data)
     names = {True: "met", False: "not_met"}
     verdicts = {
@@ -72,7 +72,7 @@ def released(data: Path) -> dict[tuple[str, str], dict[str, Any]]:
 
 
 def _root(data: Path) -> Path:
-    """`--data` may be the clone, the folder around it, or anything inside its benchmark/ folder."""
+    """Return the benchmark/ folder, given the clone, the folder around it, or anything inside."""
     with reading(data):
         data.stat()
     start = data.absolute()

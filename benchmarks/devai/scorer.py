@@ -1,4 +1,4 @@
-"""DevAI's scores: agreement with people, pooled over requirements. A row is a task."""
+"""This module scores DevAI's agreement with people, pooled over requirements. A row is a task."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -25,6 +25,7 @@ class _Requirement:
 
 
 def all_metrics(rows: Sequence[Judged]) -> Iterator[Metric]:
+    """Yield the metrics over all requirements, by category and by prerequisites, and the official one."""
     tasks = [_requirements(row) for row in rows]
     yield from _metrics(tasks)
     yield metrics.count("tasks_solved", [all(r.said for r in task) for task in tasks], better="neither")
@@ -41,10 +42,12 @@ def all_metrics(rows: Sequence[Judged]) -> Iterator[Metric]:
 
 
 def is_right(row: Judged) -> bool:
+    """Return whether every requirement has the verdict that people gave it."""
     return all(requirement.said == requirement.true for requirement in _requirements(row))
 
 
 def scored_part(verdict: Mapping[str, Any]) -> Any:
+    """Return whether each requirement that has a verdict is met."""
     return {key: said for key, said in sorted(_answers(verdict).items()) if isinstance(said, bool)}
 
 
@@ -68,7 +71,7 @@ def baselines(rows: Sequence[Judged]) -> dict[str, Predictor]:
 
 
 def _answers(verdict: Any) -> dict[str, Any]:
-    """Each id's answer, with our three words as True, False and None. A bare answer's id is its position."""
+    """Return each id's answer, with our three words as True, False and None. Bare ones go by position."""
     entries = verdict.get("requirements") if isinstance(verdict, Mapping) else verdict
     answers: dict[str, Any] = {}
     for position, entry in enumerate(entries if isinstance(entries, list) else ()):
@@ -104,29 +107,25 @@ def _metrics(tasks: Sequence[Sequence[_Requirement]], suffix: str = "") -> Itera
         return np.array([sum(bool(holds(r)) for r in task) for task in tasks], dtype=float)
 
     total = tally(lambda r: True)
-    both_met, false_met = tally(lambda r: r.said and r.true), tally(lambda r: r.said and not r.true)
-    neither = tally(lambda r: r.said is False and not r.true)
-    false_not_met = tally(lambda r: r.said is False and r.true)
-    met, human_met, unanswered = (
-        both_met + false_met,
-        tally(lambda r: r.true),
-        tally(lambda r: r.said is None),
-    )
+    both_met, neither = tally(lambda r: r.said and r.true), tally(lambda r: r.said is False and not r.true)
+    met, human_met = tally(lambda r: r.said), tally(lambda r: r.true)
+    unanswered = tally(lambda r: r.said is None)
+    # No verdict counts as the wrong one, or leaving a hard requirement out would lower the errors.
+    false_met, false_not_met = total - human_met - neither, human_met - both_met
     higher: Options = {"included": total > 0}
     lower: Options = {"included": total > 0, "better": "lower"}
     plain: Options = {"included": total > 0, "better": "neither"}
 
     yield metrics.ratio(f"agreement{suffix}", both_met + neither, total, **higher)
-    yield metrics.from_counts(
-        f"kappa{suffix}", [both_met, false_met, false_not_met, neither], _kappa, **higher
-    )
+    said, true = [met, total - met - unanswered], [human_met, total - human_met]
+    yield metrics.kappa(f"kappa{suffix}", both_met + neither, said, true, **higher)
     yield metrics.count(f"false_met{suffix}", false_met, **lower)
     yield metrics.count(f"false_not_met{suffix}", false_not_met, **lower)
     yield metrics.count(f"no_verdict{suffix}", unanswered, **lower)
     yield metrics.precision(f"met_confirmed{suffix}", both_met, false_met, **higher)
     yield metrics.ratio(f"pass_rate{suffix}", met, total, **plain)
     yield metrics.ratio(f"requirement_coverage{suffix}", total - unanswered, total, **plain)
-    yield metrics.from_counts(f"judge_shift{suffix}", [met - human_met, total], _shift, **lower)
+    yield metrics.from_counts(f"judge_shift{suffix}", [met - human_met, unanswered, total], _shift, **lower)
     for name, values in {
         "met": met,
         "human_met": human_met,
@@ -136,18 +135,14 @@ def _metrics(tasks: Sequence[Sequence[_Requirement]], suffix: str = "") -> Itera
         yield metrics.count(f"{name}{suffix}", values, **plain)
 
 
-def _kappa(sums: Array) -> Array:
-    """Cohen's, over the requirements that have a verdict."""
-    tp, fp, fn, tn = np.moveaxis(sums, -1, 0)
-    return divide(2 * (tp * tn - fp * fn), (tp + fp) * (fp + tn) + (tp + fn) * (fn + tn))
-
-
 def _shift(sums: Array) -> Array:
-    return divide(np.abs(sums[..., 0]), sums[..., 1])
+    """Return the gap between the two pass rates, with what has no verdict on the side that widens it."""
+    gap, unanswered, total = np.moveaxis(sums, -1, 0)
+    return divide(np.maximum(np.abs(gap), np.abs(gap + unanswered)), total)
 
 
 def _official(rows: Sequence[Judged]) -> Metric:
-    """Upstream drops what has no verdict, and takes any other value by its truth: "false" is met."""
+    """Return the official agreement, which drops what has no verdict and takes any text as met."""
     outcomes = []
     for row in rows:
         said = _answers(row.verdict)

@@ -1,4 +1,4 @@
-"""Pumpkin: whether a team of agents answered a GAIA question rightly."""
+"""Pumpkin asks whether a team of agents answered a GAIA question rightly."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -25,6 +25,7 @@ BENCHMARK = Benchmark(
         read=reader.read,
         read_labels=reader.read_labels,
         how_to_get=reader.HOW_TO_GET,
+        version="2",
     ),
     scorer=replace(scorer.SCORER, subsets=tuple(reader.GROUPS)),
     objective=Objective.load(_FOLDER),

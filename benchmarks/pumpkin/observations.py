@@ -1,4 +1,4 @@
-"""From one Langfuse trace of PydanticAI agents to a trace.
+"""This module turns one Langfuse trace of PydanticAI agents into a trace.
 
 Only named fields are taken, since the outputs of the trace and of its task span hold the answer.
 """
@@ -15,7 +15,7 @@ _TOOL = "running tool: "
 
 
 def to_trace(trace_id: str, record: Json) -> tuple[Trace, list[str]]:
-    """The trace, and the defects met on the way. Steps are `<agent>_<n>` from 1, in order of time."""
+    """Return the trace and its defects. Steps are named `<agent>_<n>` from 1, in order of time."""
     observations = sorted(
         records(record.get("observations")), key=lambda o: word(o, "startTime", "start_time")
     )
@@ -39,12 +39,12 @@ def to_trace(trace_id: str, record: Json) -> tuple[Trace, list[str]]:
 
 
 def field(record: Json, key: str) -> Json:
-    """Some exports hold objects as JSON text."""
+    """Return the object under this key, which some exports hold as JSON text."""
     return mapping(decoded(record.get(key)))
 
 
 def _turns(observations: Sequence[Json]) -> Iterator[tuple[str, Message]]:
-    """An agent's span holds its whole conversation, which the model calls and tool spans only repeat."""
+    """Yield each agent's messages from its own span, which the model calls and tool spans only repeat."""
     attributes = [field(field(observation, "metadata"), "attributes") for observation in observations]
     conversations = [read_messages(each.get("pydantic_ai.all_messages"), "user") for each in attributes]
     answered = {p.call_id for run in conversations for m in run for p in m.parts if p.kind == "result"}

@@ -11,7 +11,7 @@ from autojudge.importers.values import Json, as_text, first, mapping, word
 from autojudge.plumbing.files import read_bytes, read_json, read_json_lines
 from autojudge_benchmarks.base import Case
 from autojudge_benchmarks.pumpkin.observations import field, to_trace
-from autojudge_benchmarks.reading.sources import choose_subsets, files_under
+from autojudge_benchmarks.reading.sources import choose_subsets, files_under, metadata_of
 from autojudge_benchmarks.reading.spreadsheets import csv_rows
 
 # Each group's Langfuse traces are named gaia_task_<uuid>, and the uuid starts so.
@@ -32,10 +32,12 @@ class _Row:
 
 
 def read(data: Path, subsets: Sequence[str] | None) -> Iterator[Case]:
+    """Yield a case for each exported trace, and one with an error for each label without a trace."""
     return _read(data, subsets, labels_suffice=False)
 
 
 def read_labels(data: Path, subsets: Sequence[str] | None) -> Iterator[Case]:
+    """Yield the cases without their traces, even if only the label files are there."""
     return _read(data, subsets, labels_suffice=True)
 
 
@@ -58,7 +60,8 @@ def _read(data: Path, subsets: Sequence[str] | None, *, labels_suffice: bool) ->
     for _, trace_id, record, answer in _records(exports):
         if case := waiting.pop(trace_id, None):
             trace, defects = to_trace(trace_id, record)
-            case = replace(case, answer=answer, defects=[*case.defects, *defects])
+            metadata = metadata_of(record, "environment", "release", "version")
+            case = replace(case, answer=answer, defects=[*case.defects, *defects], metadata=metadata)
             yield (
                 replace(case, trace=trace) if trace.steps else replace(case, error="the trace has no content")
             )
@@ -93,7 +96,7 @@ def _group(name: str) -> str | None:
 
 
 def _group_of_file(file: Path, data: Path) -> str | None:
-    """From its name, or that of a folder up to `data`."""
+    """Return the group that the file's name gives, or that of a folder up to `data`."""
     depth = len(file.parts) - len(data.absolute().parts)
     return next(filter(None, map(_group, reversed(file.parts[-max(depth, 0) - 1 :]))), None)
 
@@ -120,7 +123,7 @@ def _labels(files: Sequence[Path]) -> dict[str, _Row]:
 
 
 def _first_column(file: Path) -> list[str]:
-    """Without the usual columns, the first is the id and the last the label, as in the authors' scorer."""
+    """Return the first column's name, which the authors' scorer takes as the id's."""
     header = read_bytes(file).decode("utf-8-sig", "replace").lstrip()
     name = re.split(r"[,;\t|\r\n]", header, maxsplit=1)[0].strip('" ')
     if not name or re.fullmatch(r"[0-9a-fA-F]{32}", name):
@@ -129,7 +132,7 @@ def _first_column(file: Path) -> list[str]:
 
 
 def _records(files: Sequence[Path]) -> Iterator[tuple[Path, str, Json, str | None]]:
-    """Each trace's file, id, record and answer. A trace is bare, or wrapped under "trace"."""
+    """Yield each trace's file, id, record and answer. A trace is bare, or wrapped under `trace`."""
     for file in files:
         values = (
             (value for _, value in read_json_lines(file)) if file.suffix == ".jsonl" else [read_json(file)]

@@ -1,4 +1,4 @@
-"""Pumpkin's score: binary F1, with success as the positive class."""
+"""This module scores Pumpkin by binary F1, with success as the positive class."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -14,6 +14,7 @@ _SUCCESS = {"ideal": True, "fair": False, "poor": False}
 
 
 def all_metrics(rows: Sequence[Judged]) -> Iterator[Metric]:
+    """Yield the strict metrics, and then the official ones."""
     true = np.array([row.label["score"] == "ideal" for row in rows], dtype=bool)
     # No verdict counts as the wrong one.
     right = np.array([is_right(row) for row in rows], dtype=bool)
@@ -28,15 +29,17 @@ def all_metrics(rows: Sequence[Judged]) -> Iterator[Metric]:
 
 
 def is_right(row: Judged) -> bool:
+    """Return whether the verdict and the label agree on success."""
     return bool(scored_part(row.verdict) == scored_part(row.label))
 
 
 def scored_part(verdict: Any) -> bool | None:
-    """Whether the verdict is success."""
+    """Return whether the verdict says success, or None if it is not a known score."""
     return _SUCCESS.get(_score(verdict).strip().lower())
 
 
 def baselines(rows: Sequence[Judged]) -> dict[str, Predictor]:
+    """Return the predictors that always say success and always say failure."""
     return {f"always {score}": always({"score": score}) for score in ("ideal", "poor")}
 
 

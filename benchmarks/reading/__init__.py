@@ -1,1 +1,1 @@
-"""Reading labels, predictions, spreadsheets and downloads."""
+"""These modules read labels, predictions and spreadsheets, and find or download data sets."""

@@ -1,98 +1,166 @@
-"""A user's labels for their own traces."""
+"""This module reads a user's labels for their own traces, and checks them against those traces."""
 
-import re
-from collections.abc import Iterator, Mapping
+import difflib
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from autojudge.errors import InputError
-from autojudge.plumbing.files import parse_json, read_json_lines
-from autojudge.plumbing.text import one_line, to_json
+from autojudge.plumbing.files import read_json, read_json_lines, read_parquet_rows, read_text
 from autojudge.schemas.json_schema import MARK, Json
 from autojudge.schemas.output import OutputSchema
-from autojudge_benchmarks.reading.spreadsheets import column_key, csv_rows
-from autojudge_benchmarks.scorers.fields import conclusions, items_of, keyword
-from autojudge_benchmarks.scorers.verdicts import step_id, text_key
+from autojudge.trace import Trace
+from autojudge_benchmarks.reading.label_values import convert, is_missing
+from autojudge_benchmarks.reading.spreadsheets import column_key, csv_rows, xlsx_rows
+from autojudge_benchmarks.scorers.field_types import (
+    is_explanation,
+    items_of,
+    keyword,
+    listed_values,
+    parts_of,
+    scored_among,
+)
+from autojudge_benchmarks.scorers.verdicts import speaker_key, step_id
 
-_YES = ("true", "yes", "y", "1", "1.0")
-_NO = ("false", "no", "n", "0", "0.0")
-# Not 1.000, which is a thousand in half of Europe.
-_WHOLE = re.compile(r"([+-]?[0-9]{1,18})(?:[.,]00?)?")
-_DECIMAL = re.compile(r"[+-]?(?:[0-9]*\.[0-9]+|[0-9]+(?:,(?![0-9]{3}$)[0-9]+)?)(?:[eE][+-]?[0-9]{1,2})?")
+_Rows = Iterator[tuple[str, Mapping[str, Any]]]  # each row's place for errors, and its cells by `column_key`
 
 
-def read_labels(path: Path, schema: OutputSchema) -> dict[str, dict[str, Any]]:
-    """Each trace's labelled fields, from CSV or JSON Lines. Blank cells and other columns are left out."""
-    scored = conclusions(schema.fields)
-    is_json = path.suffix.lower() in (".jsonl", ".ndjson", ".json")
+def read_labels(
+    path: Path, schema: OutputSchema, note: Callable[[str], object] = lambda sentence: None
+) -> dict[str, dict[str, Any]]:
+    """Return each trace's labelled fields, from CSV, XLSX, Parquet, JSON Lines or a JSON array.
+
+    Blank cells give no label. `note` is told of the columns that are not scored.
+    """
+    given: list[tuple[str, Any, dict[str, Any]]] = []
+    columns: dict[str, None] = {}
+    for place, row in _rows(path, schema):
+        columns |= dict.fromkeys(row)
+        try:
+            given.append((place, row.get("trace_id"), _label(row, schema)))
+        except ValueError as error:
+            raise InputError(f"{place}: {error}") from None
+    labelled = {
+        name: field for name, field in schema.fields.items() if any(name in label for *_, label in given)
+    }
+    scored = scored_among(labelled)
+    _check_columns(path, columns, schema, scored, note)
+
     labels: dict[str, dict[str, Any]] = {}
-    for line, row in _json_rows(path, schema) if is_json else csv_rows(path, ["trace_id"]):
-        label = {}
-        for name, field in schema.fields.items():
-            value = row.get(column_key(name), "")
-            blank = isinstance(value, str) and not value.strip()
-            if blank or (value is None and "null" not in keyword(field, "type")):
-                continue
-            try:
-                label[name] = _convert(value, field) if name in scored else value
-            except ValueError as error:
-                raise InputError(f"{path}, line {line}: {name}: {error}") from None
+    for place, trace_id, label in given:
         if not label.keys() & scored:
             continue
-        trace_id = row.get("trace_id")
+        if isinstance(trace_id, float) and trace_id.is_integer():
+            trace_id = int(trace_id)
         if type(trace_id) not in (str, int) or not (trace_id := str(trace_id).strip()):
-            raise InputError(f"{path}, line {line}: a label needs a trace_id, as text or a whole number")
+            raise InputError(f"{place}: a label needs a trace_id, as text or a whole number")
         if labels.setdefault(trace_id, label) != label:
-            raise InputError(f"{path}, line {line}: trace {trace_id!r} already has another label")
+            raise InputError(f"{place}: trace {trace_id!r} already has another label")
     if not labels:
-        raise InputError(f"{path}: no labels; beside trace_id, give one or more of {', '.join(scored)}")
+        fields = ", ".join(scored_among(schema.fields))
+        raise InputError(f"{path}: no labels; beside trace_id, give one or more of {fields}")
     return labels
 
 
-def _json_rows(path: Path, schema: OutputSchema) -> Iterator[tuple[int, Mapping[str, Any]]]:
-    for line, row in read_json_lines(path):
-        if not isinstance(row, dict):
-            raise InputError(f'{path}, line {line}: each line must be an object with a "trace_id"')
+def label_problems(label: Mapping[str, Any], trace: Trace, schema: OutputSchema) -> list[str]:
+    """Return a sentence for each step or speaker that the label names and its trace lacks."""
+    steps, speakers = {step_id(step) for step in trace.step_ids}, set(map(speaker_key, trace.speakers))
+
+    def check(value: Any, field: Json) -> Iterator[str]:
+        if isinstance(value, list):
+            yield from (problem for item in value for problem in check(item, items_of(field)))
+        elif isinstance(value, Mapping):
+            parts = parts_of(field)
+            yield from (
+                problem for name in value if name in parts for problem in check(value[name], parts[name])
+            )
+        elif value is None or (isinstance(value, str) and value in listed_values(field)):
+            return
+        elif "step" in keyword(field, MARK) and step_id(value) not in steps:
+            span = f"; its steps run from {trace.step_ids[0]} to {trace.step_ids[-1]}" if trace.steps else ""
+            yield f"trace {trace.id!r} has no step {value!r}{span}"
+        elif "speaker" in keyword(field, MARK) and speaker_key(value) not in speakers:
+            yield f"trace {trace.id!r} has no speaker {value!r}; it has {', '.join(trace.speakers)}"
+
+    return list(check(label, schema.json_schema))
+
+
+def _label(row: Mapping[str, Any], schema: OutputSchema) -> dict[str, Any]:
+    """Return the fields that the row gives, or raise a ValueError that names the field."""
+    label = {}
+    for name, field in schema.fields.items():
+        if not is_missing(value := row.get(column_key(name), ""), field):
+            try:
+                label[name] = convert(value, field)
+            except ValueError as error:
+                raise ValueError(f"{name}: {error}") from None
+    return label
+
+
+def _check_columns(
+    path: Path,
+    columns: Collection[str],
+    schema: OutputSchema,
+    scored: Collection[str],
+    note: Callable[[str], object],
+) -> None:
+    """Refuse a column that looks like a misspelt field, and name the others that are not scored."""
+    fields = {column_key(name): name for name in schema.fields}
+    absent = [
+        key for key, name in fields.items() if key not in columns and not is_explanation(schema.fields[name])
+    ]
+    unknown = [column for column in columns if column not in (*fields, "trace_id")]
+    for column in unknown:
+        if near := difflib.get_close_matches(column, absent, n=1, cutoff=0.75):
+            raise InputError(
+                f"{path}: no field is called {column!r}; rename that column {fields[near[0]]!r} or remove it"
+            )
+    if unknown:
+        note(f"{path}: these columns are not in the schema, and were left out: {', '.join(unknown)}.")
+    free = [fields[key] for key in columns if key in fields and is_explanation(schema.fields[fields[key]])]
+    if unscored := [name for name in free if name not in scored]:
+        note(f"{path}: these columns are free text, which is not scored: {', '.join(unscored)}.")
+
+
+def _rows(path: Path, schema: OutputSchema) -> _Rows:
+    """Return the file's rows, read as its suffix says."""
+    match path.suffix.lower():
+        case ".xlsx" | ".xlsm":
+            rows = xlsx_rows(path, ["trace_id"])
+            return ((f"{path}, sheet {sheet}, line {line}", row) for sheet, (line, row) in rows)
+        case ".xls" | ".ods" | ".numbers":
+            raise InputError(f"{path}: this kind of workbook cannot be read; save it as XLSX or CSV")
+        case ".parquet":
+            # In a table, null is an empty cell, even where the field may be null.
+            records = (
+                {k: "" if v is None else v for k, v in r.items()} for r in read_parquet_rows(path, 1024)
+            )
+            return _records(path, "row", enumerate(records, start=1), schema)
+        case ".json" if read_text(path).lstrip().startswith("["):
+            return _records(path, "item", enumerate(read_json(path), start=1), schema)
+        case ".json" | ".jsonl" | ".ndjson":
+            return _records(path, "line", read_json_lines(path), schema)
+
+    def is_row(cells: Mapping[str, str], full: bool) -> bool:
+        try:
+            label = _label(cells, schema)
+        except ValueError:
+            return False
+        return full or any(not is_explanation(schema.fields[name]) for name in label)
+
+    return ((f"{path}, line {line}", row) for line, row in csv_rows(path, ["trace_id"], is_row=is_row))
+
+
+def _records(path: Path, unit: str, records: Iterable[tuple[int, Any]], schema: OutputSchema) -> _Rows:
+    """Yield objects as rows. Their fields may be wrapped in `label` or `verdict`."""
+    for number, record in records:
+        place = f"{path}, {unit} {number}"
+        if not isinstance(record, dict):
+            raise InputError(f'{place}: each {unit} must be an object with a "trace_id"')
         for wrapper in ("label", "verdict"):
-            if wrapper not in schema.fields and isinstance(row.get(wrapper), dict):
-                row = row[wrapper] | row
-        yield line, {column_key(name): value for name, value in row.items()}
-
-
-def _convert(value: Any, field: Json) -> Any:
-    """The value as the schema types it. Raises a ValueError that says what was expected."""
-    types, options = keyword(field, "type"), keyword(field, "enum")
-    text = value.strip() if isinstance(value, str) else to_json(value)
-    whole = _WHOLE.fullmatch(text)
-    for option in options:
-        spelt = option if isinstance(option, str) else to_json(option)
-        if text_key(spelt) == text_key(text) or (whole and spelt == whole[1]):
-            return option
-    if "null" in types and text.casefold() in ("null", "none"):
-        return None
-    if options:
-        raise _expected(f"one of {', '.join(map(str, options))}", text)
-    if "array" in types:
-        is_json = text.startswith("[")
-        items = parse_json(text, "the list") if is_json else re.split(r"[;,|\n]", text)
-        return [_convert(item, items_of(field)) for item in items if str(item).strip()]
-    if "object" in types:
-        if not text.startswith("{"):
-            raise _expected("a JSON object", text)
-        return parse_json(text, "the object")
-    if "boolean" in types and text.casefold() in _YES + _NO:
-        return text.casefold() in _YES
-    if whole and {"integer", "number"} & {*types}:
-        return int(whole[1])
-    if "number" in types and (isinstance(value, float) or _DECIMAL.fullmatch(text)):
-        return float(text.replace(",", "."))
-    if whole and "step" in keyword(field, MARK) and "string" not in types:
-        return step_id(whole[1])
-    if "string" in types or not types:
-        return text
-    kinds = {"boolean": "true or false", "integer": "a whole number", "number": "a number such as 1234.5"}
-    raise _expected(" or ".join(kinds.get(kind, kind) for kind in types), text)
-
-
-def _expected(what: str, text: str) -> ValueError:
-    return ValueError(f"expected {what}, not {one_line(text, 60)!r}")
+            if wrapper not in schema.fields and isinstance(record.get(wrapper), dict):
+                record = record.pop(wrapper) | record
+        row = {column_key(name): value for name, value in record.items()}
+        if len(row) < len(record):
+            raise InputError(f"{place}: two keys differ only in case or spacing")
+        yield place, row

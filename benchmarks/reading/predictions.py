@@ -1,4 +1,4 @@
-"""Verdicts made elsewhere, from a JSON Lines file, set beside a benchmark's labels."""
+"""This module reads verdicts that were made elsewhere, and sets them beside a benchmark's labels."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
@@ -15,7 +15,7 @@ from autojudge_benchmarks.base import Benchmark, Case, Judged
 def read_predictions(
     benchmark: Benchmark, cases: Iterable[Case], path: Path
 ) -> tuple[list[Judged], list[str]]:
-    """A row for every labelled case, and notes on what did not match."""
+    """Return a row for every labelled case, and notes on what did not match."""
     # The file comes first, so that a fault in it shows before the data has been read.
     predictions = [(line, *_parts(benchmark, path, line, value)) for line, value in read_json_lines(path)]
     rows: dict[tuple[str, str], Judged] = {}

@@ -1,5 +1,6 @@
+"""The sample is six invented traces, for trying AutoJudge without a download."""
+
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from autojudge.objective import Objective

@@ -1,1 +1,1 @@
-"""The scorers that several benchmarks share."""
+"""These scorers serve several benchmarks, and a user's own labels."""

@@ -1,4 +1,4 @@
-"""Failure attribution: a verdict names the `agent` and the `step` that made a run fail."""
+"""This module scores verdicts that name the `agent` and the `step` that made a run fail."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -29,10 +29,12 @@ def _step_is_within(row: Judged, tolerance: int) -> bool:
 
 
 def is_right(row: Judged) -> bool:
+    """Return whether the verdict names both the labelled agent and the labelled step."""
     return _agent_is_right(row) and _step_is_within(row, 0)
 
 
 def strict(rows: Sequence[Judged]) -> Iterator[Metric]:
+    """Yield the accuracy of the agent, of the step, of both, and of the step within each tolerance."""
     yield share("agent_accuracy", [_agent_is_right(row) for row in rows])
     yield share("step_accuracy", [_step_is_within(row, 0) for row in rows])
     yield share("joint_accuracy", [is_right(row) for row in rows])
@@ -41,7 +43,7 @@ def strict(rows: Sequence[Judged]) -> Iterator[Metric]:
 
 
 def baselines(rows: Sequence[Judged]) -> dict[str, Predictor]:
-    """The best constant answer for each metric, and answers by position."""
+    """Return the best constant answer for each metric, and the answers that go by position."""
     spellings = Counter(row.label["agent"] for row in rows)
     names = {speaker_key(name): name for name, _ in reversed(spellings.most_common())}
     pairs = [(names[speaker_key(row.label["agent"])], step_id(row.label["step"])) for row in rows]
@@ -65,6 +67,7 @@ def _agents_step(row: Judged, at: int) -> dict[str, Any] | None:
 
 
 def best_verdict(row: Judged) -> dict[str, Any]:
+    """Return the speaker and the step of the trace that come closest to the label."""
     labelled = speaker_key(row.label["agent"])
     speakers = row.speakers or [row.label["agent"]]
     step = step_id(row.label["step"])
@@ -87,7 +90,7 @@ SCORER = Scorer(
 
 
 def read_record(record: Any, subset: str, source: str) -> Case:
-    """A record in Who&When's format, which later data sets have adopted. `source` names it in errors."""
+    """Return the case for a record in Who&When's format. `source` names the record in errors."""
     needed = ("question_ID", "question", "history", "mistake_agent", "mistake_step")
     if missing := [name for name in needed if part(record, name) is None]:
         raise InputError(f"{source}: not a record of this benchmark: it has no {missing[0]!r}")

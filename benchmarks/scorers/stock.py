@@ -1,4 +1,4 @@
-"""A user's own benchmark: their reader, and one of the stock scorers. See docs/own-benchmark.md."""
+"""This module joins a user's own reader with one of the stock scorers. See docs/own-benchmark.md."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -11,10 +11,11 @@ from autojudge.plumbing.files import reading
 from autojudge.trace import Trace
 from autojudge_benchmarks.base import Benchmark, Case, DataSet, Scorer
 from autojudge_benchmarks.scorers import attribution, fields
+from autojudge_benchmarks.scorers.field_types import conclusions
 
 
 def own_benchmark(file: Path, names: Mapping[str, Any]) -> Benchmark:
-    """From the names that the reader file defines."""
+    """Build a benchmark from the names that the reader file defines."""
     if not callable(names.get("read")):
         raise InputError(f"{file}: define read(data), which yields a Case for each trace")
     folder = file.parent
@@ -52,7 +53,7 @@ def _scorer(file: Path, names: Mapping[str, Any], objective: Objective) -> Score
         case "attribution":
             scored = ["agent", "step"]
         case "fields":
-            scored = _texts(file, names, "FIELDS") or fields.conclusions(known)
+            scored = _texts(file, names, "FIELDS") or conclusions(known)
         case other:
             raise InputError(f'{file}: SCORER must be "fields" or "attribution", not {other!r}')
     if missing := [name for name in scored if name not in known]:

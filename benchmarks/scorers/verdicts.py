@@ -1,5 +1,6 @@
-"""Reading the parts of a verdict, which may have any shape when it comes from a predictions file."""
+"""This module reads the parts of a verdict, which may have any shape if it was made elsewhere."""
 
+import json
 import re
 import unicodedata
 from collections import Counter
@@ -13,11 +14,12 @@ Value = TypeVar("Value", bound=Hashable)
 
 
 def part(verdict: Any, name: str) -> Any:
+    """Return the named field of the verdict, or None if it has none or is not an object."""
     return verdict.get(name) if isinstance(verdict, Mapping) else None
 
 
 def step_id(value: Any) -> StepId | None:
-    """A whole number from 0 up, however JSON spells it, or else an id that is text."""
+    """Return a step as a whole number from 0 up, however JSON spells it, or else as text or None."""
     if isinstance(value, str):
         text = value.strip()
         return int(text) if re.fullmatch(r"[0-9]{1,18}", text) else text or None
@@ -27,19 +29,19 @@ def step_id(value: Any) -> StepId | None:
 
 
 def text_key(text: str) -> str:
-    """Text without its case, its spacing, or the way that its accents are stored."""
+    """Return the text without its case, its spacing, or the way that its accents are stored."""
     return unicodedata.normalize("NFC", " ".join(text.split()).casefold())
 
 
 def speaker_key(value: Any) -> str | None:
-    """A name without its case, its spaces, or a trailing note such as "(thought)"."""
+    """Return the name without its case, its spaces, or a trailing note such as (thought)."""
     if not isinstance(value, str):
         return None
     return re.sub(r"\([^()]*\)$", "", text_key(value).replace(" ", "")) or None
 
 
 def nearest_step(row: Judged, labelled: StepId) -> StepId | None:
-    """The closest that a verdict can come to the labelled step, given that it must name one of the trace."""
+    """Return the step of the trace that is closest to the labelled one."""
     steps = [step_id(step) for step in row.step_ids]
     if not steps or labelled in steps:
         return labelled
@@ -49,7 +51,7 @@ def nearest_step(row: Judged, labelled: StepId) -> StepId | None:
 
 
 def commonest(values: Iterable[Value]) -> Value:
-    """Ties go to the first in the order of their text, so that the order of the rows does not matter."""
+    """Return the commonest value. Ties go by the values' text, so that their order does not matter."""
     counts = Counter(values)
     return min(counts, key=lambda value: (-counts[value], str(value)))
 
@@ -57,3 +59,10 @@ def commonest(values: Iterable[Value]) -> Value:
 def always(verdict: Any) -> Predictor:
     """Return a predictor that gives this verdict for every trace."""
     return lambda row: verdict
+
+
+def value_name(value: Any) -> str:
+    """Return text as it is, and any other value as JSON, with 3.0 as 3."""
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)

@@ -1,1 +1,1 @@
-"""Metrics, their intervals, and paired comparisons."""
+"""These modules compute figures, their intervals, and the tests that compare runs."""

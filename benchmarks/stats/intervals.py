@@ -40,21 +40,27 @@ class Draws:
 
 
 def draw(
-    figure: Callable[[Array], Array], counts: Array, limits: tuple[float, float], n: int, seed: int = SEED
+    figure: Callable[[Array], Array],
+    counts: Array,
+    limits: tuple[float, float],
+    n: float,
+    seed: int = SEED,
+    times: float = 1,
 ) -> Draws:
     """Draw plausible values of a figure of summed counts, given a row of counts for each trace.
 
     `limits` are the least and the most that the figure can be, and `n` is how many traces bear on it.
+    With `times`, the draws are as if there were that many times as many traces like these.
     """
     random = np.random.default_rng(seed)
     # Equal rows share one weight, which is quicker, and makes the order of the rows immaterial.
     patterns, sizes = np.unique(counts, axis=0, return_counts=True)
     drawn = []
     for size in batches(DRAWS, max(patterns.shape)):
-        weights = random.standard_gamma(sizes, (size, len(sizes)))
+        weights = random.standard_gamma(sizes * times, (size, len(sizes)))
         drawn.append(figure(weights * (len(counts) / weights.sum(axis=1, keepdims=True)) @ patterns))
     values = np.concatenate(drawn)
-    unseen = random.beta(1, n, DRAWS) if n else np.ones(DRAWS)
+    unseen = random.beta(1, n * times, DRAWS) if n else np.ones(DRAWS)
     low, high = ((1 - unseen) * np.nan_to_num(values, nan=limit) + unseen * limit for limit in limits)
     return Draws(low, high)
 
@@ -71,8 +77,10 @@ def limits_of(metric: Metric, counts: Array) -> tuple[float, float]:
     return metric.limits[0] * traces, metric.limits[1] * traces
 
 
-def informative(metric: Metric, counts: Array) -> int:
+def informative(metric: Metric, counts: Array) -> float:
     """Return how many traces bear on the metric. A precision rests only on those with a positive."""
+    if metric.evidence:
+        return min(len(counts), metric.evidence(counts.sum(axis=0)))
     return len(counts) if metric.unit == "count" else int(counts.any(axis=1).sum())
 
 

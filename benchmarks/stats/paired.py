@@ -14,7 +14,20 @@ from autojudge_benchmarks.stats.scoring import POOLED, by_subset, coverage
 from autojudge_benchmarks.stats.significance import agreeing_with, holm, permutation_test, sign_flip_test
 from autojudge_benchmarks.stats.traces import Traces, evaluate
 
-__all__ = ["ALPHA", "COVERAGE", "Difference", "Flip", "compare", "flipped", "holm"]
+__all__ = [
+    "ALPHA",
+    "COVERAGE",
+    "SIGN",
+    "Difference",
+    "Flip",
+    "Pair",
+    "check_paired",
+    "compare",
+    "compare_coverage",
+    "decide",
+    "flipped",
+    "holm",
+]
 
 COVERAGE = "coverage"
 SIGN = {"higher": 1, "lower": -1, "neither": 0}  # turns a difference into a gain
@@ -80,7 +93,7 @@ class Pair:
     @classmethod
     def each(cls, scorer: Scorer, old: Traces, new: Traces, names: Sequence[str]) -> Iterator["Pair"]:
         """Yield a pair for each of the named metrics that both sides have."""
-        before, after = strict_metrics(scorer, old.rows), strict_metrics(scorer, new.rows)
+        before, after = _strict_metrics(scorer, old.rows), _strict_metrics(scorer, new.rows)
         for name in dict.fromkeys(names):
             if name in before and name in after:
                 yield cls(old, new, before[name], after[name])
@@ -90,15 +103,17 @@ class Pair:
         kept = self.old.included(self.was) | self.new.included(self.now)
         return self.old.counts(self.was)[kept], self.new.counts(self.now)[kept]
 
-    def draws(self) -> Draws:
+    def draws(self, times: float = 1) -> Draws:
         """Draw plausible differences. Both sides of a trace get the same weight, which pairs them."""
         old, new = self.counts()
-        cut, (least, most) = old.shape[1], limits_of(self.was, old)
+        cut, limits = old.shape[1], [*limits_of(self.was, old), *limits_of(self.now, new)]
+        span = max(limits) - min(limits)
         return draw(
             lambda sums: evaluate(self.now, sums[:, cut:]) - evaluate(self.was, sums[:, :cut]),
             np.hstack([old, new]),
-            (least - most, most - least),
+            (-span, span),
             min(informative(self.was, old), informative(self.now, new)),
+            times=times,
         )
 
     def difference(self, scorer: Scorer, subset: str) -> Difference:
@@ -123,7 +138,7 @@ class Pair:
             # In units that make every trace's share of right repeats a whole number.
             unit = math.lcm(*self.old.repeats, *self.new.repeats)
             gains = np.rint(unit * (new[:, 0] - old[:, 0])).astype(int)
-            lost = (_failing(self.new) > _failing(self.old))[self.old.included(self.was)]
+            lost = (self.new.failing() > self.old.failing())[self.old.included(self.was)]
             fixed, broke, failed = (int(which.sum()) for which in (gains > 0, gains < 0, (gains < 0) & lost))
             found = replace(found, fixed=fixed, broke=broke, failed=failed)
             p_value = sign_flip_test(gains.tolist())
@@ -151,7 +166,7 @@ def compare(
         for pair in Pair.each(scorer, before[subset], after[subset], metrics or scorer.headline)
     ]
     if unknown := [name for name in metrics or () if all(name != test.metric for test in tests)]:
-        known = ", ".join(strict_metrics(scorer, baseline)) if baseline else "none"
+        known = ", ".join(_strict_metrics(scorer, baseline)) if baseline else "none"
         raise InputError(f"there is no strict metric {unknown[0]!r}; there are {known}")
     found = decide(tests)
     return found + [replace(test, subset=POOLED) for test in found if copied]
@@ -208,12 +223,6 @@ def check_paired(baseline: Sequence[Judged], candidate: Sequence[Judged]) -> Non
         raise InputError(f"the runs have different labels, as for {'/'.join(min(changed))}")
 
 
-def strict_metrics(scorer: Scorer, rows: Sequence[Judged]) -> dict[str, Metric]:
+def _strict_metrics(scorer: Scorer, rows: Sequence[Judged]) -> dict[str, Metric]:
     """Return the rows' strict metrics by name."""
     return {metric.name: metric for metric in scorer.metrics(rows) if metric.protocol == "strict"}
-
-
-def _failing(traces: Traces) -> Array:
-    """Return each trace's share of repeats without a verdict."""
-    failing: Array = traces.sums(np.array([row.verdict is None for row in traces.rows])) / traces.repeats
-    return failing

@@ -14,7 +14,7 @@ _Values = dict[tuple[str, str], float]  # by protocol and metric
 
 @dataclass(frozen=True)
 class Figure:
-    """One metric's value on one subset. `n` counts traces, not repeats, and what is undefined is None."""
+    """This is one metric's value on one subset. `n` counts traces, and what is undefined is None."""
 
     subset: str
     protocol: str

@@ -43,6 +43,17 @@ def permutation_test(metric: Metric, old: Array, new: Array) -> float:
     return float(np.mean(~(draws < draws[0] - 1e-9)))
 
 
+def fisher_test(old: Array, new: Array) -> float:
+    """Return twice the one-sided p-value of Fisher's exact test, given each trace's share of hits."""
+    from scipy.stats import hypergeom
+
+    if old.mean() > new.mean():
+        old, new = new, old
+    # Repeats give parts of a hit, which are rounded towards no difference.
+    fewer, more = math.ceil(round(old.sum(), 6)), math.floor(round(new.sum(), 6))
+    return min(1.0, 2 * float(hypergeom.cdf(fewer, len(old) + len(new), fewer + more, len(old))))
+
+
 def holm(p_values: Sequence[float | None]) -> list[float | None]:
     """Return the p-values corrected for their number by Holm's method. None stays None."""
     ranked = sorted((p, at) for at, p in enumerate(p_values) if p is not None)

@@ -36,6 +36,11 @@ class Traces:
             return np.ones(len(self.keys), dtype=bool)
         return self.sums(metric.included) > 0
 
+    def failing(self) -> Array:
+        """Return each trace's share of repeats without a verdict."""
+        failing: Array = self.sums(np.array([row.verdict is None for row in self.rows])) / self.repeats
+        return failing
+
     def value(self, metric: Metric) -> float | None:
         """Return the metric's figure over all the traces, or None if it is undefined."""
         return defined(evaluate(metric, self.counts(metric).sum(axis=0)))

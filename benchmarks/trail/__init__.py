@@ -1,6 +1,5 @@
-"""TRAIL: every error in an agent's trace, by span and category."""
+"""TRAIL asks for every error in an agent's trace, by span and category."""
 
-from dataclasses import replace
 from pathlib import Path
 
 from autojudge.objective import Objective
@@ -31,7 +30,8 @@ BENCHMARK = Benchmark(
         read=reader.read,
         read_labels=reader.read_labels,
         how_to_get=reader.HOW_TO_GET,
-        fetch=reader.fetch,
+        fetch=lambda subsets: reader.plan_download(subsets).run(),
+        plan_download=reader.plan_download,
         revision=reader.REVISION,
     ),
     scorer=scorer.SCORER,

@@ -1,4 +1,4 @@
-"""TRAIL's error categories, and the two ways of reading their names."""
+"""This module lists TRAIL's error categories, and reads their names in each protocol's way."""
 
 # In the official scorer's order, on which its matching depends.
 CATEGORIES = (
@@ -44,11 +44,12 @@ _SPELLINGS = _BY_KEY | {_key(variant): name for variant, name in _VARIANTS.items
 
 
 def strict_category(name: str) -> str:
+    """Return the category that this is a known spelling of, or else the name as it is."""
     return _SPELLINGS.get(_key(name), name)
 
 
 def official_category(name: str) -> str:
-    """An equal category, else the first that contains the name: so "tool" is Tool-related."""
+    """Return an equal category, or else the first that contains the name, as upstream does."""
     key = _key(name)
     containing = (category for whole, category in _BY_KEY.items() if key in whole)
     return name and (_BY_KEY.get(key) or next(containing, name.strip().lower()))

@@ -1,20 +1,15 @@
-"""TRAIL's two forms: the git repository's folders of JSON files, and Hugging Face's Parquet files."""
+"""This module reads TRAIL from the git repository's JSON files, or from Hugging Face's Parquet files."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from autojudge.errors import InputError
-from autojudge.plumbing.files import parse_json, read_json, read_text
+from autojudge.plumbing.files import parse_json, read_json, read_parquet_rows, read_text
 from autojudge_benchmarks.base import Case
-from autojudge_benchmarks.reading.sources import (
-    UniqueIds,
-    choose_subsets,
-    download,
-    files_under,
-    parquet_rows,
-)
+from autojudge_benchmarks.reading.downloads import Download
+from autojudge_benchmarks.reading.sources import UniqueIds, choose_subsets, files_under
 from autojudge_benchmarks.reading.spreadsheets import column_key
 from autojudge_benchmarks.trail.categories import CATEGORIES
 from autojudge_benchmarks.trail.spans import find_answer, to_trace
@@ -37,17 +32,20 @@ _Files = dict[str, tuple[Path | None, Path | None]]  # by trace id: its trace fi
 _Label = tuple[dict[str, Any], list[str]]  # with its defects
 
 
-def fetch(subsets: Sequence[str] | None) -> Path:
-    files = [_PARQUET[subset] for subset in subsets or SUBSETS]
-    return download("PatronusAI/TRAIL", REVISION, files, HOW_TO_GET)
+def plan_download(subsets: Sequence[str] | None, trace_ids: Collection[str] | None = None) -> Download:
+    """Return the download of one file for each subset."""
+    return Download(
+        "PatronusAI/TRAIL", REVISION, [_PARQUET[subset] for subset in subsets or SUBSETS], HOW_TO_GET
+    )
 
 
 def read(data: Path, subsets: Sequence[str] | None) -> Iterator[Case]:
+    """Yield the cases of the subsets that have traces."""
     return _read(data, subsets, labels_suffice=False)
 
 
 def read_labels(data: Path, subsets: Sequence[str] | None) -> Iterator[Case]:
-    """Traces are read where they are present, since the baselines list their spans."""
+    """Yield the labelled cases, with their traces where present, since the baselines list their spans."""
     return _read(data, subsets, labels_suffice=True)
 
 
@@ -70,7 +68,7 @@ def _read(data: Path, subsets: Sequence[str] | None, *, labels_suffice: bool) ->
 
 
 def _pair_files(files: Sequence[Path], subset: str) -> _Files:
-    """`--data` may be the folder of traces or that of labels; the other is then looked for beside it."""
+    """Return each trace's file and label file. One that is not under `--data` is looked for beside it."""
     folder, label_folder = _TRACE_FOLDERS[subset], _LABEL_FOLDER.format(subset)
     plain = [file for file in files if file.suffix == ".json"]
     traces = {file.stem: file for file in plain if column_key(file.parent.name) == subset}
@@ -102,7 +100,7 @@ def _read_files(subset: str, pairs: _Files) -> Iterator[Case]:
 def _read_tables(subset: str, tables: Sequence[Path]) -> Iterator[Case]:
     unique = UniqueIds()
     for table in tables:
-        for number, row in enumerate(parquet_rows(table, batch_size=1), start=1):
+        for number, row in enumerate(read_parquet_rows(table, batch_size=1), start=1):
             source = f"{table}, row {number}"
             if not all(isinstance(row.get(column), str) for column in ("trace", "labels")):
                 raise InputError(f'{source}: "trace" and "labels" must be columns of JSON text')
@@ -128,7 +126,7 @@ def _case(subset: str, trace_id: str, record: Any, source: str, labelled: _Label
 
 
 def _label(text: str, source: str) -> _Label:
-    """Categories keep their spelling, and a repair is noted, since the official scorer trips on both."""
+    """Return the label and its defects. Spellings are kept and repairs noted, for the official scorer."""
     try:
         record, repaired = parse_json(text, source), False
     except InputError:

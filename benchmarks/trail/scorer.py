@@ -1,4 +1,4 @@
-"""TRAIL's scores. The official accuracies are recall, so strict scoring adds precision and F1."""
+"""This module scores TRAIL. The official accuracies are recall, so strict scoring adds precision and F1."""
 
 import json
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
@@ -28,6 +28,7 @@ _EVERY_CATEGORY = {"errors": [{"category": category, "location": ""} for categor
 
 
 def all_metrics(rows: Sequence[Judged]) -> Iterator[Metric]:
+    """Yield the strict metrics, and then the official ones."""
     located = not any(row.verdict is _EVERY_CATEGORY for row in rows)
     for metric in (*_strict(rows), *_official(rows)):
         if located or not metric.name.startswith(("location_", "joint_")):
@@ -35,20 +36,23 @@ def all_metrics(rows: Sequence[Judged]) -> Iterator[Metric]:
 
 
 def is_right(row: Judged) -> bool:
+    """Return whether the verdict names exactly the labelled pairs of span and category."""
     return _pairs(row.verdict) == _pairs(row.label)
 
 
 def scored_part(verdict: Mapping[str, Any]) -> Any:
+    """Return the verdict's pairs of span and category, in a fixed order."""
     pairs = _pairs(verdict)
     return None if pairs is None else sorted(map(list, pairs))
 
 
 def labelled_steps(label: Mapping[str, Any]) -> list[str]:
+    """Return the ids of the spans that the label names."""
     return list(dict.fromkeys(e["location"] for e in label["errors"] if SPAN_ID.fullmatch(e["location"])))
 
 
 def best_verdict(row: Judged) -> dict[str, Any]:
-    """An error at a span that the trace lacks can still be named, at another span."""
+    """Return the labelled errors, with those at a span that the trace lacks moved to another span."""
     steps = row.step_ids or labelled_steps(row.label)
     pairs = sorted(_pairs(row.label) or ())
     errors = [{"location": at, "category": category} for at, category in pairs if at in steps]
@@ -58,6 +62,7 @@ def best_verdict(row: Judged) -> dict[str, Any]:
 
 
 def baselines(rows: Sequence[Judged]) -> dict[str, Predictor]:
+    """Return the predictors that find errors at every step, or at none."""
     if not all(row.step_ids for row in rows):
         return {"every category": always(_EVERY_CATEGORY)}
 
@@ -74,7 +79,7 @@ def baselines(rows: Sequence[Judged]) -> dict[str, Predictor]:
 
 
 def _as_object(verdict: Any) -> Mapping[str, Any] | None:
-    """In a reply's text, the verdict is the object that starts at the first brace."""
+    """Return the verdict as an object. In a reply's text, that is the one at the first brace."""
     if isinstance(verdict, str):
         try:
             verdict, _ = json.JSONDecoder().raw_decode(verdict, verdict.index("{"))
@@ -84,7 +89,7 @@ def _as_object(verdict: Any) -> Mapping[str, Any] | None:
 
 
 def _pairs(verdict: Any) -> Pairs | None:
-    """None for no verdict. A malformed entry is kept, as a claim that matches nothing."""
+    """Return the verdict's pairs, or None for no verdict. A malformed entry stays, and matches nothing."""
     errors = (_as_object(verdict) or {}).get("errors")
     if not isinstance(errors, list):
         return None
@@ -118,7 +123,7 @@ def _strict(rows: Sequence[Judged]) -> Iterator[Metric]:
 
 
 def _match(said: Collection[Hashable] | None, true: Collection[Hashable]) -> tuple[float, float, float]:
-    """One trace's recall, precision and F1. "No errors" is right for a clean trace."""
+    """Return one trace's recall, precision and F1. Finding no errors is right for a clean trace."""
     if not said or not true:
         right = float(said is not None and not said and not true)
         return right, right, right
@@ -127,7 +132,7 @@ def _match(said: Collection[Hashable] | None, true: Collection[Hashable]) -> tup
 
 
 def _by_category(said: Sequence[Collection[str]], true: Sequence[Collection[str]]) -> tuple[Array, ...]:
-    """True positives, false positives and false negatives, each as (category, row)."""
+    """Return the true positives, false positives and false negatives, each by category and row."""
     named, present = (np.array([[c in row for row in side] for c in CATEGORIES]) for side in (said, true))
     return tuple(flags.astype(float) for flags in (named & present, named & ~present, ~named & present))
 
@@ -143,7 +148,7 @@ def _weighted_f1(tp: Array, fp: Array, fn: Array, **options: Unpack[Options]) ->
 
 @dataclass(frozen=True)
 class _Reading:
-    """A label or verdict as the official scorer reads it."""
+    """This is a label or a verdict as the official scorer reads it."""
 
     locations: Sequence[Hashable] = ()
     categories: Sequence[str] = ()
@@ -156,7 +161,7 @@ class _Reading:
 
 
 def _official_reading(verdict: Any, *, predicted: bool) -> _Reading | None:
-    """None where the official scorer raises."""
+    """Return the verdict as the official scorer reads it, or None where that raises."""
     record = _as_object(verdict)
     if record is None:
         return None
@@ -210,7 +215,7 @@ def _official(rows: Sequence[Judged]) -> Iterator[Metric]:
 
 
 def _correlation(name: str, rated: Array) -> Metric:
-    """Pearson's r over the rows that have both ratings; undefined where either never varies."""
+    """Return Pearson's r over the rows with both ratings. It is undefined if either never varies."""
 
     def value(sums: Array) -> Array:
         n, x, y, xx, yy, xy = np.moveaxis(sums, -1, 0)

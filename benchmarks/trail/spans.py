@@ -1,28 +1,28 @@
-"""From TRAIL's tree of spans to a trace that says each thing once.
+"""This module turns TRAIL's tree of spans into a trace that says each thing once.
 
 The harness's `logs` hold the task's answer. Of them, only an exception ever reaches the trace.
 """
 
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from autojudge.errors import InputError
+from autojudge.importers.spans.openinference import KIND, flattened_messages, offered_tools
 from autojudge.importers.values import as_text, decoded, mapping, records
 from autojudge.trace import Step, Trace
 
 Span = Mapping[str, Any]
 Message = tuple[str, str]  # role and text
 
-_KIND = "openinference.span.kind"
 _LONG = 200  # A shorter text is cheaper to read again than to look up.
 _NOTES = {"CHAIN": "log", "AGENT": "result", None: "harness"}
 
 
 def to_trace(trace_id: str, roots: Sequence[Span]) -> tuple[Trace, list[str]]:
-    """The trace, and the defects met on the way."""
+    """Return the trace that these spans record, and the defects met on the way."""
     spans = list(_walk(roots, "agent"))
     task, defects = _task([span for span, _ in spans])
     shown = _Shown(task)
@@ -36,7 +36,7 @@ def to_trace(trace_id: str, roots: Sequence[Span]) -> tuple[Trace, list[str]]:
         step = _step(span, agent, shown)
         if earlier := steps.get(span["span_id"]):
             step = replace(earlier, text=f"{earlier.text}\n{step.text}")
-        if step.text or _attributes(span).get(_KIND):
+        if step.text or _attributes(span).get(KIND):
             steps[span["span_id"]] = step
     if any(root.get("parent_span_id") for root in roots):
         defects.append("span whose parent is absent")
@@ -44,7 +44,7 @@ def to_trace(trace_id: str, roots: Sequence[Span]) -> tuple[Trace, list[str]]:
 
 
 def find_answer(roots: Sequence[Span]) -> str | None:
-    """GAIA's answer or SWE-bench's patch."""
+    """Return GAIA's answer or SWE-bench's patch, from the harness's logs."""
     for span, _ in _walk(roots, ""):
         for body in _log_bodies(span):
             arguments = _object(body.get("function.arguments"))
@@ -55,13 +55,13 @@ def find_answer(roots: Sequence[Span]) -> str | None:
 
 
 def _walk(spans: Any, agent: str) -> Iterator[tuple[Span, str]]:
-    """Each span and its agent. Calls come as they start; a log or result follows the calls that led to it."""
+    """Yield each span with its agent. Calls come as they start, and a result after the calls behind it."""
     if not isinstance(spans, list):
         raise InputError('"spans" and "child_spans" must be lists of spans')
     for span in spans:
         if not isinstance(span, dict) or not isinstance(span.get("span_id"), str):
             raise InputError('a span has no "span_id"')
-        kind = _attributes(span).get(_KIND)
+        kind = _attributes(span).get(KIND)
         own = as_text(span.get("span_name")).removesuffix(".run") if kind == "AGENT" else agent
         children = list(_walk(span.get("child_spans") or [], own))
         yield from [(span, own), *children] if kind in ("LLM", "TOOL") else [*children, (span, own)]
@@ -72,14 +72,14 @@ def _task(spans: Sequence[Span]) -> tuple[str, list[str]]:
     # A sub-agent finishes before its manager, so the manager is the one that started first.
     for span in sorted(spans, key=lambda span: as_text(span.get("timestamp"))):
         given = _attributes(span).get("input.value")
-        if _attributes(span).get(_KIND) == "AGENT" and (task := _object(given).get("task", given)):
+        if _attributes(span).get(KIND) == "AGENT" and (task := _object(given).get("task", given)):
             return as_text(task), []
     asked = (text for each in attributes for role, text in _prompt(each) if role == "user")
     return next(asked, ""), ["no agent span, so the first prompt is the task"]
 
 
 class _Shown:
-    """What the trace has said so far, and where."""
+    """This remembers what the trace has said so far, and where."""
 
     def __init__(self, task: str) -> None:
         self._places: dict[str, str] = {}
@@ -92,7 +92,7 @@ class _Shown:
             self._places.setdefault(text, place)
 
     def once(self, text: str, place: str) -> str:
-        """The text, with a pointer in place of each long passage that was shown before."""
+        """Return the text with a pointer in place of each long passage that was shown before."""
         short = text
         for passage in sorted(self._places, key=len, reverse=True):
             short = short.replace(passage, f"[as in {self._places[passage]}]")
@@ -104,7 +104,7 @@ class _Shown:
         self.remember(text, place)
 
     def new_messages(self, prompt: Sequence[Message]) -> list[Message]:
-        """A message is new if this prompt holds it more often than any before: a loop stays visible."""
+        """Return the messages that this prompt holds more often than any before, so a loop shows."""
         uses: Counter[str] = Counter()
         new = []
         for role, text in prompt:
@@ -122,7 +122,7 @@ class _Shown:
 
 def _step(span: Span, agent: str, shown: _Shown) -> Step:
     attributes = _attributes(span)
-    kind, name, place = attributes.get(_KIND), as_text(span.get("span_name")), f"step {span['span_id']}"
+    kind, name, place = attributes.get(KIND), as_text(span.get("span_name")), f"step {span['span_id']}"
     speaker, note = agent, f"{kind}{_seconds(span)}"
     output = attributes.get("output.value", "")
     if kind == "LLM":
@@ -144,7 +144,7 @@ def _step(span: Span, agent: str, shown: _Shown) -> Step:
 def _model_call(attributes: Mapping[str, str], shown: _Shown, place: str) -> list[Message]:
     prompt = _prompt(attributes)
     new = shown.new_messages(prompt)
-    offered = [tool.get("tool.json_schema", "") for tool in _items(attributes, "llm.tools.")]
+    offered = offered_tools(attributes)
     parts = [("prompt", f"[{len(prompt) - len(new)} earlier messages]")] if len(new) < len(prompt) else []
     parts += [("tool definition", text) for text in shown.new_tools(offered)]
     parts += [(f"prompt ({role})" if role else "prompt", shown.once(text, place)) for role, text in new]
@@ -156,8 +156,8 @@ def _model_call(attributes: Mapping[str, str], shown: _Shown, place: str) -> lis
 
 
 def _prompt(attributes: Mapping[str, str]) -> list[Message]:
-    """The prompt is stored twice, and either copy can be absent or incomplete."""
-    if attributes.get(_KIND) != "LLM":
+    """Return a model call's prompt, joined from its two stored copies, of which either can be incomplete."""
+    if attributes.get(KIND) != "LLM":
         return []
     given = attributes.get("input.value", "")
     whole = [
@@ -165,8 +165,8 @@ def _prompt(attributes: Mapping[str, str]) -> list[Message]:
         for message in records(_object(given).get("messages"))
     ]
     flat = [
-        (message.get("message.role", ""), message.get("message.content", "").strip())
-        for message in _items(attributes, "llm.input_messages.")
+        (message.get("role", ""), message.get("content", "").strip())
+        for message in flattened_messages(attributes, "llm.input_messages")
     ]
     texts = [text for _, text in whole]
     whole += [(role, text) for role, text in flat if text not in texts and not any(text in t for t in texts)]
@@ -176,12 +176,10 @@ def _prompt(attributes: Mapping[str, str]) -> list[Message]:
 def _reply(attributes: Mapping[str, str]) -> list[Message]:
     given = attributes.get("output.value", "")
     whole = _object(given)
-    flat = _items(attributes, "llm.output_messages.")
-    text = "\n".join(message.get("message.content", "") for message in flat).strip()
+    flat = flattened_messages(attributes, "llm.output_messages")
+    text = "\n".join(message.get("content", "") for message in flat).strip()
     calls = [
-        (call.get("tool_call.function.name"), call.get("tool_call.function.arguments"))
-        for message in flat
-        for call in _items(message, "message.tool_calls.")
+        (call.get("name"), call.get("arguments")) for message in flat for call in message["tool_calls"]
     ] or [
         (function.get("name"), function.get("arguments"))
         for function in (_object(call.get("function")) for call in records(whole.get("tool_calls")))
@@ -191,7 +189,7 @@ def _reply(attributes: Mapping[str, str]) -> list[Message]:
 
 
 def _errors(span: Span) -> list[str]:
-    """The status, events and logs mostly tell of the same exception."""
+    """Return each of the span's errors once, though its status, events and logs may all tell of it."""
     errors = [as_text(span.get("status_message"))] if span.get("status_code") == "Error" else []
     events = [_object(event.get("Attributes")) for event in records(span.get("events"))]
     for record in (*events, *_log_bodies(span)):
@@ -205,16 +203,6 @@ def _seconds(span: Span) -> str:
     parts = re.findall(r"(\d+(?:\.\d+)?)([HMS])", as_text(span.get("duration")))
     seconds = sum(float(number) * {"H": 3600, "M": 60, "S": 1}[unit] for number, unit in parts)
     return f", {seconds:.0f} s" if seconds >= 1 else ""
-
-
-def _items(flat: Mapping[str, str], prefix: str) -> list[dict[str, str]]:
-    """The list that was flattened into keys like `<prefix><index>.<field>`."""
-    items: dict[int, dict[str, str]] = defaultdict(dict)
-    for key, value in flat.items():
-        index, _, field = key.removeprefix(prefix).partition(".")
-        if key.startswith(prefix) and index.isdecimal():
-            items[int(index)][field] = value
-    return [items[index] for index in sorted(items)]
 
 
 def _attributes(span: Span) -> dict[str, str]:
@@ -232,5 +220,5 @@ def _content(content: Any) -> str:
 
 
 def _object(value: Any) -> Mapping[str, Any]:
-    """The JSON object that the value is or spells, else an empty one."""
+    """Return the JSON object that the value is or spells, or else an empty one."""
     return mapping(decoded(value))

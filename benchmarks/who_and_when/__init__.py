@@ -1,4 +1,5 @@
-from dataclasses import replace
+"""Who&When asks for the agent and the step that made a multi-agent run fail."""
+
 from pathlib import Path
 
 from autojudge.objective import Objective
@@ -33,7 +34,9 @@ BENCHMARK = Benchmark(
         subsets=tuple(reader.FILES),
         read=reader.read,
         how_to_get=reader.HOW_TO_GET,
-        fetch=reader.fetch,
+        version="2",
+        fetch=lambda subsets: reader.plan_download(subsets).run(),
+        plan_download=reader.plan_download,
         revision=reader.REVISION,
     ),
     scorer=scorer.SCORER,

@@ -1,14 +1,15 @@
-"""Who&When in its git form (a JSON file a trace) or its Hugging Face form (a Parquet file a subset)."""
+"""This module reads Who&When from git's JSON files, or from Hugging Face's Parquet files."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from autojudge.errors import InputError
-from autojudge.plumbing.files import read_json, reading
+from autojudge.plumbing.files import not_parquet, read_json, reading
 from autojudge_benchmarks.base import Case
-from autojudge_benchmarks.reading.sources import choose_subsets, download, files_under, not_parquet, unpacked
+from autojudge_benchmarks.reading.downloads import Download
+from autojudge_benchmarks.reading.sources import choose_subsets, files_under, unpacked
 from autojudge_benchmarks.reading.spreadsheets import column_key
 from autojudge_benchmarks.scorers.attribution import NO_SUCH_STEP, read_record
 from autojudge_benchmarks.scorers.verdicts import part
@@ -23,11 +24,13 @@ HOW_TO_GET = (
 )
 
 
-def fetch(subsets: Sequence[str] | None) -> Path:
-    return download(REPOSITORY, REVISION, [FILES[subset] for subset in subsets or FILES], HOW_TO_GET)
+def plan_download(subsets: Sequence[str] | None, trace_ids: Collection[str] | None = None) -> Download:
+    """Return the download of one file for each subset."""
+    return Download(REPOSITORY, REVISION, [FILES[subset] for subset in subsets or FILES], HOW_TO_GET)
 
 
 def read(data: Path, subsets: Sequence[str] | None) -> Iterator[Case]:
+    """Yield the cases of the subsets that `data` holds, in either form."""
     with unpacked(data) as root:
         found = _find(root)
         for subset in choose_subsets(data, found, subsets, HOW_TO_GET):
@@ -37,6 +40,8 @@ def read(data: Path, subsets: Sequence[str] | None) -> Iterator[Case]:
                     case = read_record(record, subset, source)
                     if (first := sources.setdefault(case.trace_id, source)) != source:
                         raise InputError(f"{source}: has the question_ID of {first}; keep one of the two")
+                    if (level := record.get("level")) is not None:
+                        case = replace(case, metadata={"level": str(level)})
                     yield _with_origin(case) if _is_parquet(file) else case
 
 
@@ -52,7 +57,7 @@ def _find(data: Path) -> dict[str, list[Path]]:
 
 
 def _subset_by_content(file: Path) -> str:
-    """For files that were moved or renamed. Only Algorithm-Generated messages have names."""
+    """Return the subset of a moved or renamed file. Only Algorithm-Generated messages have names."""
     for _, record in _records(file):
         if isinstance(history := part(record, "history"), list):
             return "algorithm_generated" if any(part(turn, "name") for turn in history) else "hand_crafted"
@@ -81,7 +86,7 @@ def _records(file: Path) -> Iterator[tuple[str, Any]]:
 
 
 def _with_origin(case: Case) -> Case:
-    """Say which form this is where it matters: git has corrected the labels that are out of range."""
+    """Return the case with a note that git has corrected a label that is out of range here."""
     stale = f"{NO_SUCH_STEP} (Hugging Face form; corrected in git)"
     defects = [stale if defect == NO_SUCH_STEP else defect for defect in case.defects]
     return replace(case, defects=defects)

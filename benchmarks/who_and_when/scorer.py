@@ -1,4 +1,4 @@
-"""Strict scoring, and the benchmark's own, which takes a label that is part of the answer as a hit."""
+"""This module scores Who&When strictly, and by its own rule, where a label inside the answer is a hit."""
 
 import re
 from collections import Counter
@@ -13,6 +13,7 @@ from autojudge_benchmarks.stats.metrics import share
 
 
 def all_metrics(rows: Sequence[Judged]) -> Iterator[Metric]:
+    """Yield the strict metrics, and then the official ones."""
     yield from attribution.strict(rows)
     hits = [_official_hits(row) for row in rows]
     yield share("agent_accuracy", [agent for agent, _ in hits], protocol="official")
@@ -20,7 +21,7 @@ def all_metrics(rows: Sequence[Judged]) -> Iterator[Metric]:
 
 
 def _official_hits(row: Judged) -> tuple[bool, bool]:
-    """It reads a word and a number from a log. Without either, it drops both."""
+    """Return whether the agent and the step are official hits. If either is absent, neither is."""
     agent, step = _leading(r"\w+", part(row.verdict, "agent")), _leading(r"\d+", part(row.verdict, "step"))
     if not agent or not step:
         return False, False
@@ -33,7 +34,7 @@ def _leading(pattern: str, value: Any) -> str:
 
 
 def baselines(rows: Sequence[Judged]) -> dict[str, Predictor]:
-    """Adds the step below 200 that does best by the official rule: 105 is a hit for 0, 1, 5 and 10."""
+    """Return the usual predictors, and the step that the official rule favours, such as 105."""
     labels = Counter(str(row.label["step"]) for row in rows)
     step = max(range(200), key=lambda step: sum(n for label, n in labels.items() if label in str(step)))
     agent = commonest(row.label["agent"] for row in rows)

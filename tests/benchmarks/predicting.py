@@ -1,4 +1,4 @@
-"""Scoring as `autojudge score --predictions` does."""
+"""These helpers score verdicts as `autojudge score --predictions` does."""
 
 import json
 
@@ -12,7 +12,7 @@ def write_lines(path, values):
 
 
 def figures_for(benchmark, cases, verdicts, folder):
-    """Figures by subset, protocol and metric, for verdicts by trace id."""
+    """Return the figures by subset, protocol and metric, given the verdicts by trace id."""
     lines = [{"trace_id": trace_id, "verdict": verdict} for trace_id, verdict in verdicts.items()]
     rows, _ = read_predictions(benchmark, cases, write_lines(folder / "predictions.jsonl", lines))
     return {

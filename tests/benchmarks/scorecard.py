@@ -1,4 +1,4 @@
-"""A scorer's values without the cost of their intervals, and the verdicts that nobody should send."""
+"""These helpers give a scorer's values without their intervals, and verdicts that nobody should send."""
 
 from hypothesis import strategies as st
 
@@ -7,19 +7,8 @@ from autojudge_benchmarks.stats.traces import Traces
 
 
 def judged(cases, verdicts):
-    """A row for each labelled case; `verdicts` is by trace id."""
-    return [
-        Judged(
-            case.subset,
-            case.trace_id,
-            case.label,
-            verdicts.get(case.trace_id),
-            step_ids=case.trace.step_ids if case.trace else (),
-            step_speakers=[step.speaker for step in case.trace.steps] if case.trace else (),
-        )
-        for case in cases
-        if case.label is not None
-    ]
+    """Return a row for each labelled case, given the verdicts by trace id."""
+    return [Judged.of(case, verdicts.get(case.trace_id)) for case in cases if case.label is not None]
 
 
 class Scorecard:
@@ -34,7 +23,7 @@ class Scorecard:
 
 
 def junk(*words):
-    """Any JSON, leaning on the keys and values that a scorer looks for."""
+    """Return a strategy for any JSON, which leans on the keys and values that a scorer looks for."""
     texts = st.sampled_from(words) | st.text(max_size=4)
     return st.recursive(
         st.none() | st.booleans() | st.integers() | st.floats() | texts,

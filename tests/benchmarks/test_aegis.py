@@ -1,5 +1,6 @@
 import json
 from collections import Counter
+from dataclasses import replace
 
 import pyarrow.parquet
 import pytest
@@ -10,6 +11,7 @@ from autojudge_benchmarks.aegis import BENCHMARK
 from autojudge_benchmarks.base import Judged
 from autojudge_benchmarks.stats.scoring import score
 from tests.benchmarks.fixtures import aegis
+from tests.benchmarks.leaks import sent, text_of
 from tests.benchmarks.scorecard import Scorecard, judged, junk
 
 
@@ -19,8 +21,9 @@ def cases(tmp_path_factory):
 
 
 def test_no_leak_reaches_a_judge(cases):
-    assert not any(aegis.LEAK in case.trace.render() for case in cases)
+    assert aegis.LEAK not in sent(BENCHMARK, cases)
     assert cases[0].answer == aegis.LEAK
+    assert {"framework"} <= cases[0].metadata.keys() <= {"framework", "benchmark", "model", "task_type"}
     assert cases[0].trace.steps[0].heading == "step 1 | Node-1 | planner, reasoning"
 
 
@@ -62,7 +65,8 @@ def test_real_traces(shared, tmp_path):
     cases = {case.trace_id: case for case in BENCHMARK.dataset.read(aegis.rebuild(shared, tmp_path), None)}
     assert len(cases) == 90
     assert [step.text for step in first.trace.steps] == [step.text for step in cases["8933"].trace.steps]
-    assert not any(aegis.LEAK in case.trace.render() for case in cases.values())
+    assert not any(aegis.LEAK in text_of(case.trace) for case in cases.values())
+    assert aegis.LEAK not in sent(BENCHMARK, list(cases.values())[::15])
     assert Counter(d for case in cases.values() for d in case.defects)["turn without content"] == 1
     rows = judged(cases.values(), {})
     for row in rows:
@@ -94,6 +98,10 @@ def gold_rows(shared, verdicts):
 
 def check(rows, expected):
     card = Scorecard(BENCHMARK, rows)
+    # The oracle's strict figures take no verdict as naming nobody. Ours take it as the worst verdict.
+    filled = Scorecard(BENCHMARK, [replace(row, verdict=[]) if row.verdict is None else row for row in rows])
+    assert all(card.strict[name] <= value for name, value in filled.strict.items())
+    card.strict = filled.strict
     official, strict = expected["official"], expected["strict"]
     assert card.n["official", "pair_f1_micro"] == official["total_samples"] - official["skipped_samples"]
     assert card.n["strict", "pair_f1_micro"] == strict["total"]
@@ -118,7 +126,7 @@ def test_oracle_figures(shared, name):
 
 def test_baseline_figures(shared):
     rows, expected = gold_rows(shared, {}), oracle(shared, "baselines")
-    ours = BENCHMARK.scorer.baselines(rows)
+    ours = {name: list(map(predict, rows)) for name, predict in BENCHMARK.scorer.baselines(rows).items()}
     for name, verdicts in {
         "empty list": [[]] * len(rows),
         "Node0 with FM-1.1": ours["always Node0, FM-1.1"],

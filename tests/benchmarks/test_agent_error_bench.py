@@ -5,6 +5,7 @@ import pytest
 from autojudge.errors import InputError
 from autojudge_benchmarks.registry import load
 from tests.benchmarks.fixtures import agent_error_bench as fixture
+from tests.benchmarks.leaks import sent, text_of
 from tests.benchmarks.predicting import figures_for
 
 BENCHMARK = load("agent_error_bench")
@@ -44,7 +45,7 @@ def test_scores_match_the_oracles_from_the_labels_alone(shared, tmp_path, kind):
 @pytest.mark.parametrize("subset", BENCHMARK.dataset.subsets)
 def test_everything_new_is_there_once_in_its_own_step(root, subset):
     trace = read(root, [subset])[0].trace
-    shown = trace.render()
+    shown = text_of(trace)
     assert trace.task == fixture.TASKS[subset]
     assert trace.step_ids == list(range(1, 13))
     for step in trace.steps:
@@ -100,7 +101,7 @@ def test_labels_are_merged_and_defects_counted(root):
             ["variant spelling of the failure type", "labelled step is not in the trace"],
         ),
     ]
-    assert not any(fixture.MARKER in case.trace.render() for case in cases)
+    assert fixture.MARKER not in sent(BENCHMARK, cases)
     assert figures_for(BENCHMARK, cases, {}, root)["all", "strict", "step_accuracy"].ceiling == 0.8
 
 

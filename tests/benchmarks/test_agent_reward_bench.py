@@ -12,6 +12,7 @@ from autojudge_benchmarks.agent_reward_bench.scorer import official_number
 from autojudge_benchmarks.stats.scoring import score
 from tests.benchmarks.fixtures import agent_reward_bench as fixture
 from tests.benchmarks.fixtures.agent_reward_bench import GPT, LEAK, QWEN
+from tests.benchmarks.leaks import sent, text_of
 from tests.benchmarks.scorecard import Scorecard, judged, junk
 
 FIRST = f"cleaned/webarena/{GPT}/{GPT}_on_webarena/webarena.1.json"
@@ -28,7 +29,7 @@ def cases(tmp_path_factory):
 
 
 def test_a_judge_sees_the_actions_and_the_last_page_and_no_leak(cases):
-    assert not any(LEAK in case.trace.render() for case in cases)
+    assert LEAK not in sent(BENCHMARK, cases)
     assert cases[0].trace.task == "What is in my cart?"
     assert {step.id: step.text for step in cases[0].trace.steps} == {
         0: f"url: http://shop.example/0\nreasoning: {GPT} will open the cart.\naction: click('12')",
@@ -36,7 +37,7 @@ def test_a_judge_sees_the_actions_and_the_last_page_and_no_leak(cases):
         "action: send_msg_to_user('Two kettles')",
         2: "url: http://shop.example/2\nfinal page:\nRootWebArea 'Page 2'",
     }
-    assert QWEN in cases[1].trace.render()
+    assert QWEN in text_of(cases[1].trace)
 
 
 def test_the_test_split_with_its_first_annotator(cases):

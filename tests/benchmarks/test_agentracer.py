@@ -7,6 +7,7 @@ from autojudge.errors import InputError
 from autojudge_benchmarks.base import Case
 from autojudge_benchmarks.registry import load
 from tests.benchmarks.fixtures import agentracer as fixture
+from tests.benchmarks.leaks import sent
 from tests.benchmarks.predicting import assert_attribution_counts, figures_for
 
 BENCHMARK = load("agentracer")
@@ -40,7 +41,7 @@ def test_the_release_gives_its_test_sets_with_their_own_step_numbers(tmp_path):
 
 def test_no_leak_reaches_the_trace(tmp_path):
     cases = read(fixture.write(tmp_path))
-    shown = "".join(case.trace.render() for case in cases)
+    shown = sent(BENCHMARK, cases)
     assert fixture.MARKER not in shown
     assert "attacked" not in shown
     assert shown.count("Algorithm_1_I_solution.py") == 2

@@ -6,10 +6,12 @@ from hypothesis import given
 
 from autojudge.errors import InputError
 from autojudge.workspace.requirements import Requirement
-from autojudge_benchmarks.devai import BENCHMARK, assignment, released
+from autojudge_benchmarks.devai import BENCHMARK
+from autojudge_benchmarks.devai.reader import assignment, released
 from autojudge_benchmarks.stats.scoring import score
 from tests.benchmarks.fixtures import devai
 from tests.benchmarks.fixtures.devai import LEAK, PLOT, SORT
+from tests.benchmarks.leaks import sent
 from tests.benchmarks.scorecard import Scorecard, judged, junk
 
 SUBSETS = {"MetaGPT": "metagpt", "GPT-Pilot": "gpt_pilot", "OpenHands": "openhands"}
@@ -30,7 +32,8 @@ def test_only_runs_with_a_workspace_are_judged_and_they_see_no_leak(data, cases)
         ("openhands", PLOT, 1),
         ("openhands", SORT, 0),
     ]
-    assert all(case.trace.task == devai.QUERY and LEAK not in case.trace.render() for case in cases)
+    assert all(case.trace.task == devai.QUERY for case in cases)
+    assert LEAK not in sent(BENCHMARK, cases)
     plot = assignment(data, "openhands", PLOT)
     assert (plot.workspace / "src/load.py").is_file()
     assert plot.requirements[2] == Requirement(2, "The plot has a title.", (1, 2))
@@ -57,9 +60,10 @@ def test_unverified_is_no_verdict_and_ids_decide_the_pairing(cases):
     assert BENCHMARK.objective.schema.bind(cases[0].trace).problems(verdict) == []
     card = Scorecard(BENCHMARK, judged(cases[:1], {PLOT: verdict}))
     assert card.official == {"agreement": 1}
+    assert score(BENCHMARK.scorer, judged(cases[:1], {PLOT: verdict}))[0].coverage == 2 / 3
     expected = {
-        **dict.fromkeys(("agreement", "pass_rate", "requirement_coverage"), 2 / 3),
-        **dict.fromkeys(("no_verdict", "met_confirmed", "met_with_prerequisites"), 1),
+        **dict.fromkeys(("agreement", "pass_rate", "requirement_coverage", "met_confirmed"), 2 / 3),
+        **dict.fromkeys(("no_verdict", "false_met", "met_with_prerequisites"), 1),
         "agreement/category:Performance Metrics": 0,
         "agreement/category:Uncategorized": 1,
         "agreement/prerequisites:yes": 0.5,
@@ -111,6 +115,13 @@ def check(rows, expected):
         "met_with_prerequisites": strict["judge_met_with_direct_prerequisites"],
         "tasks_solved": strict["judge_tasks_solved"],
     }
+    if strict["no_verdict"]:
+        # The oracle gives these over the answered requirements. We count no verdict as the wrong one.
+        errors = figures.pop("false_met") + figures.pop("false_not_met") + strict["no_verdict"]
+        assert card.strict["false_met"] + card.strict["false_not_met"] == errors
+        assert card.strict["kappa"] < figures.pop("kappa")
+        assert card.strict["met_confirmed"] <= figures.pop("met_confirmed")
+        assert card.strict["judge_shift"] >= figures.pop("judge_shift") - 1e-6
     assert {name: card.strict[name] for name in figures} == pytest.approx(figures, abs=1e-6)
     return card.strict
 
@@ -142,6 +153,8 @@ def test_synthetic_and_constant_verdicts(shared, labels, developer):
     rows = rows_of(labels, developer, {})
     for name, expected in oracle(shared, "baselines")[developer].items():
         verdicts = dict(
-            zip((row.trace_id for row in rows), BENCHMARK.scorer.baselines(rows)[name], strict=True)
+            zip(
+                (row.trace_id for row in rows), map(BENCHMARK.scorer.baselines(rows)[name], rows), strict=True
+            )
         )
         check(rows_of(labels, developer, verdicts), expected)

@@ -1,64 +1,134 @@
-"""What TRAIL, Aegis and AgentRewardBench ask of a hub, here one on loopback."""
+"""These tests download from a hub on loopback."""
 
 import hashlib
-import os
-import subprocess
-import sys
+import logging
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
 from urllib.parse import unquote
 
 import pytest
+from huggingface_hub import close_session, constants
 
+from autojudge.errors import InputError
+from autojudge_benchmarks.reading.downloads import has_token
 from autojudge_benchmarks.registry import load
-from tests.benchmarks.fixtures import aegis, agent_reward_bench, trail
-
-# In a process of its own, since the hub's client reads its address once, on import.
-FETCH = """
-import sys
-from autojudge_benchmarks.registry import load
-benchmark, subsets = load(sys.argv[1]), sys.argv[2:] or None
-print(sum(case.trace is not None for case in benchmark.dataset.read(benchmark.dataset.fetch(subsets), subsets)))
-"""
+from tests.benchmarks.fixtures import aegis, agent_reward_bench, trail, who_and_when
 
 
-@pytest.mark.parametrize(
-    ("name", "repository", "write", "subsets", "files", "traces"),
-    [
-        ("trail", "PatronusAI/TRAIL", trail.write_parquet, ["gaia"], 1, 3),
-        ("aegis", "Fancylalala/AEGIS", aegis.write, [], 1, 3),
-        ("agent_reward_bench", "McGill-NLP/agent-reward-bench", agent_reward_bench.write, [], 2 + 3, 3),
-    ],
-)
-def test_only_the_files_needed_are_fetched(tmp_path, name, repository, write, subsets, files, traces):
-    upstream, revision, sent = write(tmp_path / "upstream"), load(name).dataset.revision, []
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    """Serve `hub.root` to the token hf_good. `hub.faults` maps a file's name to the status that it gets."""
+    hub = SimpleNamespace(root=None, faults={}, asked=[], sent=[])
 
-    class Hub(BaseHTTPRequestHandler):
+    class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
-            path = unquote(self.path).removeprefix(f"/datasets/{repository}/resolve/{revision}/")
-            if path.startswith("/") or not (upstream / path).is_file():
-                return self.send_error(404)
-            body = (upstream / path).read_bytes()
-            self.send_response(200)
-            self.send_header("X-Repo-Commit", revision)
-            self.send_header("ETag", hashlib.sha256(body + path.encode()).hexdigest())
+            revision, _, path = unquote(self.path).partition("/resolve/")[2].partition("/")
+            hub.asked.append(path)
+            file = hub.root / path
+            status = hub.faults.get(file.name, 200 if file.is_file() else 404)
+            status = status if self.headers["Authorization"] == "Bearer hf_good" else 401
+            body = file.read_bytes() if status == 200 else b""
+            self.send_response(status)
             self.send_header("Content-Length", str(len(body)))
+            if status == 200:
+                self.send_header("X-Repo-Commit", revision)
+                self.send_header("ETag", hashlib.sha256(body + path.encode()).hexdigest())
             self.end_headers()
-            if self.command == "GET":
-                sent.append(path)
+            if self.command == "GET" and body:
+                hub.sent.append(path)
                 self.wfile.write(body)
-            return None
 
         do_HEAD = do_GET
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        environment = {key: value for key, value in os.environ.items() if not key.startswith("HF_")}
-        environment |= {"HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}", "HF_HOME": str(tmp_path)}
-        environment |= {"no_proxy": "127.0.0.1"}
-        done = subprocess.run(
-            [sys.executable, "-c", FETCH, name, *subsets], env=environment, capture_output=True, text=True
-        )
-        server.shutdown()
-    assert done.stdout.strip() == str(traces), done.stderr
-    assert len(sent) == files
+        def log_message(self, *arguments):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as hub.server:
+        threading.Thread(target=hub.server.serve_forever, args=[0.01], daemon=True).start()
+        # The client reads its settings from the environment only when it is imported.
+        url = f"http://127.0.0.1:{hub.server.server_port}"
+        settings = {
+            "ENDPOINT": url,
+            "HUGGINGFACE_CO_URL_TEMPLATE": url + "/{repo_id}/resolve/{revision}/{filename}",
+            "HF_HUB_CACHE": str(tmp_path / "cache"),
+            "HF_TOKEN_PATH": str(tmp_path / "token"),
+            "HF_STORED_TOKENS_PATH": str(tmp_path / "stored_tokens"),
+            "HF_HUB_OFFLINE": False,
+        }
+        for name, value in settings.items():
+            monkeypatch.setattr(constants, name, value)
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        monkeypatch.setenv("HF_TOKEN", "hf_good\n")
+        monkeypatch.setattr(time, "sleep", lambda seconds: None)
+        close_session()
+        yield hub
+        hub.server.shutdown()
+    close_session()
+
+
+def traces(dataset, data, subsets):
+    return [case.trace_id for case in dataset.read(data, subsets) if case.trace]
+
+
+@pytest.mark.parametrize(
+    ("name", "write", "subsets", "files", "count"),
+    [
+        ("who_and_when", who_and_when.write_parquet, ["hand_crafted"], 1, 2),
+        ("trail", trail.write_parquet, ["gaia"], 1, 3),
+        ("aegis", aegis.write, None, 1, 3),
+        ("agent_reward_bench", agent_reward_bench.write, None, 2 + 3, 3),
+    ],
+)
+def test_only_the_files_needed_are_fetched_and_only_once(hub, tmp_path, name, write, subsets, files, count):
+    hub.root, dataset = write(tmp_path / "upstream"), load(name).dataset
+    data = dataset.fetch(subsets)
+    assert (len(traces(dataset, data, subsets)), len(hub.sent)) == (count, files)
+    assert dataset.revision in data.parts
+    hub.asked.clear()
+    assert (dataset.fetch(subsets), dataset.plan_download(subsets, None).size(), hub.asked) == (data, 0, [])
+
+
+def test_the_size_comes_first_and_a_sample_fetches_only_its_traces(hub, tmp_path):
+    hub.root, dataset = agent_reward_bench.write(tmp_path / "upstream"), load("agent_reward_bench").dataset
+    listed = [case.trace_id for case in dataset.list_cases(None)]
+    download = dataset.plan_download(None, listed[:1])
+    assert download.size() == (hub.root / download.files[-1]).stat().st_size
+    assert hub.sent == ["data/annotations.csv", "data/splits.csv"]
+    data = download.run()
+    assert (traces(dataset, data, None), len(hub.sent)) == (listed[:1], 3)
+    assert [case.trace_id for case in dataset.read(data, None)] == listed
+
+
+def test_the_default_run_depends_on_neither_the_cache_nor_a_passing_fault(hub, tmp_path):
+    hub.root, dataset = agent_reward_bench.write(tmp_path / "upstream"), load("agent_reward_bench").dataset
+    hub.faults["splits.csv"] = 503
+    with pytest.raises(InputError, match="HTTP 503"):
+        dataset.fetch(None)
+    hub.faults.clear()
+    assert len(traces(dataset, dataset.fetch(dataset.subsets), None)) > 3
+    assert [case.subset for case in dataset.read(dataset.fetch(None), None)] == ["webarena"] * 3
+
+
+@pytest.mark.parametrize(
+    ("status", "cause"),
+    [(401, "set HF_TOKEN"), (403, "fine-grained"), (429, "too many"), (None, "connection")],
+)
+def test_each_fault_is_one_line_with_its_own_cause(hub, tmp_path, caplog, monkeypatch, status, cause):
+    hub.root, hub.faults["test.jsonl"] = aegis.write(tmp_path / "upstream"), status
+    if not status:
+        monkeypatch.setattr(hub.server, "verify_request", lambda *request: False)
+    monkeypatch.setattr(logging.getLogger("huggingface_hub"), "propagate", True)
+    with pytest.raises(InputError, match=f"^cannot download .*{cause}.*point --data at it.$"):
+        load("aegis").dataset.fetch(None)
+    assert ("Retrying in" in caplog.text) == (status in (429, None))
+
+
+def test_a_login_counts_as_a_token(hub, tmp_path, monkeypatch):
+    monkeypatch.delenv("HF_TOKEN")
+    assert not has_token()
+    (tmp_path / "token").write_text("hf_good\n")
+    hub.root = aegis.write(tmp_path / "upstream")
+    assert has_token()
+    assert load("aegis").dataset.fetch(None).is_dir()

@@ -8,13 +8,16 @@ from autojudge.errors import InputError
 from autojudge_benchmarks.base import Judged
 from autojudge_benchmarks.registry import load
 from autojudge_benchmarks.stats import metrics
-from autojudge_benchmarks.stats.paired import Flip, compare, flipped
+from autojudge_benchmarks.stats.flips import metric_flips
+from autojudge_benchmarks.stats.margins import detectable_drop, within_margin
+from autojudge_benchmarks.stats.paired import Flip, compare, compare_coverage, decide, flipped
+from tests.benchmarks import simulations
 
-ATTRIBUTION = load("sample")
+ATTRIBUTION = load("sample").scorer
 NUMBERS = replace(
     ATTRIBUTION,
     headline=["mean"],
-    scorer=lambda rows: [metrics.mean("mean", [row.verdict for row in rows], better="lower")],
+    metrics=lambda rows: [metrics.mean("mean", [row.verdict for row in rows], better="lower")],
 )
 
 
@@ -93,12 +96,69 @@ def test_runs_on_different_data_and_unknown_metrics_are_refused():
         compare(ATTRIBUTION, run(WORSE), run(WORSE), ["f1"])
 
 
-def test_paired_intervals_cover_about_95_percent():
-    hits = replace(NUMBERS, scorer=lambda rows: [metrics.share("mean", [row.verdict for row in rows])])
-    draw = np.random.default_rng(2)
-    covered = []
-    for _ in range(400):
-        ease = draw.uniform(0, 0.9, 100)
-        [found] = compare(hits, numbers(draw.random(100) < ease), numbers(draw.random(100) < ease + 0.1))
-        covered.append(found.ci_low - 1e-9 <= 0.1 <= found.ci_high + 1e-9)
-    assert 0.92 <= np.mean(covered) <= 0.98
+def test_no_change_is_not_certainty():
+    found = step(run([True] * 20), run([True] * 20))
+    assert (found.ci_low, found.ci_high) == pytest.approx((-0.168, 0.168), abs=0.015)
+    assert found.possible_drop == -found.ci_low
+
+
+@pytest.mark.parametrize("kind", simulations.KINDS)
+def test_paired_intervals_cover_from_20_traces_and_agree_with_the_test(kind):
+    assert simulations.paired_coverage(kind, traces=20, trials=100) >= 0.93
+
+
+def test_a_loss_of_coverage_is_a_regression_and_failed_is_not_wrong():
+    old = run([True] * 12)
+    new = [replace(row, verdict=None) for row in old[:8]] + run([False] * 12)[8:]
+    found = step(old, new)
+    assert (found.broke, found.failed, found.baseline_coverage, found.candidate_coverage) == (12, 8, 1, 1 / 3)
+    assert compare_coverage(ATTRIBUTION, old, new).regression
+    assert compare_coverage(ATTRIBUTION, old[:3], new[:3]).regression
+    assert not compare_coverage(ATTRIBUTION, old, new[:1] + old[1:]).regression
+
+
+def test_many_gates_are_corrected_together():
+    gate = step(run(BETTER), run(WORSE))
+    quiet = step(run(WORSE), run(WORSE))
+    assert decide([gate, *[quiet] * 5])[0].regression
+    assert not decide([gate, *[quiet] * 6])[0].regression
+
+
+def test_flips_are_listed_for_each_metric_at_a_repeat_that_shows_them():
+    old = run([True, True, False, True], [True, True, False, True])
+    new = run([True, True, False, True], [False, True, True, True])
+    new[5] = replace(new[5], verdict=None)
+    found = metric_flips(ATTRIBUTION, old, new)
+    assert [(f.metric, f.trace_id, f.change, f.candidate, f.candidate_repeat) for f in found] == [
+        ("agent_accuracy", "001", "failed", 0.5, 1),
+        ("step_accuracy", "000", "wrong", 0.5, 1),
+        ("step_accuracy", "001", "failed", 0.5, 1),
+        ("step_accuracy", "002", "fixed", 0.5, 1),
+    ]
+
+
+def test_a_cell_is_within_the_margin_only_when_that_is_shown():
+    def standings(**cells):
+        return within_margin(ATTRIBUTION, {name: run(rights) for name, rights in cells.items()})
+
+    few = standings(best=[True] * 8, cheap=[True] * 3 + [False] * 5, twin=[True] * 8)
+    assert (few["cheap"].within, few["cheap"].behind, few["cheap"].traces_needed) == (False, 0.625, None)
+    assert not few["twin"].within
+    enough = [True] * few["twin"].traces_needed
+    assert len(enough) < 90
+    assert standings(cheap=[False] * len(enough), twin=enough, best=enough)["twin"].within
+    failed = [replace(row, verdict=None) for row in run([False] * 200)]
+    assert not within_margin(ATTRIBUTION, {"a": failed, "b": failed})["a"].within
+
+
+def test_a_cell_that_is_too_bad_is_rarely_passed():
+    assert simulations.false_recommendations(traces=60, cells=3, trials=40) <= 0.05
+
+
+def test_the_drop_that_a_gate_can_detect_is_caught_four_times_in_five():
+    draw, rights = np.random.default_rng(0), [True] * 50 + [False] * 50
+    drop = detectable_drop(step(run(rights), run([False] * 5 + rights[5:-5] + [True] * 5)))
+    outcomes = draw.multinomial(100, [0.05, 0.05 + drop, 0.9 - drop], 400)
+    caught = [binomtest(int(broke), int(fixed + broke)).pvalue < 0.05 for fixed, broke, _ in outcomes]
+    assert 0.74 <= np.mean(caught) <= 0.9
+    assert detectable_drop(step(run([True] * 3), run([True] * 3))) is None

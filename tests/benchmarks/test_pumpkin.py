@@ -8,6 +8,7 @@ from autojudge_benchmarks.pumpkin import BENCHMARK
 from autojudge_benchmarks.stats.scoring import score
 from tests.benchmarks.fixtures import pumpkin
 from tests.benchmarks.fixtures.pumpkin import BARE, CRASHED, LARGE, LEAK, SMALL_NAME, WRAPPED
+from tests.benchmarks.leaks import sent, text_of
 from tests.benchmarks.scorecard import Scorecard, judged, junk
 
 
@@ -20,7 +21,7 @@ def cases(tmp_path_factory):
 
 
 def test_a_judge_sees_each_message_once_in_order_of_time_and_no_leak(cases):
-    assert not any(LEAK in case.trace.render() for case in cases.values())
+    assert LEAK not in sent(BENCHMARK, cases.values())
     trace = cases[BARE].trace
     assert (trace.task, cases[BARE].answer) == (pumpkin.QUESTION, LEAK)
     assert [(step.id, step.speaker, step.text) for step in trace.steps] == [
@@ -44,7 +45,7 @@ def test_groups_labels_and_a_crashed_run(cases):
         CRASHED: ("small", "poor", ["run crashed and has no pool"]),
         LARGE: ("large", "poor", []),
     }
-    assert "The pool could not be built." in cases[CRASHED].trace.render()
+    assert "The pool could not be built." in text_of(cases[CRASHED].trace)
 
 
 @pytest.mark.parametrize("form", ["list", "lines", "download"])

@@ -10,6 +10,7 @@ from autojudge_benchmarks.trail import BENCHMARK
 from autojudge_benchmarks.trail.categories import CATEGORIES, official_category, strict_category
 from tests.benchmarks.fixtures import trail
 from tests.benchmarks.fixtures.trail import CLEAN, LEAK, ORPHANS, PLAIN, REPAIRED, SWE, Run
+from tests.benchmarks.leaks import sent, text_of
 from tests.benchmarks.scorecard import Scorecard, judged, junk
 
 
@@ -32,10 +33,10 @@ def read_one(folder, record):
 
 def test_no_leak_reaches_a_judge(cases):
     assert len(cases) == 5
-    assert not any(LEAK in case.trace.render() for case in cases.values())
+    assert LEAK not in sent(BENCHMARK, cases.values())
     assert cases[PLAIN].answer == cases[SWE].answer == LEAK
     assert cases[PLAIN].trace.task == trail.TASK
-    assert "OSError: disk full" in cases[SWE].trace.render()
+    assert "OSError: disk full" in text_of(cases[SWE].trace)
 
 
 @pytest.mark.parametrize("steps", [3, 14])
@@ -43,7 +44,7 @@ def test_repeated_history_is_left_out_and_nothing_else(tmp_path, steps):
     run = Run(PLAIN)
     record = run.gaia(steps)
     trace = read_one(tmp_path, record)
-    text = trace.render()
+    text = text_of(trace)
     assert len(text.encode()) <= len(json.dumps(record)) / 4
     assert [step for step in trace.step_ids if step in run.calls] == run.calls
     assert trail.ERROR in text

@@ -7,6 +7,7 @@ import pytest
 from autojudge.errors import InputError
 from autojudge_benchmarks.registry import load
 from tests.benchmarks.fixtures import who_and_when as fixture
+from tests.benchmarks.leaks import sent
 from tests.benchmarks.predicting import assert_attribution_counts, figures_for
 
 BENCHMARK = load("who_and_when")
@@ -91,8 +92,9 @@ def test_both_forms_give_the_trace_and_hide_the_rest(tmp_path, write):
         (3, "WebSurfer", ""),
     ]
     assert cases[0].trace.speakers == ["Moon-Count_Expert", "Computer_terminal", "Verification_Expert"]
+    assert [case.metadata for case in cases[:2]] == [{"level": "1"}, {"level": "Hard"}]
     assert {case.answer for case in cases} == {"LEAK-MARKER answer"}
-    assert not any(fixture.MARKER in case.trace.render() for case in cases)
+    assert fixture.MARKER not in sent(BENCHMARK, cases)
 
 
 def test_a_label_out_of_range_is_reported_and_lowers_the_ceiling(tmp_path):

@@ -1,0 +1,113 @@
+"""These seeded simulations measure how often intervals cover the truth and tests raise false alarms.
+
+The tests run small ones. For the figures in docs/scoring.md, run python -m tests.benchmarks.simulations.
+"""
+
+import numpy as np
+
+from autojudge.schemas.output import OutputSchema
+from autojudge_benchmarks.base import Judged, Scorer
+from autojudge_benchmarks.stats import metrics
+from autojudge_benchmarks.stats.margins import within_margin
+from autojudge_benchmarks.stats.paired import compare
+from autojudge_benchmarks.stats.rate_gate import compare_rates
+from autojudge_benchmarks.stats.rates import corrected_rate
+from autojudge_benchmarks.stats.traces import Traces
+
+KINDS = ("share", "repeats", "f1", "kappa")
+SUCCESS = OutputSchema.of({"type": "object", "properties": {"success": {"type": "boolean"}}})
+
+
+def _scorer(kind):
+    def measure(rows):
+        said, true = np.array([(row.verdict, row.label["yes"]) for row in rows]).T
+        if kind == "f1":
+            return [metrics.f1("m", said & true, said & ~true, ~said & true)]
+        if kind == "kappa":
+            return [metrics.kappa("m", said == true, [said, ~said], [true, ~true])]
+        return [metrics.share("m", said == true)]
+
+    return Scorer(metrics=measure, headline=["m"])
+
+
+def _runs(draw, traces, accuracies, noise, repeats=1):
+    """Return runs on the same traces. A share `noise` of the verdicts ignores how hard its trace is."""
+    true, hardness = draw.random(traces) < 0.35, draw.random(traces)
+
+    def run(accuracy):
+        luck = np.where(draw.random((repeats, traces)) < noise, draw.random((repeats, traces)), hardness)
+        said = (luck < accuracy) == true
+        return [
+            Judged("s", str(n), {"yes": true[n]}, said[r, n], r)
+            for r in range(repeats)
+            for n in range(traces)
+        ]
+
+    return [run(accuracy) for accuracy in accuracies]
+
+
+def paired_coverage(kind, traces, trials, accuracies=(0.85, 0.78), noise=0.1):
+    """Return how often the paired interval holds the true difference."""
+    draw, scorer = np.random.default_rng(1), _scorer(kind)
+    large = [Traces(rows) for rows in _runs(draw, 20_000, accuracies, noise)]
+    was, now = (side.value(scorer.metrics(side.rows)[0]) for side in large)
+    covered = []
+    for _ in range(trials):
+        [found] = compare(scorer, *_runs(draw, traces, accuracies, noise, 3 if kind == "repeats" else 1))
+        if found.difference is not None:
+            assert found.ci_low < found.ci_high
+            assert (found.ci_low <= 0 <= found.ci_high) == (found.p_value >= 0.05)
+            covered.append(found.ci_low <= now - was <= found.ci_high)
+    return np.mean(covered)
+
+
+def false_recommendations(traces, cells, trials, noise=0.3):
+    """Return how often any cell passes that is just over 5 points worse than the best."""
+    draw, passed = np.random.default_rng(2), []
+    for _ in range(trials):
+        runs = dict(enumerate(_runs(draw, traces, [0.7] + [0.649] * (cells - 1), noise)))
+        standings = within_margin(_scorer("share"), runs)
+        passed.append(any(standings[cell].within for cell in range(1, cells)))
+    return np.mean(passed)
+
+
+def corrected_coverage(labels, trials, rate=0.6, found=0.95, invented=0.4, traces=300):
+    """Return how often the corrected interval holds the true rate, with a judge that says yes too often."""
+    draw, covered = np.random.default_rng(3), []
+    for _ in range(trials):
+        true = draw.random(traces) < rate
+        said = draw.random(traces) < np.where(true, found, invented)
+        _, low, high = corrected_rate(said * 1.0, np.where(np.arange(traces) < labels, true, np.nan))
+        covered.append(low <= rate <= high)
+    return np.mean(covered)
+
+
+def release(successes, name="r"):
+    """Return a row for each outcome, of which None is a trace without a verdict."""
+    return [
+        Judged("all", f"{name}{n:03}", {}, None if success is None else {"success": bool(success)})
+        for n, success in enumerate(successes)
+    ]
+
+
+def false_alarms(traces, trials, rate=0.7):
+    """Return how often the rate gate blames an equal release, and how often its interval holds 0."""
+    draw, found = np.random.default_rng(4), []
+    for _ in range(trials):
+        runs = [release(draw.random(traces) < rate) for _ in range(2)]
+        found.append(compare_rates(SUCCESS, *runs, good=["success=true"]).differences[0])
+    return np.mean([each.regression for each in found]), np.mean([e.ci_low <= 0 <= e.ci_high for e in found])
+
+
+if __name__ == "__main__":
+    for traces in (20, 100):
+        for kind in KINDS:
+            cases = [((0.85, 0.78), 0.1), ((0.97, 0.9), 0), ((0.8, 0.55), 1)]
+            print(
+                "paired", kind, traces, [f"{paired_coverage(kind, traces, 300, *case):.1%}" for case in cases]
+            )
+        print("margin", traces, [f"{false_recommendations(traces, cells, 100):.1%}" for cells in (2, 4)])
+        print(
+            "corrected", traces, [f"{corrected_coverage(traces, 500, rate):.1%}" for rate in (0.1, 0.6, 0.9)]
+        )
+        print("rate gate", traces, false_alarms(traces, 300))
