@@ -7,12 +7,16 @@ python -m tests.stand_in --port 8000
 import argparse
 import json
 import random
+import re
 import threading
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import urlsplit
+
+from tests.dialects import dialect_of
 
 PRICE = {"input": 0.30, "cached_input": 0.03, "output": 2.50}  # dollars a million tokens
 CHARACTERS_A_TOKEN = 4
@@ -47,8 +51,29 @@ class Use:
 @dataclass
 class Error:
     status: int
-    message: str
+    message: str = ""
     headers: dict = field(default_factory=dict)
+    body: dict | list | None = None  # in place of the usual one around the message
+
+
+@dataclass
+class Text:
+    """A scripted answer that is sent as it is, where any other would be sent as JSON."""
+
+    content: str
+
+
+class Lenient:
+    """The mode that takes every request. tests/strict.py has one for each provider."""
+
+    def page(self, path):
+        """Return the JSON at a path that is not for chat, or None for a 404."""
+
+    def refusal(self, request):
+        """Return the `Error` for a request that the provider would not take."""
+
+    def finish(self, request, completion):
+        """Change the reply in place."""
 
 
 @dataclass(eq=False)
@@ -56,6 +81,7 @@ class Request:
     body: dict
     headers: dict
     received: float
+    native: bool = False  # whether it came through a provider's own API, and was translated
     answered: float | None = None
     fault: str | None = None
     cached: int = 0
@@ -92,9 +118,19 @@ class Request:
 
     @property
     def schema(self):
-        if "response_format" in self.body:
-            return self.body["response_format"].get("json_schema", {}).get("schema", {})
-        return self.tools.get("final_result") or next(iter(self.tools.values()), {})
+        imposed = self.body.get("response_format", {}).get("json_schema", {}).get("schema")
+        return (
+            imposed or self.tools.get("final_result") or next(iter(self.tools.values()), self.prompted_schema)
+        )
+
+    @property
+    def prompted_schema(self):
+        _, found, rest = self.prompt.rpartition("JSON Schema:\n")
+        return json.JSONDecoder().raw_decode(rest)[0] if found else {}
+
+    @property
+    def limit(self):
+        return self.body.get("max_completion_tokens") or self.body.get("max_tokens") or 0
 
     @property
     def stage(self):
@@ -116,6 +152,11 @@ def text_of(message):
 
 
 def example(schema, rng, key=""):
+    # Like a model, it heeds bounds that were moved into the description.
+    described = re.findall(
+        r"\b(minimum|maximum|m..Items|maxLength)[:=] ?(\d+)", schema.get("description", "")
+    )
+    schema = schema | {keyword: int(bound) for keyword, bound in described}
     if "const" in schema or "enum" in schema:
         return rng.choice(schema.get("enum") or [schema["const"]])
     if "anyOf" in schema:
@@ -139,9 +180,10 @@ def example(schema, rng, key=""):
 
 
 class StandIn:
-    """`script(request)` returns an answer, a `Use`, an `Error`, a fault's name, or None for any answer."""
+    """`script(request)` returns an answer, a `Text`, `Use` or `Error`, a fault's name, or None for any."""
 
-    def __init__(self, *, delay=0.0, window=None, port=0):
+    def __init__(self, *, delay=0.0, window=None, port=0, mode=None):
+        self.mode = mode or Lenient()
         self.delay = delay
         self.window = window
         self.script = lambda request: None
@@ -192,17 +234,17 @@ class StandIn:
             request.answered = time.time()
 
     def _reply(self, request):
-        tokens = len(request.text) // CHARACTERS_A_TOKEN + request.body.get("max_completion_tokens", 0)
+        tokens = len(request.text) // CHARACTERS_A_TOKEN + request.limit
         if self.window and tokens > self.window:
             request.fault = "overflow"
             return _error(400, f"This endpoint's maximum context length is {self.window} tokens.", {})
         prefixes = self._look_up(request)
-        answer = self.script(request)
+        answer = self.mode.refusal(request) or self.script(request)
         fault = request.fault = answer if isinstance(answer, str) else None
         self._closing.wait(60 if fault == "hang" else self.delay)
         if isinstance(answer, Error):
             request.fault = str(answer.status)
-            return _error(answer.status, answer.message, answer.headers)
+            return _error(answer.status, answer.message, answer.headers, answer.body)
         if fault in ERRORS:
             return _error(*ERRORS[fault])
         if fault in ("drop", "hang"):
@@ -214,11 +256,9 @@ class StandIn:
         if fault == "error in 200":
             return 200, json.dumps({"error": {"code": 502, "message": "Provider returned error"}}), {}
         self._cache.update(dict.fromkeys(prefixes, time.time()))
-        return (
-            200,
-            json.dumps(self._completion(request, request.example() if fault or answer is None else answer)),
-            {},
-        )
+        completion = self._completion(request, request.example() if fault or answer is None else answer)
+        self.mode.finish(request, completion)
+        return 200, json.dumps(completion), {}
 
     def _look_up(self, request):
         """Sets how much of the request is cached, and returns the hashes of its prefixes."""
@@ -237,10 +277,12 @@ class StandIn:
         text = (
             "I would say that it went wrong somewhere."
             if request.fault == "prose"
+            else answer.content
+            if isinstance(answer, Text)
             else json.dumps(use.arguments)
         )
         message, finish = {"role": "assistant", "content": text}, "stop"
-        if request.tools and request.fault != "prose":
+        if request.tools and request.fault != "prose" and not isinstance(answer, Text):
             name = (
                 use.tool
                 if isinstance(answer, Use) or use.tool in request.tools
@@ -280,8 +322,8 @@ class StandIn:
         }
 
 
-def _error(status, message, headers):
-    return status, json.dumps({"error": {"code": status, "message": message}}), headers
+def _error(status, message, headers, body=None):
+    return status, json.dumps(body or {"error": {"code": status, "message": message}}), headers
 
 
 class _Server(ThreadingHTTPServer):
@@ -297,17 +339,32 @@ class _Handler(BaseHTTPRequestHandler):
         with suppress(ConnectionError):  # Tests kill the client.
             super().handle()
 
+    def do_GET(self):
+        page = self.server.stand_in.mode.page(urlsplit(self.path).path)
+        self._send(*((200, json.dumps(page), {}) if page else _error(404, "Not found", {})))
+
     def do_POST(self):
         size = int(self.headers["Content-Length"])
         content = self.rfile.read(size)
-        reply = None
-        if len(content) == size:
-            headers = {name.lower(): value for name, value in self.headers.items()}
-            reply = self.server.stand_in.serve(Request(json.loads(content), headers, time.time()))
-        if reply is None:
+        if urlsplit(self.path).path == "/api/generate":
+            self.do_GET()
+        elif len(content) == size and (reply := self._chat(json.loads(content))):
+            self._send(*reply)
+        else:
             self.close_connection = True
-            return
-        status, body, headers = reply
+
+    def _chat(self, body):
+        headers = {name.lower(): value for name, value in self.headers.items()}
+        if not (dialect := dialect_of(self.path)):
+            return self.server.stand_in.serve(Request(body, headers, time.time()))
+        read, write = dialect
+        match self.server.stand_in.serve(Request(read(body), headers, time.time(), native=True)):
+            case 200, completion, headers:
+                return 200, json.dumps(write(json.loads(completion))), headers
+            case reply:
+                return reply
+
+    def _send(self, status, body, headers):
         self.send_response(status)
         for name, value in (
             {"Content-Type": "application/json", "Content-Length": len(body.encode())} | headers
@@ -321,10 +378,16 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 if __name__ == "__main__":
+    # Not the classes of __main__, which the strict modes do not know.
+    from tests.stand_in import StandIn as stand_in_class
+    from tests.strict import MODES
+
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--port", type=int, default=8000)
     parser.add_argument("--delay", type=float, default=0.0)
     parser.add_argument("--window", type=int)
-    with StandIn(**vars(parser.parse_args())) as stand_in:
+    parser.add_argument("--mode", choices=MODES, help="be as strict as this provider")
+    options = vars(parser.parse_args())
+    with stand_in_class(**options | {"mode": options["mode"] and MODES[options["mode"]]()}) as stand_in:
         print(stand_in.url, flush=True)
         threading.Event().wait()

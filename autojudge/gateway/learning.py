@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable
 
 from autojudge.gateway.request import Request
-from autojudge.gateway.servers.concessions import MAX_TOKENS, Concessions
+from autojudge.gateway.servers.concessions import MAX_TOKENS, NO_TEMPERATURE, Concessions
 from autojudge.gateway.servers.discovery import Served
 from autojudge.gateway.servers.endpoint import Endpoint
 from autojudge.plumbing.text import digest
@@ -46,6 +46,8 @@ class Endpoints:
                     self[model].take(served)
                     self._facts.put(_key(self[model], "served"), served.model_dump())
                     self[model].check_price()
+                if self[model].connect().profile.get("anthropic_disallows_sampling_settings"):
+                    self.concede(self[model], self[model].concessions.plus(NO_TEMPERATURE))
                 self._discovered.add(model)
 
     def note_accepted(self, request: Request, call: Call) -> None:
@@ -53,8 +55,7 @@ class Endpoints:
         endpoint = request.endpoint
         endpoint.accepted.add(request.kind)
         # Some servers ignore max_completion_tokens in silence.
-        overran = endpoint.kind == "server" and call.output_tokens > 1.1 * request.max_tokens
-        if overran and endpoint.prices.cost(1, 0, 1) in (None, 0):
+        if endpoint.kind == "server" and call.output_tokens > 1.1 * request.max_tokens:
             self.concede(endpoint, endpoint.concessions.plus(MAX_TOKENS))
         unsaid = [change for change in call.concessions if (endpoint.name, change) not in self._announced]
         # A limit fitted to a known window is planning, and differs from one request to the next.

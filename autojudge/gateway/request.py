@@ -73,6 +73,7 @@ class Request:
     concessions: Concessions = field(default_factory=Concessions)
     turns: tuple[Turn, ...] = ()
     must_answer: bool = False  # whether the tools are closed
+    bounded: bool = False  # whether the schema that is sent limits every string and list
     doublings: int = 0  # of the answer limit, after answers that were cut off
 
     def then(self, turn: Turn, *, must_answer: bool = False) -> Self:

@@ -12,6 +12,7 @@ from autojudge.errors import ContextOverflow, TraceFailed
 from autojudge.gateway.answers import read_answer
 from autojudge.gateway.question import Question
 from autojudge.gateway.request import Request, Turn, answer_room
+from autojudge.gateway.servers.bounds import repeats_itself
 from autojudge.gateway.servers.concessions import SCHEMA_IN_PROMPT
 from autojudge.gateway.tool_use import run_tools, uses_tools
 from autojudge.plumbing.text import one_line
@@ -95,9 +96,7 @@ class Session:
                     f"{who}: {one_line('; '.join(problems))}", "refused" if refused else "invalid_answer"
                 )
             if response.finish_reason == "length":
-                request = _with_higher_limit(request) or request.then(
-                    _correction(request, response, problems)
-                )
+                request = _after_cut_off(request, response, problems, last=rejections == ANSWER_ATTEMPTS - 1)
                 continue
             if not question.tools and _ignores_schema(answer, question):
                 # The server took the schema without imposing it, so the model may never have seen it.
@@ -142,11 +141,15 @@ def _ignores_schema(answer: Any, question: Question) -> bool:
     return not (isinstance(answer, dict) and answer and answer.keys() >= required)
 
 
-def _with_higher_limit(request: Request) -> Request | None:
-    """Return the same request with twice the answer limit, unless the window or the server allows no more."""
+def _after_cut_off(request: Request, response: ModelResponse, problems: list[str], *, last: bool) -> Request:
+    """Return the request with twice the answer limit or, if there is no room, with a note to be shorter."""
     before = request.conceding(request.endpoint.concessions)
-    higher = replace(before, doublings=request.doublings + 1)
-    return higher if higher.max_tokens > before.max_tokens else None
+    after = replace(before, doublings=request.doublings + 1)
+    if full := after.max_tokens <= before.max_tokens:
+        after = before.then(_correction(request, response, problems))
+    # Small models run on for ever, and the servers that people host them on can hold them to bounds.
+    runs_on = full or last or repeats_itself(response.text or "")
+    return replace(after, bounded=True) if runs_on and request.endpoint.served.self_hosted else after
 
 
 def _correction(request: Request, response: ModelResponse, problems: list[str]) -> Turn:

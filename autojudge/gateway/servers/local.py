@@ -5,7 +5,7 @@ import importlib.util
 import json
 import os
 import threading
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -16,14 +16,11 @@ from pydantic_ai.models.function import AgentInfo, FunctionModel
 from pydantic_ai.usage import RequestUsage
 
 from autojudge.errors import InputError, RunStopped
+from autojudge.gateway.servers.bounds import bounded
 from autojudge.plumbing.files import read_json
 from autojudge.plumbing.text import one_line
-from autojudge.schemas.json_schema import Json, transform
 
-# (characters a string, items a list), tried in turn until the longest answer fits the token limit.
-_BOUNDS = ((1200, 8), (600, 4), (240, 3), (120, 2), (60, 2), (30, 1))
-_SHORT_FIELDS = {"name": 24, "quote": 60}
-_TOKENS_A_CHARACTER = 2
+_NO_FREE_WHITESPACE = {"x-guidance": {"whitespace_flexible": False}}
 _one_at_a_time = threading.Lock()
 
 
@@ -94,7 +91,7 @@ def _answer(model_id: str, messages: list[ModelMessage], info: AgentInfo) -> Mod
         max_tokens=settings["max_tokens"],
         temperature=settings.get("temperature"),
         grammar_type="json_schema",
-        grammar=json.dumps(bounded(output.json_schema, settings["max_tokens"])),
+        grammar=json.dumps(bounded(output.json_schema, settings["max_tokens"]) | _NO_FREE_WHITESPACE),
     )
     with _one_at_a_time:
         runner = _runner(model_id)
@@ -108,48 +105,4 @@ def _answer(model_id: str, messages: list[ModelMessage], info: AgentInfo) -> Mod
             input_tokens=reply.usage.prompt_tokens, output_tokens=reply.usage.completion_tokens
         ),
         finish_reason="length" if reply.choices[0].finish_reason == "length" else "stop",
-    )
-
-
-def bounded(schema: Json, max_tokens: int) -> Json:
-    """Bound every string, list and number: left free, a small model writes until the token limit."""
-    for characters, items in _BOUNDS:
-        result: Json = transform(schema, partial(_bound, characters=characters, items=items))
-        if _longest(result) * _TOKENS_A_CHARACTER <= max_tokens:
-            break
-    return result | {"x-guidance": {"whitespace_flexible": False}}
-
-
-def _bound(node: Json, characters: int, items: int) -> Json:
-    if not {"type", "enum", "const", "anyOf", "oneOf", "allOf", "properties"} & node.keys():
-        node = node | {"type": "string"}
-    kinds = node.get("type", "object" if "properties" in node else ())
-    limits: Json = {}
-    if "string" in kinds and not {"enum", "const", "format"} & node.keys():
-        limits["maxLength"] = max(
-            min(characters, node.get("maxLength", characters)), node.get("minLength", 0)
-        )
-    if "array" in kinds:
-        limits["items"] = node.get("items", {})
-        limits["maxItems"] = node.get("maxItems", max(items, node.get("minItems", 0)))
-    if "integer" in kinds or "number" in kinds:
-        limits |= {"minimum": node.get("minimum", -(10**9)), "maximum": node.get("maximum", 10**9)}
-        limits["multipleOf"] = node.get("multipleOf", 1 if "integer" in kinds else 0.01)
-    if "object" in kinds:
-        limits["additionalProperties"] = False
-        limits["properties"] = {
-            name: {"maxLength": _SHORT_FIELDS[name]} | field if name in _SHORT_FIELDS else field
-            for name, field in node.get("properties", {}).items()
-        }
-    return {key: value for key, value in node.items() if key != "uniqueItems"} | limits
-
-
-def _longest(node: Any) -> int:
-    """Return the most characters that the model is free to choose. Keys and punctuation take few tokens."""
-    if not isinstance(node, dict):
-        return 0
-    fields = sum(4 + _longest(field) for field in node.get("properties", {}).values())
-    branches = max(map(_longest, node.get("anyOf", [])), default=0)
-    return int(
-        fields + branches + node.get("maxLength", 0) + node.get("maxItems", 0) * _longest(node.get("items"))
     )

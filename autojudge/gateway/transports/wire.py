@@ -12,15 +12,17 @@ from pydantic_ai.tools import ToolDefinition
 from autojudge.gateway.question import Tool
 from autojudge.gateway.request import ANSWER_TOOL, Request
 from autojudge.gateway.servers import concessions as conceded
+from autojudge.gateway.servers.bounds import bounded
 from autojudge.gateway.servers.concessions import Form, keywords_in
 from autojudge.plumbing.text import to_json
+from autojudge.schemas.json_schema import Json
 
 
 def form(request: Request) -> Form:
     """Describe the parts of the request that a server may object to."""
     output, options = _output(request), _options(request)
     schemas = [tool.parameters for tool in _tools(request)]
-    schemas += [request.question.shape.sent] if output in ("json_schema", "tool") else []
+    schemas += [_schema(request)] if output in ("json_schema", "tool") else []
     return Form(
         temperature="temperature" in options,
         reasoning=str(options["thinking"]) if "thinking" in options else None,
@@ -38,6 +40,7 @@ def changes(request: Request) -> list[str]:
         for change in sorted(request.concessions.changes)
         if _outline(request) != _outline(request.conceding(request.concessions.minus(change)))
     ]
+    found += ["bounded strings and lists after an answer that ran on"] * request.bounded
     limit = request.max_tokens
     return [*found, f"an answer limit of {limit} tokens"] if limit < request.asked_tokens else found
 
@@ -76,7 +79,7 @@ def messages(request: Request) -> list[ModelMessage]:
 def parameters(request: Request) -> ModelRequestParameters:
     """Return the tools, and the way in which the answer's schema is imposed."""
     reduced = request.concessions.schema
-    schema = reduced(request.question.shape.sent)
+    schema = reduced(_schema(request))
     output = OutputObjectDefinition(
         schema, name=re.sub(r"[^\w-]", "_", request.question.stage, flags=re.ASCII)[:64]
     )
@@ -127,6 +130,11 @@ def model_settings(request: Request) -> ModelSettings:
         }
         extra_body = uncut | extra_body
     return cast(ModelSettings, settings | ({"extra_body": extra_body} if extra_body else {}))
+
+
+def _schema(request: Request) -> Json:
+    schema = request.question.shape.sent
+    return bounded(schema, request.planned_tokens) if request.bounded else schema
 
 
 def _options(request: Request) -> dict[str, Any]:

@@ -1,0 +1,126 @@
+"""Trying a model with small requests of the real shapes, to learn whether a long run will work."""
+
+import uuid
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+from autojudge.context import View
+from autojudge.context.tools import TraceTools
+from autojudge.errors import ContextOverflow, InputError, RunStopped, TraceFailed
+from autojudge.gateway import Question, Session
+from autojudge.gateway.request import Request
+from autojudge.gateway.servers.concessions import NO_TEMPERATURE, SCHEMA_IN_PROMPT, Concessions
+from autojudge.gateway.transports import wire
+from autojudge.methods import Judging, Plan
+from autojudge.records import Call, total
+from autojudge.schemas.output import Shape
+from autojudge.trace import Step, Trace
+
+_TRACE = Trace("Add 2 and 2.", [Step(0, "Adder", "It is 5."), Step(1, "Checker", "That is right.")])
+# By their makers' and users' accounts. No reply shows it.
+_IGNORE_TEMPERATURE = ("gemini-3.5-flash-lite", "gemini-3.8-flash")
+_PRICED_TOKENS = 1000  # few, since some models cost more in long prompts
+
+
+@dataclass
+class ModelReport:
+    """Holds what trying one model showed. It works unless there is an `error`."""
+
+    model: str
+    server: str = ""
+    served_model: str | None = None
+    window: int | None = None
+    price: dict[str, float] | None = None  # US dollars a million tokens
+    output_mode: str | None = None  # json_schema, json_object, tool or text
+    tools: bool | None = None
+    refuses: list[str] = field(default_factory=list)  # as the concessions that requests go with
+    ignores: list[str] = field(default_factory=list)
+    calls: int = 0
+    cost_usd: float | None = 0
+    error: str | None = None
+
+
+async def check_model(session: Session, plan: Plan, model: str) -> ModelReport:
+    """Try one of a plan's models afresh, forgetting the concessions that were learnt before."""
+    gateway, report = session.gateway, ModelReport(model)
+    session.settings = session.settings.model_copy(update={"measurement": uuid.uuid4().hex})
+    endpoint = gateway.endpoint(model)
+    gateway.endpoints.concede(endpoint, Concessions())
+    questions = _questions(Judging(session, plan, View.full(_TRACE)), model)
+    try:
+        await gateway.discover([model])
+        for question in questions:
+            await _ask(session, question, report)
+    except (TraceFailed, RunStopped, InputError) as failure:
+        report.error = str(failure)
+
+    answered = [call for call in session.calls if call.stage != "probe" and not call.fault]
+    if answered:
+        last = Request(questions[0], endpoint, 0, "", concessions=endpoint.concessions)
+        report.output_mode, report.served_model = wire.form(last).output, answered[-1].served_model
+    changes = sorted({change for call in answered for change in call.concessions})
+    report.refuses = [c for c in changes if c != SCHEMA_IN_PROMPT and not c.startswith("an answer limit")]
+    if most := endpoint.concessions.most_tokens:
+        report.refuses += [f"an answer limit of {most} tokens"] * (most < plan.settings.max_tokens)
+    report.ignores = ["the schema"] * (SCHEMA_IN_PROMPT in endpoint.concessions)
+    if any(name in model for name in _IGNORE_TEMPERATURE) and NO_TEMPERATURE not in changes:
+        report.ignores.append("temperature")
+    report.server = endpoint.served.server or endpoint.url or model.partition(":")[0]
+    report.window = min(filter(None, [endpoint.window, endpoint.concessions.window]), default=None)
+    report.price = _price(endpoint.prices.cost)
+    report.calls, report.cost_usd = len(session.calls), _cost(session.calls)
+    return report
+
+
+async def _ask(session: Session, question: Question, report: ModelReport) -> None:
+    if not question.tools:
+        await session.ask(question)
+        return
+    try:
+        report.tools = session.gateway.endpoint(question.model).takes_tools and bool(
+            await session.ask(question)
+        )
+    except ContextOverflow:
+        raise
+    except TraceFailed:  # Only long traces and workspaces need tools.
+        report.tools = False
+
+
+def _questions(judging: Judging, model: str) -> list[Question]:
+    """Return a question in each shape that this model will be asked, with a short prompt."""
+    plan, settings = judging.plan, judging.settings
+    text = plan.prompts.text("probe", tools=False)
+    verdict = Question(
+        stage="check",
+        model=model,
+        temperature=settings.temperature,
+        prompts=plan.prompts,
+        system=text,
+        shared=judging.view.text,
+        own=text,
+        shape=judging.verdict_shape,
+    )
+    writes_pools = plan.method.uses_pool and not plan.pool and model == settings.meta_model
+    pool_shape = Shape.of(plan.prompts.shape("pool", max_judges=1))
+    pool = replace(verdict, stage="check_pool", temperature=settings.meta_temperature, shape=pool_shape)
+    if writes_pools and model not in (settings.model, settings.cascade_model):
+        return [pool]
+    with_tools = replace(
+        verdict,
+        own=plan.prompts.text("probe", tools=True),
+        shape=judging.shape("judge"),
+        tools=TraceTools(_TRACE, judging.session.gateway.store.traces).all(),
+        tool_rounds=1,
+        needs_tools=True,
+    )
+    return [verdict, *[pool] * writes_pools, with_tools]
+
+
+def _price(cost: Callable[[int, int, int], float | None]) -> dict[str, float] | None:
+    n = _PRICED_TOKENS
+    costs = {"input": cost(n, 0, 0), "cached_input": cost(n, n, 0), "output": cost(0, 0, n)}
+    return {kind: round(usd * 1e6 / n, 6) for kind, usd in costs.items() if usd is not None} or None
+
+
+def _cost(calls: list[Call]) -> float | None:
+    return total(call.cost_usd for call in calls)
