@@ -64,9 +64,15 @@ class OpenRouter(Lenient):
     behind: Lenient = field(default_factory=Anthropic)
 
     def page(self, path):
-        names = (
-            ["temperature", "max_tokens", "tools", "tool_choice", "reasoning", "response_format", "structured_outputs"]
-        )
+        names = [
+            "temperature",
+            "max_tokens",
+            "tools",
+            "tool_choice",
+            "reasoning",
+            "response_format",
+            "structured_outputs",
+        ]
         entry = {
             "id": self.model,
             "context_length": 1_000_000,

@@ -73,7 +73,18 @@ def llama_cpp(require, ollama):
     require(program.exists(), "needs llama.cpp: run tests/servers/install llama.cpp")
     blobs = [blob for blob in (HOME / "models" / "blobs").iterdir() if blob.read_bytes()[:4] == b"GGUF"]
     port = free_port()
-    options = ["--chat-template", "chatml", "--ctx-size", WINDOW, "--parallel", 1, "--threads", 1, "--port", port]
+    options = [
+        "--chat-template",
+        "chatml",
+        "--ctx-size",
+        WINDOW,
+        "--parallel",
+        1,
+        "--threads",
+        1,
+        "--port",
+        port,
+    ]
     with serving(
         [program, "-m", max(blobs, key=lambda b: b.stat().st_size), *options],
         f"http://127.0.0.1:{port}/health",
