@@ -65,6 +65,8 @@ def convert(value: Any, field: Json) -> Any:
         return _in_range(int(whole[1]), field)
     if "number" in types and _DECIMAL.fullmatch(text):
         return _in_range(float(text.replace(",", ".")), field)
+    if "integer" in types and "e" in text.lower() and _DECIMAL.fullmatch(text) and float(text).is_integer():
+        return _in_range(int(float(text)), field)
     if whole and "step" in keyword(field, MARK) and "string" not in types:
         return int(whole[1])
     if not options and ("string" in types or not types):

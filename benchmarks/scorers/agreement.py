@@ -30,7 +30,7 @@ def class_metrics(
 ) -> Iterator[Metric]:
     """Yield Cohen's kappa and each class's precision, recall and F1, over the rows with a label."""
     named, labelled = (np.array([[name == c for name in side] for c in classes]) for side in (said, true))
-    options: Options = {"included": labelled.any(axis=0)}
+    options: Options = {"included": [name is not None for name in true]}
     kappa = metrics.kappa(f"{field}_kappa", (named & labelled).sum(axis=0), named, labelled, **options)
     yield replace(kappa, unit="number")
     missing = ~named.any(axis=0)

@@ -133,6 +133,7 @@ class Pair:
         )
         if found.baseline is None or found.candidate is None or not found.n:
             return found
+        change = found.candidate - found.baseline
         same_traces = (self.old.included(self.was) == self.new.included(self.now)).all()
         if self.was.hits is not None and self.now.hits is not None and same_traces:
             # In units that make every trace's share of right repeats a whole number.
@@ -144,7 +145,6 @@ class Pair:
             p_value = sign_flip_test(gains.tolist())
         else:
             p_value = permutation_test(self.was, old, new)
-        change = found.candidate - found.baseline
         low, high = agreeing_with(p_value, change, *self.draws().bounds(change))
         return replace(found, difference=change, ci_low=low, ci_high=high, p_value=p_value)
 

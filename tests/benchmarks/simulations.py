@@ -3,19 +3,24 @@
 The tests run small ones. For the figures in docs/scoring.md, run python -m tests.benchmarks.simulations.
 """
 
+from collections import defaultdict
+
 import numpy as np
 
 from autojudge.schemas.output import OutputSchema
 from autojudge_benchmarks.base import Judged, Scorer
+from autojudge_benchmarks.scorers.fields import field_scorer
 from autojudge_benchmarks.stats import metrics
 from autojudge_benchmarks.stats.margins import within_margin
 from autojudge_benchmarks.stats.paired import compare
 from autojudge_benchmarks.stats.rate_gate import compare_rates
 from autojudge_benchmarks.stats.rates import corrected_rate
+from autojudge_benchmarks.stats.scoring import figure_of
 from autojudge_benchmarks.stats.traces import Traces
 
 KINDS = ("share", "repeats", "f1", "kappa")
 SUCCESS = OutputSchema.of({"type": "object", "properties": {"success": {"type": "boolean"}}})
+RATING = OutputSchema.of({"type": "object", "properties": {"r": {"enum": [1, 2, 3, 4, 5]}}})
 
 
 def _scorer(kind):
@@ -82,6 +87,28 @@ def corrected_coverage(labels, trials, rate=0.6, found=0.95, invented=0.4, trace
     return np.mean(covered)
 
 
+def agreement_coverage(traces, trials, shares=(0.1, 0.1, 0.1, 0.2, 0.5), right=0.8):
+    """Return how often the interval of each figure for a rating holds its true value."""
+    draw, scorer = np.random.default_rng(5), field_scorer(RATING, [{"r": 1}])
+
+    def sample(size):
+        true = draw.choice(5, size, p=shares) + 1
+        said = np.where(draw.random(size) < right, true, draw.integers(1, 6, size))
+        return Traces([Judged("s", str(n), {"r": int(true[n])}, {"r": int(said[n])}) for n in range(size)])
+
+    large, covered = sample(20_000), defaultdict(list)
+    names = ("r_kappa", "r_quadratic_kappa", "r_mean_absolute_error", "r_f1/class:1", "r_recall/class:5")
+    truth = {
+        metric.name: large.value(metric) for metric in scorer.metrics(large.rows) if metric.name in names
+    }
+    for _ in range(trials):
+        some = sample(traces)
+        for metric in scorer.metrics(some.rows):
+            if metric.name in truth and (found := figure_of("s", some, metric, 1)).value is not None:
+                covered[metric.name].append(found.ci_low <= truth[metric.name] <= found.ci_high)
+    return {name: float(np.mean(hits)) for name, hits in covered.items()}
+
+
 def release(successes, name="r"):
     """Return a row for each outcome, of which None is a trace without a verdict."""
     return [
@@ -110,4 +137,5 @@ if __name__ == "__main__":
         print(
             "corrected", traces, [f"{corrected_coverage(traces, 500, rate):.1%}" for rate in (0.1, 0.6, 0.9)]
         )
+        print("agreement", traces, agreement_coverage(traces, 300))
         print("rate gate", traces, false_alarms(traces, 300))

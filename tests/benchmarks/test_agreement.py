@@ -12,6 +12,7 @@ from autojudge_benchmarks.registry import load
 from autojudge_benchmarks.scorers.fields import confusion, field_scorer
 from autojudge_benchmarks.stats.scoring import score
 from autojudge_benchmarks.stats.traces import Traces
+from tests.benchmarks import simulations
 
 
 def test_agreement_suits_each_kind_of_field(shared):
@@ -98,3 +99,7 @@ def test_a_failed_trace_improves_no_strict_figure(name, data):
 
     answered, failed = merits(rows), merits([replace(rows[0], verdict=None), *rows[1:]])
     assert [metric for metric in answered if failed.get(metric, -99) > answered[metric] + 1e-9] == []
+
+
+def test_agreement_intervals_cover_with_20_labels():
+    assert min(simulations.agreement_coverage(traces=20, trials=60).values()) >= 0.93

@@ -45,7 +45,7 @@ def read(folder, text):
         "\ufeff" + CSV.replace("\n", "\r\n"),
         "My labels\n\n" + CSV + "\n,,,,,\n",
         CSV + CSV,
-        CSV.replace("0.5", "5E-01"),
+        CSV.replace("0.5", "5E-01").replace(",3,", ",3E+00,"),
         "sep=;\nTrace ID;Solved;Step;Grade;Tags;Weight;By\n"
         "007;YES;3,0;Ideal ;slow, rude;0,5;me\n7;0;;poor;[]\n",
     ],
