@@ -10,6 +10,7 @@ from autojudge.errors import AutoJudgeError, InputError
 from autojudge.plumbing.environment import load_dotenv, redact
 from autojudge_ui.commands import (
     benchmarks,
+    check,
     clean,
     compare,
     estimate,
@@ -18,6 +19,7 @@ from autojudge_ui.commands import (
     schedule,
     score,
     serve,
+    spend,
     sweep,
     table,
     verify,
@@ -38,6 +40,8 @@ for command in (
     judge.judge,
     verify.verify,
     estimate.estimate,
+    check.check,
+    spend.spend,
     score.score,
     table.table,
     sweep.sweep,

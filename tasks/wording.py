@@ -34,7 +34,7 @@ def p_value(p: float | None) -> str:
 def amount(figure: Mapping[str, Any], column: str = "value") -> str:
     """Return the value, baseline or ceiling of a row of metrics.parquet."""
     value = figure[column]
-    return f"{value:.4g}" if value is not None and figure["unit"] == "count" else percent(value)
+    return f"{value:.4g}" if value is not None and figure["unit"] != "fraction" else percent(value)
 
 
 def interval(figure: Mapping[str, Any]) -> str:

@@ -31,13 +31,12 @@ def compare(
     from autojudge_tasks.runs.comparison import compare_runs
     from autojudge_tasks.runs.folder import RunFolder
 
-    old = RunFolder(baseline)
-    comparison = compare_runs(old, RunFolder(candidate), metric)
+    comparison = compare_runs(RunFolder(baseline), RunFolder(candidate), metric)
     if as_json:
         folders = {"baseline": baseline, "candidate": candidate}
         show_json(folders | {"regressed": comparison.regressed} | asdict(comparison))
     else:
-        _show(comparison, counts=set(old.read("metrics").filter(unit="count")["metric"]))
+        _show(comparison)
 
     for reason in comparison.incomplete:
         say(f"{reason}. Its missing verdicts count as wrong; run it again to finish it.")
@@ -50,14 +49,11 @@ def compare(
         raise typer.Exit(Exit.GATE_FAILED)
 
 
-def _show(comparison: "Comparison", counts: set[str]) -> None:
+def _show(comparison: "Comparison") -> None:
     columns = ["subset", "metric", "baseline", "candidate", "difference", "95% interval", "n"]
     show_table(
         [*columns, "fixed", "broke", "p", "adjusted p", "verdict"],
-        [
-            [*_figures(found, 1 if found.metric in counts else 100), _verdict(found, comparison)]
-            for found in comparison.differences
-        ],
+        [[*_figures(found), _verdict(found, comparison)] for found in comparison.differences],
         words=2,
     )
     show("\nFractions are in percent. A difference is real when its adjusted p (Holm's) is under 0.05.")
@@ -72,9 +68,11 @@ def _show(comparison: "Comparison", counts: set[str]) -> None:
         show(f"  and {len(flips) - FLIPS_SHOWN} more, which --json lists")
 
 
-def _figures(found: "Difference", scale: int) -> list[object]:
+def _figures(found: "Difference") -> list[object]:
+    scale, decimals = (100 if found.unit == "fraction" else 1), (2 if found.unit == "number" else 1)
+
     def number(value: float | None, sign: str = "") -> str:
-        return NOTHING if value is None else f"{scale * value:{sign}.1f}"
+        return NOTHING if value is None else f"{scale * value:{sign}.{decimals}f}"
 
     interval = f"{number(found.ci_low, '+')} to {number(found.ci_high, '+')}"
     return [

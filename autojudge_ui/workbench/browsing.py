@@ -90,7 +90,6 @@ def browsing(results: Results) -> APIRouter:
                 if any(folder.has_own_reader for folder in folders):
                     raise InputError("A page never runs a benchmark's reader.py: use `autojudge compare`.")
                 view |= {"comparison": compare_runs(*folders), "manifests": [f.manifest() for f in folders]}
-                view["counts"] = set(folders[0].read("metrics").filter(unit="count")["metric"])
             except InputError as error:
                 view["problem"] = str(error)
         return page("compare.html", **view)

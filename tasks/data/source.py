@@ -110,7 +110,8 @@ def _benchmark(config: RunConfig, name: str) -> Source:
 
 def _own(config: RunConfig, now: datetime) -> Source:
     objective = _objective(config, None)
-    labels = read_labels(config.labels, objective.schema) if config.labels else {}
+    notes: list[str] = []
+    labels = read_labels(config.labels, objective.schema, notes.append) if config.labels else {}
     excluded = _ids(config.exclude) if config.exclude else set()
     filters = [f"without {digest(sorted(excluded))[:12]}"] if excluded else []
     read: Callable[..., Iterable[ImportedTrace | Unreadable]]
@@ -156,6 +157,7 @@ def _own(config: RunConfig, now: datetime) -> Source:
         records=records,
         signature=digest([signature, labels, sorted(excluded), config.group_by]),
         origin="Langfuse" if config.langfuse else ", ".join(map(str, config.traces)),
+        notice=" ".join(notes),
         labels=labels,
         filters=filters,
     )

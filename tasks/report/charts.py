@@ -22,7 +22,7 @@ class Scale:
     @classmethod
     def of_figures(cls, figures: Iterable[Mapping[str, Any]]) -> Self:
         """Return a scale from 0 to 1, or from -1 where a figure such as kappa goes below zero."""
-        drawn = (f.get(column) or 0 for f in figures if f["unit"] != "count" for column in _DRAWN)
+        drawn = (f.get(column) or 0 for f in figures if f["unit"] == "fraction" for column in _DRAWN)
         return cls(-1 if min(drawn, default=0) < 0 else 0, 1)
 
     @classmethod

@@ -37,7 +37,7 @@ class Plot:
     def y_ticks(self) -> dict[float, str]:
         drawn = (point.figure[key] for point in self.points for key in ("value", "ci_low", "ci_high"))
         values = [value for value in (*drawn, *self.levels.values()) if value is not None] or [0, 1]
-        count = any(point.figure["unit"] == "count" for point in self.points)
+        count = any(point.figure["unit"] != "fraction" for point in self.points)
         return {y: f"{y:g}" if count else f"{100 * y:g}%" for y in _ticks(min(values), max(values))}
 
     @property

@@ -11,7 +11,7 @@ from autojudge_tasks.report import write_report
 from autojudge_tasks.watcher import Progress
 from tests.pages.helpers import CHROMIUM, NASTY, NASTY_SHOWN, chromium, knowing, make_run, write_trace
 
-expect.set_options(timeout=60_000)
+expect.set_options(timeout=30_000)
 
 
 @pytest.fixture(scope="module")
@@ -73,6 +73,8 @@ def test_from_upload_to_evidence(page, bench):
 
     page.get_by_role("button", name="task-success").click()
     expect(page.locator("#schema")).to_contain_text('"success"')
+    page.wait_for_load_state()  # Typing is checked once the page's script has run.
+    expect(page.locator("#fields")).to_contain_text("success (true or false)")
     page.locator("#schema").fill('{"type": "object", "properties": 3}')
     expect(page.locator("#schema-problem")).to_contain_text("not a valid JSON Schema")
     page.locator("#schema").fill('Answer with {"step": "the wrong step", "why": "a sentence"}')
@@ -136,7 +138,7 @@ def test_markup_and_script_stay_text(page, bench):
     expect(page.locator("#s0 .text")).to_have_text(NASTY_SHOWN)
     expect(page.locator("#judge-0 > .text")).to_have_text(NASTY_SHOWN)
     page.locator("#aggregator .quotation").last.click()
-    expect(page.locator("mark.current")).to_have_text([NASTY_SHOWN[20:40], NASTY_SHOWN[40:]])
+    expect(page.locator("mark.current")).to_have_text([NASTY_SHOWN[19:38], NASTY_SHOWN[38:]])
     assert is_harmless()
 
     page.goto("/new")

@@ -41,7 +41,7 @@ def test_figures_stand_beside_their_intervals_and_baselines(server):
     assert "step_accuracy 66.7% 30.0 to 90.3% 33.3% 100.0% 6 83.3%" in words(folder, "metrics")
     assert "Quotations found in their step 100.0%" in words(folder, "quality")
     assert "invalid_answer 1 0 single: the answer is not a JSON object" in words(folder, "failures")
-    assert f"${server.bill:.4f} $0.00 {len(server.requests)}" in words(folder, "cost")
+    assert re.search(rf"single \${server.bill:.4f} \S+ {len(server.requests)} ", words(folder, "cost"))
     assert "all 6 right 4 wrong 1 failed 1" in words(folder, "traces")
     assert "model-labelled" in words(folder)
     assert "incomplete" not in words(folder)

@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 
 from autojudge_flows import open_run
+from autojudge_tasks.wording import amount
 from tests.benchmarks.fixtures import aegis, own_benchmark
 from tests.pages.helpers import make_run
 from tests.runs.helpers import config, statuses, table
@@ -141,6 +142,11 @@ def test_a_concession_is_said_once_and_kept_with_the_calls_and_the_notices(cli, 
     [notice] = [notice for notice in open_run("results/r").notices if "temperature" in notice]
     assert [(result.code, (result.out + result.err).count(notice)) for result in results] == [(0, 1), (0, 0)]
     assert all("temperature" in " ".join(given) for given in table("calls")["concessions"])
+
+
+def test_a_figure_that_is_no_share_is_not_shown_in_percent():
+    shown = [amount({"value": 0.8, "unit": unit}) for unit in ("fraction", "number", "count")]
+    assert shown == ["80.0%", "0.8", "0.8"]
 
 
 def test_a_cascade_records_agreement_and_escalation(cli, server):

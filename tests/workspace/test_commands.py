@@ -131,12 +131,14 @@ def test_the_real_workspace_is_judged_with_every_tool(cli, server, model, shared
     assert len(images_in(last[5])) == 1
 
     findings = pl.read_parquet(Path(result.json["folder"], "findings.parquet"))
-    assert list(findings["score"]) == ["not_met", "unverified", "not_met", "met", "unverified", "met", "met"]
+    # Requirements 3 and 5 cite real evidence, but name paths that the workspace lacks.
+    assert list(findings["score"]) == ["not_met", "unverified", "not_met", *["unverified"] * 3, "met"]
+    assert [json.loads(findings["evidence"][key])[0]["verified"] for key in (3, 4, 5)] == [True, False, True]
     assert json.loads(findings["evidence"][6])[0]["step"] == report
     assert "the quotation is not in the file" in findings["justification"][4]
     figures = {f["metric"]: f["value"] for f in result.json["metrics"] if f["protocol"] == "strict"}
     assert [figures[name] for name in ("agreement", "false_met", "false_not_met")] == pytest.approx(
-        [3 / 7, 1, 1]
+        [2 / 7, 0, 1]
     )
 
 

@@ -7,10 +7,10 @@ from typing import Any, Self
 
 from autojudge.errors import InputError, RunStopped
 from autojudge.methods import models_for
-from autojudge.plumbing.environment import variable
 from autojudge.plumbing.files import reading
 from autojudge.plumbing.text import one_line
 from autojudge_benchmarks import registry
+from autojudge_benchmarks.reading.downloads import has_token
 from autojudge_benchmarks.stats.scoring import POOLED
 from autojudge_tasks.config import RunConfig, read_config
 from autojudge_tasks.data.dataset import Dataset
@@ -167,7 +167,7 @@ class Table:
                 config,
                 f"its download is about 7 GB; to start it, set download = true in [benchmarks.{name}]",
             )
-        if size == "gated" and not variable("HF_TOKEN"):
+        if size == "gated" and not has_token():
             return config, f"its download needs a token. {how_to_get}"
         return config, None
 
