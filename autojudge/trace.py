@@ -1,4 +1,4 @@
-"""The one trace type. Labels are another type, which no judging code can reach."""
+"""This is the one trace type. Labels and metadata stand beside it, where no judging code can reach."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -7,14 +7,14 @@ from functools import cached_property
 from typing import Any, Self
 
 from autojudge.errors import InputError
-from autojudge.plumbing.text import encodable, fence
+from autojudge.plumbing.text import encodable
 
 StepId = int | str
 
 
 @dataclass(frozen=True)
 class Step:
-    """`id` is the source's own, and is never shifted. `note` qualifies the speaker: "tool result"."""
+    """This is what one speaker said. `id` is the source's own, and `note` is such as "tool result"."""
 
     id: StepId
     speaker: str
@@ -33,12 +33,13 @@ class Step:
 
     @property
     def heading(self) -> str:
+        """Return the line that judges see above the step's text."""
         return f"step {self.id} | {self.speaker}" + (f" | {self.note}" if self.note else "")
 
 
 @dataclass(frozen=True)
 class Trace:
-    """A task, and the ordered steps that agents took on it."""
+    """This is a task, and the ordered steps that agents took on it."""
 
     task: str
     steps: Sequence[Step]
@@ -59,34 +60,34 @@ class Trace:
         return {str(step.id): step for step in self.steps}
 
     def step(self, step_id: object) -> Step | None:
+        """Return the step with this id, whether given as a number or as text, if there is one."""
         return self._by_id.get(str(step_id))
 
     @property
     def step_ids(self) -> list[StepId]:
+        """Return the steps' ids, in order."""
         return [step.id for step in self.steps]
 
     @property
     def speakers(self) -> list[str]:
-        """In order of first appearance."""
+        """Return the speakers, in the order in which they first speak."""
         return list(dict.fromkeys(step.speaker for step in self.steps))
 
     @property
     def characters(self) -> int:
+        """Return the length of all the steps' text."""
         return sum(len(step.text) for step in self.steps)
 
     @property
     def has_text(self) -> bool:
+        """Return whether any step gives a judge something to read."""
         return any(step.text.strip() for step in self.steps)
 
-    def render(self) -> str:
-        """The trace as judges see it."""
-        return fence("TRACE", [("task", self.task), *((step.heading, step.text) for step in self.steps)])
-
     def to_dict(self) -> dict[str, Any]:
-        """The plain trace format."""
+        """Return the trace in the plain format."""
         return {"id": self.id, "task": self.task, "steps": [dict(vars(step)) for step in self.steps]}
 
     @classmethod
     def from_dict(cls, plain: Mapping[str, Any]) -> Self:
-        """The inverse of `to_dict`. Users' files go through `autojudge.importers`."""
+        """Return the trace that `to_dict` gave. Users' files go through `autojudge.importers`."""
         return cls(plain["task"], [Step(**step) for step in plain["steps"]], plain["id"])

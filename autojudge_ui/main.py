@@ -20,6 +20,7 @@ from autojudge_ui.commands import (
     score,
     serve,
     spend,
+    show,
     sweep,
     table,
     verify,
@@ -38,6 +39,7 @@ app = typer.Typer(
 for command in (
     run.run,
     judge.judge,
+    show.show,
     verify.verify,
     estimate.estimate,
     check.check,

@@ -1,26 +1,30 @@
-"""Turning messages into steps: who spoke, and which call a result answers."""
+"""A transcript turns messages into steps. It settles who spoke, and which call a result answers."""
 
 from collections import Counter
 from itertools import groupby
 
 from autojudge.errors import InputError
+from autojudge.importers.labels import step_without_labels
 from autojudge.importers.messages import Message, Part
-from autojudge.importers.values import not_judgeable
+from autojudge.importers.readable import without_binary, without_escapes
+from autojudge.importers.values import as_text, not_judgeable
 from autojudge.plumbing.files import MAX_BYTES
 from autojudge.trace import Step, StepId, Trace
 
 # A task taken from a step is in the prompt twice, so only its opening is repeated.
 MAX_REPEATED_TASK = 8000
+UNRECOGNISED = "unrecognised record"
 
 
 def render(part: Part) -> str:
+    """Return a part as a judge reads it."""
     match part.kind:
         case "call":
-            return f"[tool call] {part.name}({part.text})"
+            return f"[tool call] {part.name}({without_escapes(part.text)})"
         case "reasoning":
             return f"[reasoning] {part.text}"
         case "result":
-            return f"[{' of '.join(filter(None, [_outcome(part), part.name]))}] {part.text}"
+            return f"[{' of '.join(filter(None, [_outcome(part), part.name]))}] {without_escapes(part.text)}"
     return part.text
 
 
@@ -29,12 +33,15 @@ def _outcome(result: Part) -> str:
 
 
 def task_from(text: str, step_id: StepId) -> str:
-    if len(text) <= MAX_REPEATED_TASK:
+    """Return a step's text as the task. Of a long one, only the opening is repeated."""
+    if len(text := without_binary(text)) <= MAX_REPEATED_TASK:
         return text
     return f"{text[:MAX_REPEATED_TASK]}… (the whole request is step {step_id})"
 
 
 class Transcript:
+    """This collects a trace's steps. With `numbered`, their ids are their positions."""
+
     def __init__(self, *, numbered: bool = False) -> None:
         self._numbered = numbered
         self.steps: list[Step] = []
@@ -59,9 +66,14 @@ class Transcript:
         for are_results, run in [(key, list(run)) for key, run in runs] or [(False, [])]:
             if are_results:
                 for result in run:
-                    self._add_result(self._new_id(source_id, aside), result)
+                    self._add_result(self._new_id(source_id, aside), result, message.note)
             else:
                 self._add_speech(self._new_id(source_id, aside), message, run)
+
+    def add_raw(self, source_id: StepId, record: object) -> None:
+        """Add a record of an unknown kind as raw text, so that nothing vanishes."""
+        text = as_text(step_without_labels(record) if isinstance(record, dict) else record)
+        self.add(source_id, Message("system", [Part("placeholder", text)], note=UNRECOGNISED))
 
     def _add_speech(self, step_id: StepId, message: Message, parts: list[Part]) -> None:
         text = "\n".join(map(render, parts))
@@ -73,14 +85,15 @@ class Transcript:
             if call.call_id:
                 self._calls[call.call_id] = (call.name, step_id, number if len(calls) > 1 else 0)
 
-    def _add_result(self, step_id: StepId, result: Part) -> None:
+    def _add_result(self, step_id: StepId, result: Part, remark: str) -> None:
         name, called_in, number = self._calls.get(result.call_id, ("", None, 0))
         note = _outcome(result)
         if number:
             note += f" for call {number} of step {called_in}"
         elif called_in is not None and called_in != self.steps[-1].id:
             note += f" for step {called_in}"
-        self.steps.append(Step(step_id, result.name or name or "tool", result.text, note))
+        note += f", {remark}" if remark else ""
+        self.steps.append(Step(step_id, result.name or name or "tool", without_escapes(result.text), note))
 
     def _new_id(self, source_id: StepId, aside: bool) -> StepId:
         if self._numbered:
@@ -93,7 +106,7 @@ class Transcript:
         return step_id
 
     def trace(self, advice: str, task: str = "") -> Trace:
-        """`advice` tells how to export a trace again that has no text."""
+        """Return the trace, or raise if it has no text. `advice` then tells how to export it again."""
         if not self._has_text:
             raise not_judgeable(advice)
         return Trace(task or self._task, self.steps)

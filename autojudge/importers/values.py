@@ -1,79 +1,62 @@
-"""Looking into JSON of unknown shape: a value of the wrong type reads as an absent one."""
+"""These helpers look into JSON of unknown shape. A value of the wrong type reads as an absent one."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+import ast
+import json
+import warnings
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import Any
 
 from autojudge.errors import InputError
 from autojudge.plumbing.files import parse_json
 from autojudge.plumbing.text import to_json
-from autojudge.trace import Trace
 
 Json = dict[str, Any]
 
 TASK_KEYS = ("task", "question", "query")
-_LABEL_KEYS = frozenset(
-    {
-        *("ground_truth", "groundtruth", "expected_output", "expected_answer", "reference_answer"),
-        *("correct_answer", "true_answer", "gold_answer", "is_correct", "is_corrected", "annotation"),
-        *("label", "labels", "target", "reward", "reward_info", "score", "scores"),
-        *("mistake_agent", "mistake_step", "mistake_reason"),
-    }
-)
-
-
-@dataclass(frozen=True)
-class Found:
-    """A trace that was recognised but not yet read, so that a fault in it spares its neighbours."""
-
-    own_id: str
-    read: Callable[[], Trace]
-    refers_to: Sequence[Path] = ()
-
-
-def refused(problem: str) -> Found:
-    def read() -> Trace:
-        raise InputError(problem)
-
-    return Found("", read)
 
 
 def mapping(value: Any) -> Json:
+    """Return the value if it is an object, else an empty one."""
     return value if isinstance(value, dict) else {}
 
 
 def listed(value: Any) -> list[Any]:
+    """Return the value if it is a list, else an empty one."""
     return value if isinstance(value, list) else []
 
 
 def records(value: Any) -> list[Json]:
+    """Return the objects in a list."""
     return [item for item in listed(value) if isinstance(item, dict)]
 
 
 def first(record: Json, *keys: str) -> Any:
-    """The value of the first of `keys` that has one."""
-    return next((record[key] for key in keys if record.get(key) not in (None, "")), None)
+    """Return the value of the first of `keys` that has one."""
+    for key in keys:
+        if (value := record.get(key)) is not None and value != "":
+            return value
+    return None
 
 
 def whole(value: Any) -> Any:
-    """Data frames write the id 3 as 3.0."""
+    """Return a whole number as an integer, because data frames write the id 3 as 3.0."""
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def word(record: Json, *keys: str) -> str:
-    """A name or an id."""
-    value = whole(first(record, *keys))
-    return str(value) if isinstance(value, str | int) and not isinstance(value, bool) else ""
+    """Return the first of `keys` that has a value as text, if that value is text or a whole number."""
+    if isinstance(value := first(record, *keys), str) or value is None:
+        return value or ""
+    return str(whole(value)) if type(whole(value)) is int else ""
 
 
 def as_text(value: Any) -> str:
+    """Return text as it is, nothing for null, and any other value as JSON."""
     return "" if value is None else value if isinstance(value, str) else to_json(value)
 
 
 def decoded(value: Any) -> Any:
-    """What JSON text stands for, though it be encoded more than once. Other text stays as it is."""
+    """Return what JSON text stands for, even if encoded more than once. Other text stays as it is."""
     while isinstance(value, str) and value.lstrip()[:1] in ("{", "[", '"'):
         try:
             value = parse_json(value, "")
@@ -83,7 +66,7 @@ def decoded(value: Any) -> Any:
 
 
 def unquoted(value: Any) -> Any:
-    """Text that was JSON-encoded for storage, as it was written. Other values stay as they are."""
+    """Return text that was JSON-encoded for storage as it was written. Other values stay as they are."""
     while isinstance(value, str) and value[:1] == '"' == value[-1:]:
         try:
             value = parse_json(value, "")
@@ -93,7 +76,7 @@ def unquoted(value: Any) -> Any:
 
 
 def moment(value: Any) -> float | None:
-    """A time to sort by: a number as it is, or an ISO date in nanoseconds."""
+    """Return a time to sort by: a number as it is, or an ISO date in nanoseconds."""
     if isinstance(value, int | float):
         return value if 0 < value < 1e30 else None
     try:
@@ -105,19 +88,21 @@ def moment(value: Any) -> float | None:
         return None
 
 
-def without_labels(value: Any) -> Any:
-    """Free-form data, less the fields that would give the answer away."""
-    if isinstance(value, list):
-        return [without_labels(item) for item in value]
-    if isinstance(value, dict):
-        return {key: without_labels(item) for key, item in value.items() if key.lower() not in _LABEL_KEYS}
-    return value
+def python_literal(text: str) -> Any:
+    """Return the data that Python's `repr` spells, without running anything. Other text stays as it is."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return parse_json(json.dumps(ast.literal_eval(text), default=str), "")
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        return text
 
 
 def stated_task(record: Any) -> str:
+    """Return the task that a record states in so many words, if it does."""
     task = first(mapping(record), *TASK_KEYS)
     return task if isinstance(task, str) else ""
 
 
 def not_judgeable(advice: str) -> InputError:
+    """Return the error for a trace without text. `advice` tells how to export it again."""
     return InputError(f"not judgeable: the trace has no text; {advice}")

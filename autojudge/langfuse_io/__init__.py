@@ -1,4 +1,4 @@
-"""Langfuse, both ways: traces to judge come from it, and verdicts go to it.
+"""Langfuse works both ways: traces to judge come from it, and verdicts go to it.
 
 The `langfuse` package is optional, and is imported only once there are keys.
 """

@@ -1,4 +1,4 @@
-"""Finding the user's Langfuse project in the environment."""
+"""This finds the user's Langfuse project in the environment."""
 
 from typing import TYPE_CHECKING
 
@@ -13,7 +13,7 @@ _CLOUD = "https://cloud.langfuse.com"
 
 
 def connect(*, timeout: float) -> "Server":
-    """Nothing is sent yet."""
+    """Return the server that the environment names. Nothing is sent to it yet."""
     try:
         import langfuse  # noqa: F401
     except ImportError:

@@ -1,9 +1,10 @@
-"""Sending verdicts to Langfuse from a thread of its own, so that an outage neither fails nor stalls a run."""
+"""Verdicts go to Langfuse from a thread of their own, so that an outage neither fails nor stalls a run."""
 
 import threading
+import time
 from collections import defaultdict
-from contextlib import closing
-from queue import SimpleQueue
+from contextlib import closing, suppress
+from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, Self
 
 from autojudge.errors import AutoJudgeError
@@ -15,11 +16,15 @@ from autojudge.plumbing.environment import variable
 if TYPE_CHECKING:
     from autojudge.langfuse_io.server import Server
 
-_BATCH = 40
+_BATCH = 100
+# A batch takes two requests, and the cloud allows as few as 30 a minute. So a batch waits to fill.
+_FILL_SECONDS = 6
 _BACKLOG = 10_000
 
 
 class Exporter:
+    """This takes judged traces at once, and sends them in batches."""
+
     def __init__(self, server: "Server") -> None:
         self._server = server
         self._queue: SimpleQueue[JudgedTrace | None] = SimpleQueue()
@@ -31,22 +36,29 @@ class Exporter:
 
     @classmethod
     def from_env(cls) -> Self | None:
-        """None without keys, or with LANGFUSE_TRACING_ENABLED=false."""
+        """Return an exporter, or None without keys or with LANGFUSE_TRACING_ENABLED=false."""
         if not any(map(variable, KEYS)) or (variable("LANGFUSE_TRACING_ENABLED") or "").lower() == "false":
             return None
         return cls(connect(timeout=10))
 
     def export(self, judged: JudgedTrace) -> None:
-        """Never blocks or raises. A trace that is still pending is left for the run that finishes it."""
+        """Queue a trace, without blocking or raising. A pending one is left to the run that finishes it."""
         if judged.status != "pending":
             self._given += 1
             if self._queue.qsize() < _BACKLOG:
                 self._queue.put(judged)
 
     def close(self, *, seconds: float = 5) -> str | None:
-        """Wait up to `seconds` for what is left. Returns a warning if something was not delivered."""
+        """Send what is left, and return a warning if something was not delivered.
+
+        It waits as long as Langfuse takes scores or asks for a pause, and `seconds` more.
+        """
         self._queue.put(None)
-        self._thread.join(seconds)
+        closed = time.monotonic()
+        while self._thread.is_alive():
+            if (left := max(closed, self._server.active_until) + seconds - time.monotonic()) <= 0:
+                break
+            self._thread.join(left)
         if not (missing := self._given - self._delivered):
             return None
         problem = self._problem or f"Langfuse at {self._server.address} did not answer in time"
@@ -57,9 +69,11 @@ class Exporter:
             closed = False
             while not closed:
                 taken = [self._queue.get()]
-                while len(taken) < _BATCH and not self._queue.empty():
-                    taken.append(self._queue.get())
-                closed = None in taken
+                full_by = time.monotonic() + _FILL_SECONDS
+                with suppress(Empty):
+                    while len(taken) < _BATCH and taken[-1] is not None:
+                        taken.append(self._queue.get(timeout=max(full_by - time.monotonic(), 0)))
+                closed = taken[-1] is None
                 try:
                     self._send([judged for judged in taken if judged])
                 except Exception as error:
@@ -70,8 +84,9 @@ class Exporter:
         self._problem = str(error) if isinstance(error, AutoJudgeError) else type(error).__name__
 
     def _send(self, batch: list[JudgedTrace]) -> None:
-        """Langfuse keeps both copies of an observation that is sent twice, so first ask what it has."""
+        """Send what Langfuse lacks of a batch. It would keep both copies of an observation sent twice."""
         from autojudge.langfuse_io.payload import Payload, encode, trace_id_of
+        from autojudge.langfuse_io.server import in_batches
 
         if not batch:
             return
@@ -95,14 +110,14 @@ class Exporter:
             known |= {span.span_id.hex(): span.start_time_unix_nano for span in new}
             spans += new
             ready += 1
-        if spans:
-            self._server.send_spans(encode(spans))
+        for some in in_batches(spans, lambda span: span.ByteSize()):
+            self._server.send_spans(encode(some))
         self._server.send_scores(scores)
         self._delivered += ready
 
     def _stored(self, trace_ids: list[str]) -> defaultdict[str, dict[str, int]]:
-        """The start of each observation that the server has, by trace and id."""
+        """Return the start of each observation that the server has, by trace and id."""
         stored: defaultdict[str, dict[str, int]] = defaultdict(dict)
-        for row in self._server.observations_in(trace_ids):
+        for row in self._server.stored_observations(trace_ids):
             stored[word(row, "traceId")][word(row, "id")] = int(moment(row.get("startTime")) or 0)
         return stored

@@ -1,4 +1,4 @@
-"""Taking the traces to judge from a Langfuse project."""
+"""This takes the traces to judge from a Langfuse project."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing
@@ -8,20 +8,22 @@ from typing import TYPE_CHECKING
 
 from autojudge.errors import InputError
 from autojudge.importers import ImportedTrace, Unreadable
-from autojudge.importers.formats.tracing.langfuse import read_trace
+from autojudge.importers.files.grouping import join_traces
+from autojudge.importers.formats.tracing.langfuse import find_trace
+from autojudge.importers.found import Found, refused
 from autojudge.importers.spans.conventions import CONTENT_KEYS
 from autojudge.importers.values import Json, listed, moment, records, word
 from autojudge.langfuse_io.connect import connect
 from autojudge.langfuse_io.judged import OWN_TAG
-from autojudge.plumbing.files import MAX_BYTES
-from autojudge.plumbing.text import encodable, one_line
-from autojudge.trace import Trace
+from autojudge.plumbing.files import MAX_BYTES, too_large
+from autojudge.plumbing.text import encodable
 
 if TYPE_CHECKING:
     from autojudge.langfuse_io.server import Server
 
 _ADVICE = "turn on content capture where the agent is instrumented, so that Langfuse gets inputs and outputs"
-_GONE_OR_TOO_LARGE = (404, 413, 422)
+# The cloud allows as few as 30 requests a minute. The ids travel in the URL, which must stay short.
+_TRACES_A_REQUEST = 100
 # Servers round times, so they are asked for a little more, and the range is applied here.
 _MARGIN = timedelta(seconds=1)
 # Servers keep a span's attributes under one key, or flattened.
@@ -30,19 +32,22 @@ _UNCLIPPED = ",".join(["attributes", *(f"attributes.{key}" for key in (*CONTENT_
 
 @dataclass(frozen=True)
 class _Selection:
+    """This says which traces the user asked for."""
+
     since: datetime | None
     until: datetime | None
     tags: Sequence[str]
 
-    def spans(self, time: float) -> bool:
+    def includes(self, time: float) -> bool:
+        """Return whether a time, in nanoseconds, is in the range."""
         return (moment(self.since) or 0) <= time < (moment(self.until) or float("inf"))
 
     def starts(self, rows: Iterator[Json], id_key: str, time_key: str) -> list[str]:
-        """The traces that have a row in range, oldest first."""
+        """Return the traces that have a row in range, oldest first."""
         starts: dict[str, float] = {}
         for row in rows:
             trace_id, time = word(row, id_key), moment(row.get(time_key)) or 0
-            if trace_id and self.spans(time) and OWN_TAG not in listed(row.get("tags")):
+            if trace_id and self.includes(time) and OWN_TAG not in listed(row.get("tags")):
                 starts[trace_id] = min(time, starts.get(trace_id, time))
         return sorted(starts, key=lambda trace_id: (starts[trace_id], trace_id))
 
@@ -54,67 +59,82 @@ def fetch_traces(
     tags: Sequence[str] = (),
     group_by: str | None = None,
 ) -> Iterator[ImportedTrace | Unreadable]:
-    """The traces that start at `since` or later and before `until`, and have all of `tags`.
+    """Return the traces that start at `since` or later and before `until`, and have all of `tags`.
 
-    A time without a zone is in UTC.
+    A time without a zone is in UTC. With `group_by`, traces that have the same value for that key of their
+    metadata are joined into one.
     """
     since, until = (time and time.replace(tzinfo=time.tzinfo or UTC) for time in (since, until))
     if since and until and since > until:
         raise InputError(f"the range of time ends ({until}) before it starts ({since})")
-    return _fetch(connect(timeout=30), _Selection(since, until, [encodable(tag) for tag in tags]))
+    traces = _fetch(connect(timeout=30), _Selection(since, until, [encodable(tag) for tag in tags]))
+    return join_traces(traces, group_by) if group_by else traces
 
 
 def _fetch(server: "Server", selection: _Selection) -> Iterator[ImportedTrace | Unreadable]:
-    from autojudge.langfuse_io.server import BadKeys, Refused
+    from autojudge.langfuse_io.server import Refused
 
     with closing(server):
         try:
-            trace_ids, read = _list(server, selection), _read
+            trace_ids, read, size = _list(server, selection), _read, _TRACES_A_REQUEST
         except Refused as error:
             if not error.lacks_route:
                 raise
-            trace_ids, read = _list_legacy(server, selection), _read_legacy
-        for trace_id in trace_ids:
+            trace_ids, read, size = _list_legacy(server, selection), _read_legacy, 1
+        waiting = [trace_ids[start : start + size] for start in range(0, len(trace_ids), size)][::-1]
+        while waiting:
+            batch = waiting.pop()
             try:
-                if trace := read(server, trace_id, selection):
-                    yield ImportedTrace(replace(trace, id=trace_id), "Langfuse")
-            except BadKeys:
-                raise
+                found = read(server, batch, selection)
             except (InputError, Refused) as error:
-                if isinstance(error, Refused) and error.status not in _GONE_OR_TOO_LARGE:
+                if not _concerns_one_trace(error):
                     raise
-                yield Unreadable(
-                    encodable(trace_id), encodable(one_line(f"Langfuse trace {trace_id}: {error}", 1000))
-                )
+                if half := len(batch) // 2:  # The trace at fault is found by halving.
+                    waiting += [batch[half:], batch[:half]]
+                    continue
+                found = [replace(refused(str(error)), own_id=batch[0])]
+            yield from (one.imported(encodable(one.own_id), f"Langfuse trace {one.own_id}") for one in found)
+
+
+def _concerns_one_trace(error: Exception) -> bool:
+    from autojudge.langfuse_io.server import BadKeys, Refused
+
+    return (
+        error.is_too_large or error.status == 404
+        if isinstance(error, Refused)
+        else not isinstance(error, BadKeys)
+    )
 
 
 def _list(server: "Server", selection: _Selection) -> list[str]:
-    """From all observations and not only roots, which a run that crashed may lack."""
+    """Return the traces' ids, from all observations and not only roots, which a crashed run may lack."""
     wanted = {"type": "arrayOptions", "column": "tags", "operator": "all of", "value": selection.tags}
     not_ours = wanted | {"operator": "none of", "value": [OWN_TAG]}
     rows = server.observations(
         conditions=[not_ours, wanted] if selection.tags else [not_ours],
         fields="core,trace_context",
-        limit=1000,
         from_start_time=selection.since and selection.since - _MARGIN,
         to_start_time=selection.until and selection.until + _MARGIN,
     )
     return selection.starts(rows, "traceId", "startTime")
 
 
-def _read(server: "Server", trace_id: str, selection: _Selection) -> Trace | None:
-    """Nothing, if the trace began before the range and only ran on into it."""
-    rows, size = [], 0
-    fields = "core,basic,io,metadata"
-    for row in server.observations(trace_id=trace_id, fields=fields, expand_metadata=_UNCLIPPED, limit=100):
-        if (moment(row["startTime"]) or 0) < (moment(selection.since) or 0):
-            return None
-        if (
-            size := size + sum(len(str(row.get(key))) for key in ("input", "output", "metadata"))
-        ) > MAX_BYTES:
-            raise InputError(f"larger than the limit of {MAX_BYTES // 2**20} MB")
-        rows.append(row)
-    return read_trace({}, rows, _ADVICE)
+def _read(server: "Server", trace_ids: list[str], selection: _Selection) -> list[Found]:
+    """Return these traces, less any that began before the range and only ran on into it."""
+    rows: dict[str, list[Json]] = {trace_id: [] for trace_id in trace_ids}
+    size = 0
+    fields = "core,basic,io,metadata,model,trace_context"
+    for row in server.observations_of(trace_ids, fields=fields, expand_metadata=_UNCLIPPED):
+        size += sum(len(str(row.get(key))) for key in ("input", "output", "metadata"))
+        if size > MAX_BYTES:
+            raise too_large("its observations")
+        rows.get(word(row, "traceId"), []).append(row)
+    since = moment(selection.since) or 0
+    return [
+        find_trace(trace_id, {}, own, _ADVICE)
+        for trace_id, own in rows.items()
+        if all((moment(row["startTime"]) or 0) >= since for row in own)
+    ]
 
 
 def _list_legacy(server: "Server", selection: _Selection) -> list[str]:
@@ -133,6 +153,6 @@ def _utc(time: datetime) -> str:
     return time.astimezone(UTC).isoformat().replace("+00:00", "Z")
 
 
-def _read_legacy(server: "Server", trace_id: str, selection: _Selection) -> Trace | None:
-    header = server.legacy_trace(trace_id)
-    return read_trace(header, records(header.get("observations")), _ADVICE)
+def _read_legacy(server: "Server", trace_ids: list[str], selection: _Selection) -> list[Found]:
+    headers = {trace_id: server.legacy_trace(trace_id) for trace_id in trace_ids}
+    return [find_trace(name, one, records(one.get("observations")), _ADVICE) for name, one in headers.items()]

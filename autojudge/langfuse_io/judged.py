@@ -1,4 +1,4 @@
-"""What is exported of one trace that was judged."""
+"""These types hold what is exported of one trace that was judged."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -10,6 +10,8 @@ OWN_TAG = "autojudge:verdict"
 
 @dataclass(frozen=True, kw_only=True)
 class JudgedFinding:
+    """This is what one judge was asked, and what it found."""
+
     judge: str
     instructions: str = ""
     score: float | str | None = None
@@ -19,7 +21,7 @@ class JudgedFinding:
 
 @dataclass(frozen=True, kw_only=True)
 class JudgedCall:
-    """`started` is in seconds since the epoch."""
+    """This is one call to a model. `started` is in seconds since the epoch."""
 
     stage: str
     model: str
@@ -35,7 +37,10 @@ class JudgedCall:
 
 @dataclass(frozen=True, kw_only=True)
 class JudgedTrace:
-    """`run_id` stays the same when a run is resumed. `source_trace_id` names a trace in Langfuse."""
+    """This is one judged trace.
+
+    `run_id` stays the same when a run is resumed. `source_trace_id` names a trace in Langfuse.
+    """
 
     run_id: str
     run_name: str

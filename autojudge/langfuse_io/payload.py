@@ -1,4 +1,4 @@
-"""A judged trace as Langfuse observations and scores, with ids that follow from their content."""
+"""A judged trace becomes Langfuse observations and scores, with ids that follow from their content."""
 
 import json
 import math
@@ -27,10 +27,12 @@ _EPOCH = datetime.fromtimestamp(0, UTC)
 
 
 def trace_id_of(judged: JudgedTrace) -> str:
+    """Return the id under which Langfuse keeps this verdict."""
     return digest([judged.run_id, judged.benchmark, judged.subset, judged.trace_id, judged.repeat])[:32]
 
 
 def encode(spans: Sequence[Span]) -> bytes:
+    """Return the body of an OTLP request with these spans."""
     request = ExportTraceServiceRequest()
     scope = request.resource_spans.add().scope_spans.add()
     scope.scope.name = "autojudge"
@@ -40,10 +42,12 @@ def encode(spans: Sequence[Span]) -> bytes:
 
 @dataclass(frozen=True)
 class Payload:
+    """This builds what is sent of one judged trace."""
+
     judged: JudgedTrace
 
     def spans(self) -> list[Span]:
-        """Observations cannot be changed, so a resumed trace with another outcome gets a second root."""
+        """Return the observations. They cannot be changed, so another outcome gets a second root."""
         judged = self.judged
         about = {key: getattr(judged, key) for key in ("benchmark", "subset", "trace_id", "repeat", "status")}
         root = self._span(
@@ -82,7 +86,7 @@ class Payload:
         return self._span(_finding_key(finding), root, finding.judge, calls or self.judged.calls, attributes)
 
     def _generation(self, call: JudgedCall, key: list[Any], parent: Span) -> Span:
-        """A replayed call costs nothing: it was counted when it was paid for, maybe by another run."""
+        """Return a call's observation. A replayed call is free, as it was counted when it was paid for."""
         usage = {
             "input": call.input_tokens - call.cached_tokens,
             "input_cached_tokens": call.cached_tokens,
@@ -132,7 +136,7 @@ class Payload:
         return digest([trace_id_of(self.judged), *key])[:32]
 
     def scores(self, nanoseconds: int) -> list[Json]:
-        """Langfuse replaces a score that comes again with the same id and time."""
+        """Return the scores. Langfuse replaces a score that comes again with the same id and time."""
         judged = self.judged
         own = {"traceId": trace_id_of(judged)}
         targets: list[tuple[Json, str, Any]] = [
@@ -161,7 +165,7 @@ def _finding_key(finding: JudgedFinding) -> list[Any]:
 
 
 def _scores(name: str, value: Any) -> Iterator[Json]:
-    """An object gives a score for each field, and a list gives its length."""
+    """Yield a value's scores. An object gives one for each field, and a list gives its length."""
     score: Json = {"name": encodable(name)}
     if isinstance(value, Mapping):
         for key, item in value.items():

@@ -1,4 +1,4 @@
-"""Requests to a Langfuse server, with errors of one line that hold no key.
+"""This makes the requests to a Langfuse server, with errors of one line that hold no key.
 
 Reading goes through the SDK's API client. Writing does not go through its tracing client, which is one
 per key for the whole process, hides failures in its log, and holds up the exit while the host is silent.
@@ -28,14 +28,18 @@ T = TypeVar("T")
 _ATTEMPTS = 3
 _ATTEMPTS_WHEN_THROTTLED = 8
 _LONGEST_WAIT = 60
-_SCORES_BODY_BYTES = 1_000_000
+_PAGE_ROWS = 1000
+# The cloud takes 5 MB. A proxy in front of a self-hosted server often takes only 1 MB.
+_BODY_BYTES = 1_000_000
 
 
 class BadKeys(InputError):
-    pass
+    """The server refused the keys."""
 
 
 class Refused(RunStopped):
+    """The server answered with an HTTP status of failure."""
+
     def __init__(self, address: str, response: httpx.Response) -> None:
         super().__init__(f"Langfuse at {address} answered HTTP {response.status_code}")
         self.status = response.status_code
@@ -44,10 +48,18 @@ class Refused(RunStopped):
 
     @property
     def lacks_route(self) -> bool:
+        """Return whether the server is of a version that has no such route."""
         return self.status in (404, 405, 501)
+
+    @property
+    def is_too_large(self) -> bool:
+        """Return whether the request or its reply was past the server's size limit."""
+        return self.status in (413, 422)
 
 
 class Server:
+    """This is one project on one server. It learns what the server takes, and keeps to that."""
+
     def __init__(self, url: str, public_key: str, secret_key: str, timeout: float) -> None:
         try:
             parsed = httpx.URL(url)
@@ -56,7 +68,10 @@ class Server:
         if parsed.scheme not in ("http", "https") or not parsed.host:
             raise InputError("LANGFUSE_BASE_URL or LANGFUSE_HOST must be a URL, as in http://localhost:3000")
         self.address = f"{parsed.scheme}://{parsed.netloc.decode()}"
-        self._is_legacy = False
+        # By the monotonic clock, this is when the server last took scores, or when its rate limit lifts.
+        self.active_until = 0.0
+        self._is_legacy, self._takes_lists = False, True
+        self._page_rows, self._pages_served = _PAGE_ROWS, 0
         self._http = httpx.Client(
             base_url=url,
             auth=(encodable(public_key), encodable(secret_key)),
@@ -66,6 +81,7 @@ class Server:
         self._api = LangfuseAPI(base_url=url.rstrip("/"), httpx_client=self._http)
 
     def close(self) -> None:
+        """Close the connections."""
         self._http.close()
 
     def _check(self, response: httpx.Response) -> None:
@@ -73,7 +89,7 @@ class Server:
             raise Refused(self.address, response)
 
     def _ask(self, request: Callable[[], T], *, repeatable: bool = True) -> T:
-        """A request that is not `repeatable` is sent again only if it surely did not arrive."""
+        """Make a request, with retries. One that is not `repeatable` is retried only if it never arrived."""
         attempt = 0
         while True:
             attempt += 1
@@ -89,6 +105,8 @@ class Server:
                 if not passing or attempt >= (_ATTEMPTS_WHEN_THROTTLED if error.status == 429 else _ATTEMPTS):
                     raise
                 wait = wait if error.retry_after is None else error.retry_after
+                if error.status == 429 and attempt == 1:
+                    self.active_until = time.monotonic() + wait
             except httpx.HTTPError as error:
                 if attempt >= _ATTEMPTS or not (repeatable or isinstance(error, httpx.ConnectError)):
                     raise RunStopped(
@@ -99,11 +117,21 @@ class Server:
             time.sleep(wait)
 
     def observations(self, *, conditions: Sequence[Json] = (), **query: Any) -> Iterator[Json]:
-        """Every page of the v2 API. A page can be empty before the end."""
+        """Yield the rows of every page of the v2 API. A page can be empty before the end."""
         get = partial(self._api.observations.get_many, filter=json.dumps(conditions) if conditions else None)
         cursor, followed = None, set()
         while True:
-            page = self._ask(partial(get, cursor=cursor, **query))
+            try:
+                page = self._ask(partial(get, cursor=cursor, limit=self._page_rows, **query))
+            except Refused as error:
+                if not error.is_too_large or self._page_rows == 1:
+                    raise
+                self._page_rows, self._pages_served = max(self._page_rows // 4, 1), 0
+                continue
+            # Pages grow again, slowly, since each that is too large costs a request.
+            self._pages_served += 1
+            if self._pages_served % 3 == 0:
+                self._page_rows = min(self._page_rows * 2, _PAGE_ROWS)
             yield from ({to_camel(name): value for name, value in row} for row in page.data)
             if not (cursor := page.meta.cursor):
                 return
@@ -111,17 +139,16 @@ class Server:
                 raise RunStopped(f"Langfuse at {self.address} keeps sending the same page")
             followed.add(cursor)
 
-    def observations_in(self, trace_ids: list[str]) -> list[Json]:
-        """Their ids and times, from either kind of server."""
+    def observations_of(self, trace_ids: list[str], **query: Any) -> Iterator[Json]:
+        """Yield the observations of many traces, which the v2 API gives together."""
+        condition = {"type": "stringOptions", "column": "traceId", "operator": "any of", "value": trace_ids}
+        return self.observations(conditions=[condition], **query)
+
+    def stored_observations(self, trace_ids: list[str]) -> list[Json]:
+        """Return the ids and times of these traces' observations, from either kind of server."""
         if not self._is_legacy:
-            condition = {
-                "type": "stringOptions",
-                "column": "traceId",
-                "operator": "any of",
-                "value": trace_ids,
-            }
             try:
-                return list(self.observations(conditions=[condition], fields="core", limit=1000))
+                return list(self.observations_of(trace_ids, fields="core"))
             except Refused as error:
                 if not error.lacks_route:
                     raise
@@ -130,7 +157,7 @@ class Server:
         return rows
 
     def legacy_rows(self, route: str, **query: Any) -> Iterator[Json]:
-        """The SDK no longer has the routes of v3 servers."""
+        """Yield the rows of every page of a v3 server's route, which the SDK no longer has."""
         query = {key: value for key, value in query.items() if value}
         for page in count(1):
             reply = self._ask(partial(self._legacy_page, route, query | {"page": page, "limit": 100}))
@@ -140,6 +167,7 @@ class Server:
                 return
 
     def legacy_trace(self, trace_id: str) -> Json:
+        """Return a trace with its observations, from a v3 server."""
         # Dots too, as an id of ".." would name another route.
         route = f"traces/{quote(encodable(trace_id), safe='').replace('.', '%2E')}"
         return mapping(
@@ -153,6 +181,7 @@ class Server:
         return reply
 
     def send_spans(self, protobuf: bytes) -> None:
+        """Send spans, encoded for OTLP."""
         headers = {
             "content-type": "application/x-protobuf",
             "content-encoding": "gzip",
@@ -162,31 +191,42 @@ class Server:
         self._ask(partial(post, headers=headers), repeatable=False)
 
     def send_scores(self, scores: Sequence[Json]) -> None:
-        if self._is_legacy:
-            for score in scores:
-                # These servers take one at a time, and have no type for text.
-                score = score | {"dataType": "CATEGORICAL"} if score["dataType"] == "TEXT" else score
-                self._ask(partial(self._http.post, "api/public/scores", json=score))
-            return
-        rejected = sum(self._ask(partial(self._post_scores, batch)) for batch in _batches(scores))
+        """Send scores, many to a request if the server takes that. Raise if it rejects any."""
+        rejected = sum(map(self._send_batch, in_batches(scores, lambda score: len(json.dumps(score)) + 2)))
         if rejected:
             raise RunStopped(f"Langfuse at {self.address} rejected {rejected} of {len(scores)} scores")
 
-    def _post_scores(self, batch: list[Json]) -> int:
-        """How many were rejected."""
-        reply = self._http.post("api/public/scores", json=batch)
+    def _send_batch(self, batch: list[Json]) -> int:
+        """Send a batch of scores, and return how many were rejected."""
+        if self._takes_lists:
+            if (rejected := self._ask(partial(self._post_scores, batch))) is not None:
+                return rejected
+            self._takes_lists = False
+        # The servers that take one score at a time may have no type for text.
+        single = (one | {"dataType": "CATEGORICAL"} if one["dataType"] == "TEXT" else one for one in batch)
+        return sum(self._ask(partial(self._post_scores, score)) is None for score in single)
+
+    def _post_scores(self, body: Json | list[Json]) -> int | None:
+        """Return how many scores were rejected, or None if the request was refused as malformed."""
+        try:
+            reply = self._http.post("api/public/scores", json=body)
+        except Refused as error:
+            if error.status == 400:
+                return None
+            raise
+        self.active_until = time.monotonic()
         answer = mapping(reply.json() if reply.content else None)
-        return int(answer.get("rejected", len(batch))) if reply.status_code == 207 else 0
+        return int(answer.get("rejected", len(body))) if reply.status_code == 207 else 0
 
 
-def _batches(scores: Sequence[Json]) -> list[list[Json]]:
-    batches: list[list[Json]] = []
+def in_batches(items: Sequence[T], size_of: Callable[[T], int]) -> list[list[T]]:
+    """Return the items in batches that each fit in the body of one request."""
+    batches: list[list[T]] = []
     room = 0
-    for score in scores:
-        size = len(json.dumps(score)) + 2
-        if size > room:
+    for item in items:
+        if (size := size_of(item)) > room or not batches:
             batches.append([])
-            room = _SCORES_BODY_BYTES
-        batches[-1].append(score)
+            room = _BODY_BYTES
+        batches[-1].append(item)
         room -= size
     return batches

@@ -18,9 +18,9 @@ from autojudge.errors import InputError, RunStopped
 from autojudge.plumbing.text import one_line
 
 if sys.version_info >= (3, 14):
-    from compression import zstd
+    from compression import zstd as zstd
 else:
-    from backports import zstd
+    from backports import zstd as zstd
 
 MAX_BYTES = 256 * 2**20
 MAX_DEPTH = 100

@@ -1,14 +1,22 @@
-"""Small traces in each format, written from the formats' specifications."""
+"""These build small traces in each format, written from the formats' specifications."""
 
 import json
+from pathlib import Path
 
+from autojudge.context import View
 from autojudge.importers import as_trace
 
+CASES = Path(__file__).with_name("cases")
 TRACE_ID = "5b8efff798038103d269b633813fc60c"
 
 
+def shown(trace):
+    """Return the text that judges see."""
+    return View.full(trace).text
+
+
 def told(value):
-    """Who said what."""
+    """Return who said what."""
     return [(step.speaker, step.text) for step in as_trace(value).steps]
 
 
@@ -65,7 +73,7 @@ def tool_span(span_id, start, name, arguments, result, call_id=None, **rest):
 
 
 def calls_of(messages):
-    """A span for each reply, with all the history before it."""
+    """Return a span for each reply, with all the history before it."""
     replies = [index for index, message in enumerate(messages) if message["role"] == "assistant"]
     return [model_span(f"m{index}", 10 * index + 10, messages[:index], messages[index]) for index in replies]
 
@@ -117,6 +125,11 @@ def atif(*messages, name="main", **rest):
         for number, message in enumerate(messages, start=1)
     ]
     return {"schema_version": "ATIF-v1.7", "agent": {"name": name}, "steps": steps, **rest}
+
+
+def load(path):
+    text = path.read_text("utf-8")
+    return list(map(json.loads, text.splitlines())) if path.suffix == ".jsonl" else json.loads(text)
 
 
 def save(path, *values):

@@ -5,7 +5,7 @@ import pytest
 
 from autojudge.errors import InputError
 from autojudge.importers import Unreadable, as_trace, read_traces
-from tests.importers.builders import CHAT, TOLD, TRACE_ID, atif, calls_of, otlp, save, told
+from tests.importers.builders import CHAT, TOLD, TRACE_ID, atif, calls_of, otlp, save, shown, told
 
 
 def ids(*paths):
@@ -140,7 +140,7 @@ def test_atif_references_stay_inside_the_folder_and_may_be_circular(tmp_path):
     (folder / "link").symlink_to(outside)
     trace = as_trace(folder)
     assert (trace.id, trace.step_ids) == ("a", [1, 2, "cont-1/1"])
-    assert "PRIVATE" not in trace.render()
+    assert "PRIVATE" not in shown(trace)
 
 
 def test_atif_sub_agents_nest_only_so_deep(tmp_path):

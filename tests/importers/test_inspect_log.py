@@ -4,11 +4,11 @@ import zipfile
 import zlib
 
 import pytest
-import zstandard
 
 from autojudge.errors import InputError
 from autojudge.importers import as_trace, read_traces
-from tests.importers.builders import CHAT, TOLD, assistant, told, user
+from autojudge.plumbing.files import zstd
+from tests.importers.builders import CHAT, TOLD, assistant, shown, told, user
 
 CALL = {
     "role": "assistant",
@@ -39,6 +39,7 @@ def restate_first_member(path, method, checksum, size):
     entry = data.index(b"PK\x01\x02")
     for layout, offset, value in (("<H", 10, method), ("<I", 16, checksum), ("<I", 24, size)):
         struct.pack_into(layout, data, entry + offset, value)
+        struct.pack_into(layout, data, offset - 2, value)  # The member's own header says the same.
     path.write_bytes(data)
     return path
 
@@ -47,20 +48,20 @@ def test_zstandard_in_several_frames_in_an_unfinished_log(tmp_path):
     data = json.dumps(SAMPLE).encode()
     path = archive(
         tmp_path / "a.eval",
-        {7: zstandard.compress(data[:50]) + zstandard.compress(data[50:])},
+        {7: zstd.compress(data[:50]) + zstd.compress(data[50:])},
         "_journal/start.json",
     )
     trace = as_trace(restate_first_member(path, 93, zlib.crc32(data), len(data)))
     assert (trace.id, told(trace)) == ("7", TOLD)
-    assert "SECRET" not in trace.render()
+    assert "SECRET" not in shown(trace)
 
 
 @pytest.mark.parametrize(("size", "message"), [(2**31, "larger than the limit"), (100, "damaged")])
 def test_a_member_that_unpacks_too_large_spares_the_others(tmp_path, size, message):
-    path = archive(tmp_path / "a.eval", {2: zstandard.compress(b" " * 10**7), 10: json.dumps(SAMPLE)})
+    path = archive(tmp_path / "a.eval", {2: zstd.compress(b" " * 10**7), 10: json.dumps(SAMPLE)})
     large, fine = read_traces([restate_first_member(path, 93, 0, size)])
     assert message in large.error
-    assert told(fine) == TOLD
+    assert told(fine.trace) == TOLD
 
 
 def test_attachments_cannot_multiply_past_the_limit():

@@ -11,7 +11,20 @@ from autojudge.importers import as_trace
 from autojudge.importers.files.naming import name_traces
 from autojudge.plumbing.text import encodable
 from autojudge.trace import Step, Trace
-from tests.importers.builders import assistant, atif, calls_of, observation, otlp, told, tool, tool_span, user
+from tests.importers.builders import (
+    CASES,
+    assistant,
+    atif,
+    calls_of,
+    load,
+    observation,
+    otlp,
+    shown,
+    told,
+    tool,
+    tool_span,
+    user,
+)
 from tests.importers.test_chat import DIALECTS
 from tests.importers.test_inspect_log import SAMPLE
 from tests.importers.test_spans import FORMS
@@ -87,6 +100,7 @@ def places(value):
 
 
 SEEDS = [
+    *(load(path) for path in sorted(CASES.iterdir()) if path.name != "expected.json"),
     *FORMS.values(),
     *(value for name, value in DIALECTS.items() if isinstance(value, list | dict) and "objects" not in name),
     json.loads(DIALECTS["pydantic-ai json"]),
@@ -127,7 +141,7 @@ def test_damaged_json_is_a_trace_or_an_input_error(seed, random):
         (holder, key), (other, other_key) = random.choice(spots), random.choice(spots)
         holder[key] = copy.deepcopy(random.choice([other[other_key], *random.sample(ODD, 2)]))
     with contextlib.suppress(InputError):
-        assert as_trace(damaged).render().encode()
+        assert shown(as_trace(damaged)).encode()
 
 
 names = st.sampled_from(["a", "b", "a:1", "a:a", "x/a", "a#1"])

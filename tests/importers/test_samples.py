@@ -5,6 +5,7 @@ import json
 import pytest
 
 from autojudge.importers import as_trace, read_traces
+from tests.importers.builders import shown
 
 MICROSOFT = "171105b7-59dd-49c0-9677-0b95395aa46a"
 CLAUDE = "ClaudeAgentSDK.query"
@@ -140,7 +141,7 @@ def test_speakers_order_and_text(samples, name):
     for step, (_, words) in zip(trace.steps, SAMPLES[name], strict=True):
         assert words in step.text
     assert trace.task == next(step.text for step in trace.steps if step.speaker == "user")
-    assert not any(score in trace.render() for score in ("toxicity", "hallucination"))
+    assert not any(score in shown(trace) for score in ("toxicity", "hallucination"))
 
 
 def test_steps_keep_their_sources_ids_and_results_name_their_calls(samples):
@@ -166,11 +167,11 @@ def test_tau_bench_keeps_every_message_and_hides_the_answer(samples):
         assert step.speaker == message.get("name", message["role"])
         assert (message.get("content") or "") in step.text
         assert all(call["function"]["arguments"] in step.text for call in message.get("tool_calls") or [])
-    assert "reward" not in trace.render()
+    assert "reward" not in shown(trace)
 
 
 def test_each_inspect_sample_and_epoch_is_a_trace(samples):
-    traces = list(read_traces([samples / "inspect-eval/log_streaming.eval"]))
+    traces = [one.trace for one in read_traces([samples / "inspect-eval/log_streaming.eval"])]
     answers = {"1_epoch_1": "No", "1_epoch_2": "Yes.", "2_epoch_1": "No.", "2_epoch_2": "No"}
     assert {trace.id: trace.steps[-1].text for trace in traces} == answers
     assert all(trace.speakers == ["system", "user", "assistant"] for trace in traces)
@@ -178,7 +179,7 @@ def test_each_inspect_sample_and_epoch_is_a_trace(samples):
 
 
 def test_the_whole_folder(samples):
-    traces = list(read_traces([samples]))
+    traces = [one.trace for one in read_traces([samples])]
     ids = {trace.id for trace in traces if trace.has_text}
     assert len(ids) == len(traces) == len(SAMPLES) + 5
     # The two ATIF runs have the same session id.
@@ -186,7 +187,7 @@ def test_the_whole_folder(samples):
 
 
 def test_devai(shared):
-    [trace] = read_traces([shared / "data/devai/benchmark/trajectories"])
+    trace = as_trace(shared / "data/devai/benchmark/trajectories")
     assert (trace.step_ids, trace.speakers) == (list(range(34)), ["agent"])
     assert trace.task.startswith("Develop a system to predict drug response")
     assert "[action] Running Python code interactively: open_file(" in trace.step(1).text

@@ -1,20 +1,25 @@
 import base64
+import itertools
 import json
 
 import pytest
 
 from autojudge.errors import InputError
 from autojudge.importers import as_trace
+from autojudge.importers.formats import find_traces
 from tests.importers.builders import (
+    CASES,
     CHAT,
     TOLD,
     TRACE_ID,
     assistant,
     calls_of,
+    load,
     model_span,
     observation,
     otlp,
     pairs,
+    shown,
     span,
     told,
     tool,
@@ -246,7 +251,7 @@ def test_a_pool_of_pydantic_ai_agents_in_langfuse(with_chat_content):
     ]
     assert [step.note for step in trace.steps[8:]] == ["output", "output"]
     assert (trace.task, trace.id) == ("Who was it?", TRACE_ID)
-    assert "SECRET" not in trace.render()
+    assert "SECRET" not in shown(trace)
 
 
 def test_a_tool_span_does_not_repeat_what_its_agent_told_without_times():
@@ -280,3 +285,141 @@ def test_a_tool_span_does_not_repeat_what_its_agent_told_without_times():
 def test_structure_without_text_is_refused_with_advice(value, advice):
     with pytest.raises(InputError, match=f"not judgeable.*{advice}"):
         as_trace(value)
+
+
+def openinference(kind, attributes, **rest):
+    return span("s", 1, {"openinference.span.kind": kind} | attributes, **rest)
+
+
+@pytest.mark.parametrize(
+    "one",
+    [
+        openinference(
+            "RETRIEVER",
+            {"input.value": "ONE", "output.value": "1 hit", "retrieval.documents.0.document.content": "TWO"},
+        ),
+        openinference(
+            "RETRIEVER",
+            {
+                "input.value": "ONE",
+                "output.value": '["TWO"]',
+                "retrieval.documents.0.document.content": "TWO",
+            },
+        ),
+        span(
+            "s",
+            1,
+            {
+                "gen_ai.operation.name": "retrieval",
+                "gen_ai.retrieval.query.text": "ONE",
+                "gen_ai.retrieval.documents": '[{"content": "TWO"}]',
+            },
+        ),
+        openinference(
+            "RERANKER",
+            {
+                "reranker.query": "q",
+                "reranker.input_documents.0.document.content": "ONE",
+                "reranker.input_documents.1.document.content": "TWO",
+                "reranker.output_documents.0.document.content": "TWO",
+            },
+        ),
+        openinference("LLM", {"llm.prompts": ["ONE"], "llm.choices.0.completion.text": "TWO"}),
+        openinference(
+            "LLM", {"llm.prompts.0.prompt.text": "ONE", "output.value": '{"choices": [{"text": "TWO"}]}'}
+        ),
+        openinference(
+            "LLM",
+            {
+                "llm.output_messages.0.message.content": "ONE",
+                "llm.output_messages.0.message.contents.0.message_content.text": "TWO",
+            },
+        ),
+    ],
+)
+def test_searches_prompts_and_choices_are_shown_once(one):
+    text = "\n".join(text for _, text in told([one]))
+    assert (text.count("ONE"), text.count("TWO"), text.index("ONE") < text.index("TWO")) == (1, 1, True)
+
+
+@pytest.mark.parametrize(
+    "reason", [{"llm.finish_reason": "length"}, {"gen_ai.response.finish_reasons": ["length"]}]
+)
+def test_a_reply_that_was_cut_short_says_so(reason):
+    assert (
+        as_trace([openinference("LLM", {"output.value": "Sor"} | reason)]).steps[0].note == "stopped: length"
+    )
+
+
+@pytest.mark.parametrize("status", [{"code": 1}, {}])
+def test_an_exception_that_a_tool_got_over_is_not_its_error(status):
+    events = [{"name": "exception", "attributes": {"exception.message": "retried"}}]
+    steps = as_trace([tool_span("t", 1, "look", "{}", "snow", status=status, events=events)]).steps
+    assert [(step.note, step.text) for step in steps[1:]] == [
+        ("tool result", "snow"),
+        ("handled exception", "retried"),
+    ]
+
+
+def test_phoenix_exports_nested_attributes_and_data_frame_rows():
+    asked, answer = {"role": "user", "content": "q"}, {"role": "assistant", "content": "a"}
+    nested = {"llm": {"input_messages": [{"message": asked}], "output_messages": [{"message": answer}]}}
+    page = {
+        "context": {"trace_id": "ab", "span_id": "1"},
+        "name": "llm",
+        "span_kind": "LLM",
+        "attributes": nested,
+    }
+    row = {"context.trace_id": "ab", "context.span_id": "1", "name": "llm", "span_kind": "LLM"}
+    row |= {"attributes.llm.input_messages": [{"message.role": "user", "message.content": "q"}]}
+    row |= {"attributes.output.value": "a", "attributes.tool.name": float("nan")}
+    for value in ({"data": [page]}, [row]):
+        assert (as_trace(value).id, told(value)) == ("ab", [("user", "q"), ("assistant", "a")])
+
+
+@pytest.mark.parametrize("ids", list(itertools.permutations("abc")))
+@pytest.mark.parametrize("call_id", ["c1", None])
+def test_spans_of_the_same_millisecond_keep_the_order_of_the_conversation(ids, call_id):
+    spans = [*calls_of(CHAT), tool_span("look", 1, "look", ARGUMENTS, "snow", call_id)]
+    assert (
+        told(
+            [
+                one | {"span_id": name, "start_time": 5, "end_time": 5}
+                for one, name in zip(spans, ids, strict=True)
+            ]
+        )
+        == TOLD
+    )
+
+
+@pytest.mark.parametrize("given", [{"question": "Why?"}, {"args": ["Why?"], "kwargs": {}}])
+def test_a_root_generations_task_is_not_its_wrapping(given):
+    assert as_trace([observation("a", 1, "GENERATION", input=given, output="So.")]).task == "Why?"
+
+
+def test_a_resources_attributes_are_metadata():
+    export = otlp([openinference("LLM", {"output.value": "a", "session.id": "s", "tag.tags": ["b", "a"]})])
+    export["resourceSpans"][0]["resource"] = {"attributes": pairs({"service.version": "2"})}
+    [found] = find_traces(export)
+    assert {"session": "s", "tags": "a,b", "version": "2"}.items() <= found.metadata.items()
+
+
+def test_langsmith_runs_give_one_story_nested_sent_twice_or_as_a_root_alone():
+    *children, root = load(CASES / "langsmith-runs.jsonl")
+    nested = root | {
+        "trace_id": None,
+        "child_runs": [one | {"trace_id": None, "parent_run_id": None} for one in children],
+    }
+    posts = [one | {"operation": "post", "outputs": None} for one in (root, *children)]
+    patches = [
+        {key: one[key] for key in ("id", "trace_id", "outputs")} | {"operation": "patch"}
+        for one in (root, *children)
+    ]
+    assert told(nested) == told(posts + patches) == told(root) == told([*children, root])
+
+
+def test_openai_agents_spans_without_the_models_words_are_refused_with_advice():
+    spans = load(CASES / "openai-agents-spans.jsonl")
+    spans[1]["span_data"] = {"type": "response", "response_id": "r"}
+    with pytest.raises(InputError, match="to_input_list"):
+        as_trace(spans)

@@ -1,4 +1,4 @@
-"""A Langfuse server on loopback, written from the API's reference.
+"""This is a Langfuse server on loopback, written from the API's reference.
 
     with Receiver() as receiver:
         subprocess.run(..., env=os.environ | receiver.env)
@@ -6,13 +6,17 @@
 
 Like a v4 server, it keeps both copies of an observation that is sent twice, replaces a score only
 if its id and time are the same, clips metadata, and may send an empty page before the last.
-With `legacy=True` it has the routes of v3 instead.
+With `legacy=True` it has the routes of v3 instead, and takes one score at a time. Bodies are limited to
+5 MB both ways, and `limit_rate` adds the cloud's limit on requests, in fixed windows. The status for a
+reply that is too large is not documented; 413 is assumed.
 """
 
 import base64
 import gzip
 import json
+import math
 import threading
+import time as clock
 from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, unquote, urlsplit
@@ -22,10 +26,10 @@ from pydantic.alias_generators import to_snake
 PUBLIC_KEY, SECRET_KEY = "pk-lf-loopback", "sk-lf-loopback"
 _FIELDS = {
     "core": ("id", "traceId", "startTime", "endTime", "projectId", "parentObservationId", "type"),
-    "basic": ("name", "level", "statusMessage", "sessionId"),
+    "basic": ("name", "level", "statusMessage", "sessionId", "userId", "version", "environment"),
     "io": ("input", "output"),
     "metadata": ("metadata",),
-    "trace_context": ("tags", "traceName"),
+    "trace_context": ("tags", "traceName", "release"),
 }
 
 
@@ -42,6 +46,10 @@ class Receiver:
         self.broken = {}  # the status that every request gets whose URL holds the key
         self.silent = False  # take requests, and never answer
         self.lagging = False  # store, but show nothing yet
+        self.takes_lists = not legacy  # of scores
+        self.largest_body = 5_000_000
+        self.throttled = 0  # requests that were answered 429
+        self._rate, self._window, self._window_ends, self._in_window = math.inf, 60, 0, 0
         self._scores = {}
         self._stopping = threading.Event()
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
@@ -75,6 +83,19 @@ class Receiver:
     def cost(self):
         return sum(row.get("costDetails", {}).get("total", 0) for row in self.observations)
 
+    def limit_rate(self, requests, *, seconds=60):
+        self._rate, self._window = requests, seconds
+
+    def seconds_to_wait(self, path):
+        """Count a request, and return how long its sender must wait. Spans have a far higher limit."""
+        if "/otel/" in path:
+            return 0
+        if (now := clock.monotonic()) >= self._window_ends:
+            self._window_ends, self._in_window = now + self._window, 0
+        self._in_window += 1
+        self.throttled += self._in_window > self._rate
+        return math.ceil(self._window_ends - now) if self._in_window > self._rate else 0
+
     def add(self, trace_id, start, **row):
         """Store an observation, as if an application had sent it."""
         defaults = {"id": f"o{len(self.observations)}", "type": "GENERATION", "tags": [], "metadata": {}}
@@ -88,11 +109,13 @@ class Receiver:
     def answer(self, method, path, query, body):
         route = path.removeprefix("/api/public/")
         shown = [] if self.lagging else list(self.observations)
+        if len(body) > self.largest_body:
+            return 413, {"message": "too large"}
         match method, route.split("/"), self.legacy:
             case "POST", ["otel", "v1", "traces"], _:
                 return self._take_spans(body)
             case "POST", ["scores"], _:
-                return self._take_scores(json.loads(body)) if len(body) <= 2**20 else (413, {})
+                return self._take_scores(json.loads(body))
             case "GET", ["v2", "observations"], False:
                 return self._v2_page(shown, query)
             case "GET", ["observations"], True:
@@ -146,17 +169,19 @@ class Receiver:
         )
 
     def _take_scores(self, scores):
-        if self.legacy != isinstance(scores, dict):
-            return 400, {"message": "v3 takes one score, and v4 a list"}
-        valid = list(filter(_is_valid, [scores] if self.legacy else scores))
+        if isinstance(scores, list) and not self.takes_lists:
+            return 400, {"message": "Invalid request data", "error": [{"expected": "object"}]}
+        valid = list(filter(_is_valid, [scores] if isinstance(scores, dict) else scores))
         self._scores |= {(score["id"], datetime.fromisoformat(score["timestamp"])): score for score in valid}
-        if self.legacy:
+        if isinstance(scores, dict):
             return (200, {"id": scores["id"]}) if valid else (400, {"message": "invalid"})
         if len(valid) < len(scores):
             return 207, {"accepted": len(valid), "rejected": len(scores) - len(valid), "errors": []}
         return 202, {"message": "Accepted"}
 
     def _v2_page(self, rows, query):
+        if int(query.get("limit", ["50"])[0]) > 1000:
+            return 400, {"message": "Invalid request data"}
         rows = [row for row in rows if query.get("traceId") in (None, [row["traceId"]])]
         rows = _within(rows, "startTime", query, "fromStartTime", "toStartTime")
         for condition in json.loads(query.get("filter", ["[]"])[0]):
@@ -238,7 +263,9 @@ class _Handler(BaseHTTPRequestHandler):
             return
         key = base64.b64encode(f"{PUBLIC_KEY}:{SECRET_KEY}".encode()).decode()
         broken = [status for part, status in receiver.broken.items() if part in self.path]
-        if fault := receiver.faults.pop(0) if receiver.faults else next(iter(broken), None):
+        if wait := receiver.seconds_to_wait(url.path):
+            status, reply = 429, {"message": "rate limit exceeded"}
+        elif fault := receiver.faults.pop(0) if receiver.faults else next(iter(broken), None):
             status, reply = (fault, {"message": "fault"}) if isinstance(fault, int) else (200, fault)
         elif self.headers.get("authorization") != f"Basic {key}":
             # As some proxies do, it quotes what it was sent.
@@ -247,9 +274,11 @@ class _Handler(BaseHTTPRequestHandler):
             body = gzip.decompress(body) if self.headers.get("content-encoding") == "gzip" else body
             status, reply = receiver.answer(self.command, url.path, parse_qs(url.query), body)
         reply = reply if isinstance(reply, bytes) else json.dumps(reply).encode()
+        if len(reply) > receiver.largest_body:
+            status, reply = 413, b"{}"
         self.send_response(status)
         self.send_header("content-length", str(len(reply)))
-        self.send_header("retry-after", "0")
+        self.send_header("retry-after", str(wait))
         self.end_headers()
         self.wfile.write(reply)
 

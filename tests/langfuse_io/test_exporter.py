@@ -2,6 +2,7 @@ import json
 import os
 import subprocess
 import sys
+import time
 from dataclasses import replace
 
 import pytest
@@ -121,6 +122,33 @@ def test_scores_go_in_requests_that_the_server_takes_and_rejections_are_reported
     assert len(values(receiver, "source")) == 120
     receiver.answer = lambda *_: (207, {"data": [], "meta": {}, "accepted": 12, "rejected": 1})
     assert "rejected 1 of 13 scores" in export(JUDGED)
+
+
+def test_a_server_with_the_new_routes_may_still_take_one_score_at_a_time(receiver):
+    receiver.takes_lists = False
+    assert export(JUDGED) is None
+    assert len(receiver.scores) == 13
+    assert receiver.requests.count(("POST", "/api/public/scores")) == 1 + 13
+
+
+def test_traces_that_come_one_by_one_share_their_requests(receiver):
+    exporter = Exporter.from_env()
+    for number in range(20):
+        exporter.export(replace(JUDGED, trace_id=str(number)))
+        time.sleep(0.005)
+    assert exporter.close(seconds=30) is None
+    assert len(receiver.requests) == 3
+
+
+def test_the_end_of_a_run_waits_out_the_rate_limit(receiver):
+    receiver.limit_rate(1, seconds=3)
+    assert export(JUDGED, seconds=2) is None
+    assert (len(receiver.scores), receiver.throttled) == (13, 1)
+
+
+def test_spans_go_in_requests_that_the_server_takes(receiver):
+    assert export(*(replace(JUDGED, trace_id=str(n), task="😀" * 50_000) for n in range(30))) is None
+    assert len(receiver.observations) == 6 * 30
 
 
 def test_what_an_outage_lost_is_reported_and_sent_by_the_next_run(receiver):

@@ -11,11 +11,16 @@ import pytest
 from autojudge.errors import InputError, RunStopped
 from autojudge.importers import Unreadable
 from autojudge.langfuse_io import Exporter, JudgedTrace, fetch_traces
+from tests.importers.builders import shown
 from tests.langfuse_io.receiver import PUBLIC_KEY, SECRET_KEY
 
 NOON = datetime(2026, 3, 1, 12, tzinfo=UTC)
 MINUTE = timedelta(minutes=1)
 on_both_servers = pytest.mark.parametrize("receiver", ["v4", "v3"], indirect=True)
+
+
+def traces(**selection):
+    return [one.trace for one in fetch_traces(**selection)]
 
 
 def ids(**selection):
@@ -52,7 +57,7 @@ def test_a_trace_written_by_the_real_sdk_comes_back(receiver):
     written = subprocess.run(
         [sys.executable, "-c", APPLICATION], env=environment, capture_output=True, text=True
     )
-    [trace] = fetch_traces(tags=["prod"])
+    [trace] = traces(tags=["prod"])
     assert (trace.id, trace.task) == (written.stdout.strip(), "Weather in Oslo?")
     assert [(step.speaker, step.text) for step in trace.steps] == [
         ("user", "Weather in Oslo?"),
@@ -68,7 +73,7 @@ def test_every_page_of_traces_and_of_observations_is_read(receiver):
         receiver.add_chat(f"t{number}", NOON + number * MINUTE)
     for turn in range(7):
         receiver.add_chat("long/one..", NOON + (10 + turn) * MINUTE, f"q{turn}", f"a{turn}")
-    *short, long = fetch_traces()
+    *short, long = traces()
     assert [trace.id for trace in short] == [f"t{number}" for number in range(8)]
     assert long.id == "long/one.."
     assert [step.text for step in long.steps] == [f"{side}{turn}" for turn in range(7) for side in "qa"]
@@ -85,8 +90,8 @@ def test_consecutive_ranges_neither_miss_nor_repeat_a_trace(receiver):
         assert ranges == [["straddles"], ["on the edge", "rootless"]]
     just_after = NOON + timedelta(microseconds=500)
     assert (ids(until=just_after), ids(since=just_after)) == (["straddles", "on the edge"], ["rootless"])
-    [whole] = fetch_traces(until=NOON)
-    assert "second" in whole.render()
+    [whole] = traces(until=NOON)
+    assert "second" in shown(whole)
 
 
 @on_both_servers
@@ -111,7 +116,7 @@ def test_content_in_metadata_is_not_clipped(receiver, flattened):
     key = "pydantic_ai.all_messages"
     metadata = {f"attributes.{key}": run} if flattened else {"attributes": json.dumps({key: run})}
     receiver.add("t", NOON, type="SPAN", name="solver run", metadata=metadata)
-    [trace] = fetch_traces()
+    [trace] = traces()
     assert [(step.speaker, step.text) for step in trace.steps] == [("user", "q"), ("solver", answer)]
 
 
@@ -125,14 +130,14 @@ def test_a_trace_without_text_or_too_large_to_serve_is_one_bad_row(receiver):
     assert (type(blank), type(huge)) == (Unreadable, Unreadable)
     assert "not judgeable" in blank.error
     assert "HTTP 413" in huge.error
-    assert fine.steps[-1].text == "5"
+    assert fine.trace.steps[-1].text == "5"
 
 
 def test_passing_faults_are_waited_out_and_lasting_ones_stop_the_run(receiver):
     receiver.add_chat("t1", NOON)
     receiver.faults = [503, 429, 429, 429]
     assert ids() == ["t1"]
-    receiver.broken["traceId=t1"] = 500
+    receiver.broken["t1"] = 500
     with pytest.raises(RunStopped, match="HTTP 500"):
         ids()
 
@@ -180,3 +185,45 @@ def test_a_missing_package_says_how_to_install_it(receiver, monkeypatch):
     for use in (fetch_traces, Exporter.from_env):
         with pytest.raises(InputError, match=r'pip install "\.\[langfuse\]"'):
             use()
+
+
+def test_many_traces_take_few_requests(receiver):
+    receiver.page_size = 1000
+    for number in range(250):
+        receiver.add_chat(f"t{number}", NOON + number * MINUTE, answer=f"a{number}")
+    assert [trace.steps[-1].text for trace in traces()] == [f"a{number}" for number in range(250)]
+    assert len(receiver.requests) == 4
+
+
+def test_the_rate_limit_is_waited_out_as_the_server_asks(receiver):
+    receiver.add_chat("t", NOON)
+    receiver.limit_rate(1, seconds=1)
+    assert ids() == ["t"]
+    assert receiver.throttled == 1
+
+
+def test_pages_shrink_to_the_size_limit_and_only_a_trace_past_it_fails(receiver):
+    receiver.page_size, receiver.largest_body = 1000, 5000
+    for number in range(12):
+        receiver.add_chat(f"t{number}", NOON + number * MINUTE, answer="x" * (9000 if number == 7 else 1000))
+    fetched = list(fetch_traces())
+    assert [one.id for one in fetched] == [f"t{number}" for number in range(12)]
+    assert [one.id for one in fetched if isinstance(one, Unreadable)] == ["t7"]
+
+
+@on_both_servers
+def test_traces_come_with_their_metadata_and_can_be_joined_by_session(receiver):
+    about = {"sessionId": "chat", "release": "2.0", "userId": "u", "tags": ["b", "a"]}
+    receiver.add_chat("second", NOON + MINUTE, "And 3 + 3?", "6", **about)
+    receiver.add_chat("first", NOON, **about)
+    [joined] = fetch_traces(group_by="session")
+    assert [step.text for step in joined.trace.steps] == ["What is 2 + 2?", "5", "And 3 + 3?", "6"]
+    assert (joined.id, joined.format) == ("chat", "Langfuse")
+    assert joined.metadata == {
+        "session": "chat",
+        "release": "2.0",
+        "user": "u",
+        "tags": "a,b",
+        "start_time": NOON.isoformat(),
+        "last_trace_id": "second",
+    }

@@ -1,109 +1,182 @@
-"""Finding the trace files that a user names, and the traces in each."""
+"""These functions find the trace files that a user names, and the traces in each."""
 
-import os
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from autojudge.errors import InputError
-from autojudge.importers.formats import find_traces, is_span_data, is_turn
+from autojudge.importers.files import tables
+from autojudge.importers.formats import find_traces, is_event, is_span_data, is_trace, is_turn, unknown_format
 from autojudge.importers.formats.datasets import inspect_log
-from autojudge.importers.values import Found, refused
-from autojudge.plumbing.files import MAX_BYTES, parse_json, read_json, reading, walk_files
+from autojudge.importers.found import Found, refused
+from autojudge.plumbing.files import (
+    COMPRESSED,
+    MAX_BYTES,
+    parse_json,
+    read_json,
+    read_lines,
+    reading,
+    real_path,
+    too_large,
+    unpacked_name,
+    walk_files,
+)
 
 _LINES = (".jsonl", ".ndjson")
-_SUFFIXES = (".json", ".eval", *_LINES)
-_SYSTEM = (".", "~$", "__MACOSX", "__pycache__", "$RECYCLE.BIN", "System Volume Information")
+_KINDS = (".json", *_LINES, ".traj", ".eval", *tables.SUFFIXES)
+_SUFFIXES = tuple(kind + packing for kind in _KINDS for packing in ("", *COMPRESSED))
+_ROWS_TO_TRY = 20
+
+# A line or a row has a number, a size, and a value or the error that it cannot be read for.
+Row = tuple[int, int, Any]
 
 
 @dataclass(frozen=True)
 class Entry:
-    """A trace in a file. `line` is 0 unless the trace has a line to itself."""
+    """This is a trace in a file. `line` is 0 unless the trace has a line, or a table's row, to itself."""
 
     found: Found
     line: int = 0
+    unit: str = "line"
 
 
 def trace_files(paths: Sequence[Path], skip: Sequence[Path] = ()) -> list[Path]:
+    """Return the files that `read_traces` reads, each once, however many paths lead to it."""
     files: dict[Path, Path] = {}
     for path in map(Path, paths):
         with reading(path):
             path.stat()
-            inside = walk_files(path, _SUFFIXES, skip=skip, linked_folders=False) if path.is_dir() else [path]
+        inside = [path]
+        if path.is_dir():
+            inside = list(
+                filter(_may_hold_traces, walk_files(path, _SUFFIXES, skip=skip, linked_folders=False))
+            )
         if not inside:
-            raise InputError(f"{path}: no trace file ({', '.join(_SUFFIXES)}) in this folder")
+            raise InputError(f"{path}: no trace file ({', '.join(_KINDS)}) in this folder")
         for file in inside:
-            files.setdefault(Path(os.path.realpath(file)), file)
+            files.setdefault(real_path(file), file)
     return list(files.values())
 
 
+def _may_hold_traces(path: Path) -> bool:
+    """Return False for what often lies among traces: a table of labels, or a data set's own description."""
+    if not (tables.is_table(path) and path.is_file()):
+        return not tables.describes_data_set(path)
+    try:
+        rows = (row for _, _, row in islice(tables.read_rows(path), _ROWS_TO_TRY))
+        return any(is_trace(row) or _is_piece(row) or tables.has_messages_column(row) for row in rows)
+    except InputError:
+        return True  # It gets a failed row, which says what is wrong with it.
+
+
 def entries(path: Path) -> Iterator[Entry]:
-    """A fault in the file, or in one of its lines, is an entry that raises it when read."""
+    """Yield each trace in a file. A fault in the file, or in a line, is an entry that raises it when read."""
     try:
         with reading(path):
             path.stat()
             if not path.is_file():
                 raise InputError("not an ordinary file; save the traces to one first")
             if inspect_log.is_archive(path):
-                yield from map(Entry, inspect_log.find_in_archive(path))
+                found = inspect_log.find_in_archive(path)
+                yield from (Entry(replace(one, format=inspect_log.NAME)) for one in found)
+            elif tables.is_table(path):
+                yield from _row_entries(tables.read_rows(path), path, "row")
             elif _has_lines(path):
-                yield from _line_entries(path)
+                yield from _row_entries(_lines(path), path, "line")
             else:
                 yield from map(Entry, find_traces(read_json(path), path))
     except InputError as error:
         yield Entry(refused(str(error).removeprefix(f"{path}: ")))
 
 
-def _lines(path: Path) -> Iterator[tuple[int, bytes]]:
-    with path.open("rb") as file:
-        for number, line in enumerate(iter(lambda: file.readline(MAX_BYTES + 1), b""), start=1):
-            if len(line) > MAX_BYTES:
-                raise InputError(f"line {number} is larger than the limit of {MAX_BYTES // 2**20} MB")
-            if line.removeprefix(b"\xef\xbb\xbf").strip():
-                yield number, line
-
-
 def _has_lines(path: Path) -> bool:
-    """Collectors write JSON Lines to .json files, and people save one indented trace as .jsonl."""
-    named_so = path.suffix.lower() in _LINES
-    if not named_so and path.stat().st_size > MAX_BYTES:
+    """Return whether a file is JSON Lines, which collectors write to .json, and which .jsonl need not be."""
+    if unpacked_name(path).suffix.lower() in _LINES:
+        opening = [line for _, line in islice(read_lines(path), 2)]
+        return len(opening) == 2 and opening[0] not in ("{", "[", "[{")
+    if path.stat().st_size > MAX_BYTES:
         return False
-    opening = [line for _, line in islice(_lines(path), 2)]
-    if len(opening) < 2:
-        return False
-    if named_so:
-        if b"\0" in opening[0][:4]:
-            raise InputError("not UTF-8 text; save it as UTF-8")
-        return opening[0].removeprefix(b"\xef\xbb\xbf").strip() not in (b"{", b"[")
     try:
-        parse_json(opening[0], "")
+        opening = [line for _, line in islice(read_lines(path), 2)]
+        return len(opening) == 2 and parse_json(str(opening[0]), "") is not None
     except InputError:
         return False
-    return True
 
 
-def _line_entries(path: Path) -> Iterator[Entry]:
-    """A line is a whole trace, or else a piece that makes sense only with the other pieces."""
-    spans: list[Any] = []
-    turns: list[Any] = []
-    faults = []
-    held = 0
-    for number, line in _lines(path):
+def _lines(path: Path) -> Iterator[Row]:
+    for number, line in read_lines(path):
         try:
-            value = parse_json(line, "")
-            if is_span_data(value) or is_turn(value):
-                (spans if is_span_data(value) else turns).append(value)
-                held += len(line)
-            else:
-                yield from (Entry(found, number) for found in find_traces(value, path))
+            if isinstance(line, InputError):
+                raise line
+            yield number, len(line), parse_json(line, f"{path}, line {number}")
         except InputError as error:
-            faults.append((str(error).removeprefix(": "), number))
-        if held > MAX_BYTES:
-            raise InputError(f"its spans or messages are larger than the limit of {MAX_BYTES // 2**20} MB")
-    if turns and faults:
-        raise InputError("line {1}: {0}".format(*faults[0]))
-    for pieces in filter(None, (spans, turns)):
-        yield from map(Entry, find_traces(pieces))
-    yield from (Entry(refused(problem), number) for problem, number in faults)
+            yield number, 0, InputError(str(error).removeprefix(f"{path}, line {number}: "))
+
+
+def _is_piece(value: Any) -> bool:
+    return is_event(value) or is_span_data(value) or is_turn(value)
+
+
+def _row_entries(rows: Iterable[Row], path: Path, unit: str) -> Iterator[Entry]:
+    """Yield whole traces as they come. Pieces make sense only together, and so wait for the file's end."""
+    held: list[tuple[int, Any]] = []
+    size, is_log, has_traces = 0, False, False
+    for number, length, value in rows:
+        is_log = is_log or is_event(value)
+        if not is_log and not _is_piece(value) and is_trace(value):
+            has_traces = True
+            try:
+                found = find_traces(value, path)
+            except InputError as error:
+                found = [refused(str(error))]
+            yield from (Entry(one, number, unit) for one in found)
+        elif (size := size + length) <= MAX_BYTES:
+            held.append((number, value))
+        elif not has_traces:
+            raise too_large(f"its {unit}s of spans, events or messages, from {unit} {number} on unread")
+    if size > MAX_BYTES:
+        raise too_large(f"its {unit}s that are not whole traces")
+    if is_log:
+        yield from _log_entries(held, path, unit)
+    elif has_traces or any(_is_piece(value) for _, value in held):
+        yield from _piece_entries(held, unit)
+    elif not held:
+        raise InputError("holds no trace")
+    elif isinstance(opening := held[0][1], InputError):
+        raise InputError(f"none of its {len(held)} {unit}s is a trace; {unit} {held[0][0]}: {opening}")
+    else:
+        raise unknown_format(opening, f"{len(held)} {unit}s, of which the first is ")
+
+
+def _log_entries(held: list[tuple[int, Any]], path: Path, unit: str) -> Iterator[Entry]:
+    """Yield the sessions in a log. A program that is still running may have written half its last line."""
+    notices = []
+    if isinstance(held[-1][1], InputError) and "not valid JSON" in str(held[-1][1]):
+        notices.append(f"The last {unit} of {path.name} is cut short, and was left out.")
+        held = held[:-1]
+    _refuse_faults(held, unit)
+    for found in find_traces([value for _, value in held], path):
+        yield Entry(replace(found, notices=[*found.notices, *notices]))
+
+
+def _piece_entries(held: list[tuple[int, Any]], unit: str) -> Iterator[Entry]:
+    spans = [value for _, value in held if is_span_data(value)]
+    others = [(number, value) for number, value in held if not is_span_data(value)]
+    if spans:
+        yield from map(Entry, find_traces(spans))
+    if any(is_turn(value) for _, value in others):
+        _refuse_faults(others, unit)
+        yield from map(Entry, find_traces([value for _, value in others]))
+    else:
+        for number, value in others:
+            problem = value if isinstance(value, InputError) else unknown_format(value)
+            yield Entry(refused(str(problem)), number, unit)
+
+
+def _refuse_faults(held: list[tuple[int, Any]], unit: str) -> None:
+    """Raise for a bad line, since a conversation must not be judged without one of its turns."""
+    for number, value in held:
+        if isinstance(value, InputError):
+            raise InputError(f"{unit} {number}: {value}")

@@ -1,14 +1,15 @@
-"""Giving each trace the id that a user would write in a file of labels."""
+"""Each trace gets the id that a user would write in a file of labels."""
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from autojudge.plumbing.files import unpacked_name
 from autojudge.plumbing.text import encodable
 
 
 def name_traces(files: Mapping[Path, Sequence[tuple[str, int]]]) -> dict[Path, list[str]]:
-    """Unique ids, given the own id (or "") and the line (or 0) of each trace in each file.
+    """Return unique ids, given the own id (or "") and the line (or 0) of each trace in each file.
 
     Traces that would share an id all give it up, so that a label never falls on the wrong one.
     """
@@ -23,8 +24,8 @@ def name_traces(files: Mapping[Path, Sequence[tuple[str, int]]]) -> dict[Path, l
 
 
 def _file_names(paths: list[Path]) -> dict[Path, str]:
-    """The stem, with as many folders as tell it from its namesakes, and the suffix if none does."""
-    stems = [(*path.absolute().parent.parts[1:], path.stem) for path in paths]
+    """Return each stem with as many folders as tell it from its namesakes, and the suffix if none does."""
+    stems = [(*path.absolute().parent.parts[1:], unpacked_name(path).stem) for path in paths]
     twins = Counter(stems)
     choices = []
     for path, parts in zip(paths, stems, strict=True):
@@ -34,7 +35,7 @@ def _file_names(paths: list[Path]) -> dict[Path, str]:
 
 
 def _first_unshared(choices: list[list[str]]) -> list[str]:
-    """Each list's first name that no other settles on; a number tells apart those that run out."""
+    """Return each list's first name that no other settles on. A number tells apart those that run out."""
     left = [[encodable(name) for name in reversed(names)] for names in choices]
     while True:
         holders = defaultdict(list)

@@ -1,88 +1,163 @@
-"""Recognising the format of a JSON value."""
+"""The tables here say how each format is recognised, and which reader takes it.
 
-from functools import partial
+To add a format, write a module with a test of shape and a function that finds its traces, and list it here.
+"""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from autojudge.errors import InputError
 from autojudge.importers.formats import chat, plain
-from autojudge.importers.formats.coding_agents import atif
-from autojudge.importers.formats.datasets import devai, inspect_log
-from autojudge.importers.formats.tracing import langfuse, otel
-from autojudge.importers.messages import conversation_in, is_message
-from autojudge.importers.values import Found, Json, mapping, records, refused, word
-
-_UNKNOWN = (
-    "not a trace in a known format: a list of messages, OpenTelemetry spans, Langfuse, ATIF, Inspect, DevAI, "
-    'or {"task": ..., "steps": [{"speaker": ..., "text": ...}]}'
+from autojudge.importers.formats.coding_agents import (
+    atif,
+    claude_code,
+    codex,
+    codex_exec,
+    gemini_cli,
+    openhands,
+    openhands_sdk,
+    swe_agent,
 )
+from autojudge.importers.formats.datasets import devai, inspect_log, sharegpt, tau2
+from autojudge.importers.formats.frameworks import autogen, bedrock, smolagents
+from autojudge.importers.formats.tracing import langfuse, langsmith, mlflow, openai_agents, otel
+from autojudge.importers.found import Found, refused
+from autojudge.importers.messages import conversation_in, is_message
+from autojudge.importers.values import Json, mapping
+from autojudge.plumbing.text import one_line
+
+Test = Callable[[Json], bool]
+
+# In these formats the records of a list, or the lines of a file, are the events of a session.
+_LOGS: list[tuple[str, Test, Callable[[list[Any], Path | None], list[Found]]]] = [
+    ("Claude Code", claude_code.is_line, claude_code.find_sessions),
+    ("Codex", codex.is_line, codex.find_sessions),
+    ("Codex exec", codex_exec.is_line, codex_exec.find_sessions),
+    ("Gemini CLI", gemini_cli.is_header, gemini_cli.find_sessions),
+    ("Gemini CLI stream", gemini_cli.is_stream_header, gemini_cli.find_streams),
+    ("OpenHands", openhands.is_event, openhands.find_in_events),
+    ("OpenHands SDK", openhands_sdk.is_event, openhands_sdk.find_in_events),
+    ("AutoGen", autogen.is_message, autogen.find_in_messages),
+    ("smolagents", smolagents.is_step, smolagents.find_in_steps),
+    ("smolagents", smolagents.is_message, smolagents.find_in_messages),
+    ("ShareGPT", sharegpt.is_turn, sharegpt.find_in_turns),
+]
+# In these a record holds spans, whose trace may go on in the records beside it.
+_SPANS: list[tuple[str, Test, Callable[[list[Json]], list[Found]]]] = [
+    ("LangSmith", langsmith.holds_runs, langsmith.find_traces),
+    ("OpenAI Agents SDK", openai_agents.holds_spans, openai_agents.find_traces),
+    ("MLflow", mlflow.is_trace, mlflow.find_traces),
+    ("Langfuse", langfuse.is_langfuse, langfuse.find_traces),
+    ("OpenTelemetry", otel.is_otel, otel.find_traces),
+]
+# In these a record holds whole traces. The first that fits is taken, so the loosest tests come last.
+_RECORDS: list[tuple[str, Test, Callable[[Json, Path | None], list[Found]]]] = [
+    ("ATIF", atif.is_atif, atif.find_traces),
+    (inspect_log.NAME, inspect_log.is_log, inspect_log.find_in_log),
+    ("plain", plain.has_speakers, plain.find_plain),
+    ("SWE-agent", swe_agent.is_trajectory, swe_agent.find_traces),
+    ("tau2", tau2.is_results, tau2.find_traces),
+    ("OpenHands", openhands.is_run, openhands.find_in_run),
+    ("OpenHands SDK", openhands_sdk.is_run, openhands_sdk.find_in_run),
+    ("AutoGen", autogen.is_result, autogen.find_in_result),
+    ("smolagents", smolagents.is_result, smolagents.find_in_result),
+    ("ShareGPT", sharegpt.is_record, sharegpt.find_traces),
+    ("Bedrock Converse", bedrock.is_call, bedrock.find_traces),
+    ("history", plain.is_history, plain.find_history),
+    ("messages", chat.has_messages, chat.find_chat),
+    ("recorded requests", chat.is_exchange, chat.find_exchange),
+    ("history", plain.has_task_and_history, plain.find_history),
+    ("plain", plain.has_steps, plain.find_plain),
+]
+
+
+def is_event(value: Any) -> bool:
+    """Return whether a value shows that the list or file around it is the log of a session."""
+    return isinstance(value, dict) and any(fits(value) for _, fits, _ in _LOGS)
 
 
 def is_span_data(value: Any) -> bool:
-    """Whether `value` holds spans, whose trace may go on in the values beside it."""
-    return langfuse.is_langfuse(value) or otel.is_otel(value)
+    """Return whether a value holds spans, whose trace may go on in the values beside it."""
+    return isinstance(value, dict) and any(fits(value) for _, fits, _ in _SPANS)
 
 
 def is_turn(value: Any) -> bool:
-    """Whether `value` is one turn of a trace, and not a whole one."""
+    """Return whether a value is one turn of a trace, and not a whole one."""
     return devai.is_step(value) or (is_message(value) and conversation_in(value) is None)
 
 
+def is_trace(value: Any) -> bool:
+    """Return whether a value holds at least one whole trace."""
+    if isinstance(value, list):
+        return any(is_event(item) or is_turn(item) or is_span_data(item) or is_trace(item) for item in value)
+    return isinstance(value, dict) and any(fits(value) for _, fits, _ in _RECORDS)
+
+
+def unknown_format(value: Any, context: str = "") -> InputError:
+    """Return the error for a value that fits no format. It says what was seen, and how to convert it."""
+    seen = {list: "a list", str: "text"}.get(type(value), "a single value")
+    if isinstance(value, dict):
+        seen = f"an object with the keys {one_line(', '.join(value), 200)}" if value else "an empty object"
+    return InputError(
+        f"not a trace in a known format: found {context}{seen}; convert each trace to "
+        '{"task": ..., "steps": [{"speaker": ..., "text": ...}]} '
+        'or {"messages": [{"role": ..., "content": ...}]}'
+    )
+
+
 def find_traces(value: Any, path: Path | None = None) -> list[Found]:
-    """At least one trace. `path` is the file that `value` came from, for what it refers to."""
-    if not isinstance(value, list):
-        found = _in_spans([value]) if is_span_data(value) else _in_record(mapping(value), path)
-    elif any(map(devai.is_step, value)):
-        found = [Found("", partial(devai.read_devai, value))]
-    elif any(is_turn(item) and not is_span_data(item) for item in value):
-        found = [Found("", partial(chat.read_chat, {"messages": value}))]
-    elif any(map(chat.is_exchange, value)):
-        found = [Found("", partial(chat.read_exchanges, value))]
-    else:
+    """Return the traces in a JSON value, or raise. `path` is the value's file, for what it refers to."""
+    if isinstance(value, list):
         found = _in_list(value, path)
+    elif is_event(value) or is_span_data(value):
+        found = _in_list([value], path)
+    else:
+        found = _in_record(value, path)
     if not found:
         raise InputError("holds no trace")
     return found
 
 
-def _in_spans(documents: list[Any]) -> list[Found]:
-    from_langfuse = [document for document in documents if langfuse.is_langfuse(document)]
-    others = [document for document in documents if not langfuse.is_langfuse(document)]
-    return langfuse.find_traces(from_langfuse) + otel.find_traces(others)
+def _named(name: str, found: Iterable[Found]) -> list[Found]:
+    return [replace(one, format=name) for one in found]
+
+
+def _in_record(value: Any, path: Path | None) -> list[Found]:
+    for name, fits, find in _RECORDS:
+        if fits(mapping(value)):
+            return _named(name, find(value, path))
+    raise unknown_format(value)
 
 
 def _in_list(items: list[Any], path: Path | None) -> list[Found]:
-    found = _in_spans(list(filter(is_span_data, items)))
+    for name, fits, find in _LOGS:
+        if any(isinstance(item, dict) and fits(item) for item in items):
+            return _named(name, find(items, path))
+    if any(map(devai.is_step, items)):
+        return _named("DevAI", devai.find_traces(items))
+    if any(is_turn(item) and not is_span_data(item) for item in items):
+        return _named("messages", chat.find_in_turns(items))
+    if any(chat.is_exchange(mapping(item)) and not is_span_data(item) for item in items):
+        return _named("recorded requests", chat.find_in_exchanges(items))
+    return _in_batch(items, path)
+
+
+def _in_batch(items: list[Any], path: Path | None) -> list[Found]:
+    """Return the traces of a list whose items are spans or whole traces. A bad item spares the others."""
+    found: list[Found] = []
+    left = dict(enumerate(items, start=1))
+    for name, fits, find in _SPANS:
+        if taken := [at for at, item in left.items() if isinstance(item, dict) and fits(item)]:
+            found += _named(name, find([left.pop(at) for at in taken]))
     faults = []
-    for position, item in enumerate(items, start=1):
-        if not is_span_data(item):
-            try:
-                found += find_traces(item, path)
-            except InputError as error:
-                faults.append(error)
-                found.append(refused(f"item {position}: {error}"))
+    for position, item in left.items():
+        try:
+            found += find_traces(item, path)
+        except InputError as error:
+            faults.append(error)
+            found.append(refused(f"item {position}: {error}"))
     if faults and len(faults) == len(found):
         raise faults[0]
     return found
-
-
-def _in_record(record: Json, path: Path | None) -> list[Found]:
-    own_id = word(record, "trace_id", "id", "question_ID", "trajectory_id")
-    steps = records(record.get("steps"))
-    if atif.is_atif(record):
-        return [atif.find_trace(record, path)]
-    if inspect_log.is_log(record):
-        return inspect_log.find_in_log(record)
-    if any("speaker" in step for step in steps):
-        return [Found(own_id, partial(plain.read_plain, record))]
-    if "history_for_evaluating" in record or ("history" in record and record.keys() & {"question", "query"}):
-        return [Found(own_id, partial(plain.read_history, record))]
-    if conversation_in(record):
-        return [Found(own_id, partial(chat.read_chat, record))]
-    if chat.is_exchange(record):
-        return [Found(own_id, partial(chat.read_exchanges, [record]))]
-    if "history" in record and "task" in record:
-        return [Found(own_id, partial(plain.read_history, record))]
-    if "steps" in record:
-        return [Found(own_id, partial(plain.read_plain, record))]
-    raise InputError(_UNKNOWN)

@@ -1,19 +1,28 @@
-"""Our own format, and the `history` of the original AutoJudge and of Who&When."""
+"""This reads our own format, and the `history` of the original AutoJudge and of Who&When."""
 
 import re
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 from autojudge.errors import InputError
+from autojudge.importers.formats.chat import left_out, record_id, record_metadata
+from autojudge.importers.found import Found
+from autojudge.importers.labels import input_without_labels, is_label, step_without_labels
 from autojudge.importers.messages import read_message
+from autojudge.importers.metadata import flat
+from autojudge.importers.readable import without_escapes
 from autojudge.importers.transcript import render
 from autojudge.importers.values import (
     TASK_KEYS,
     Json,
     as_text,
+    decoded,
     first,
+    mapping,
     not_judgeable,
+    records,
     whole,
-    without_labels,
     word,
 )
 from autojudge.plumbing.files import parse_json
@@ -24,7 +33,42 @@ _MESSAGE_KEYS = ("content", "parts", "text", "tool_calls", "function_call", "too
 _QUALIFIED = re.compile(r"([^()]+) \(([^()]+)\)")
 
 
-def read_plain(record: Json) -> Trace:
+def has_speakers(record: Json) -> bool:
+    """Return whether a record is surely in the plain format."""
+    return any("speaker" in step for step in records(record.get("steps")))
+
+
+def has_steps(record: Json) -> bool:
+    """Return whether a record is probably meant to be in the plain format."""
+    return "steps" in record
+
+
+def is_history(record: Json) -> bool:
+    """Return whether a record is surely a history."""
+    return "history_for_evaluating" in record or (
+        "history" in record and bool(record.keys() & {"question", "query"})
+    )
+
+
+def has_task_and_history(record: Json) -> bool:
+    """Return whether a record is a history, if it is nothing else."""
+    return "history" in record and "task" in record
+
+
+def find_plain(record: Json, path: Path | None) -> list[Found]:
+    """Return the trace in a record of the plain format."""
+    fields = {key for step in records(record["steps"]) for key in step if step[key] and not is_label(key)}
+    notices = left_out(fields - {"id", "speaker", "text", "note"})
+    metadata = flat(mapping(decoded(record.get("metadata"))))
+    return [Found(record_id(record), partial(_read_plain, record), metadata, notices=notices)]
+
+
+def find_history(record: Json, path: Path | None) -> list[Found]:
+    """Return the trace in a record with a history."""
+    return [Found(record_id(record), partial(_read_history, record), record_metadata(record))]
+
+
+def _read_plain(record: Json) -> Trace:
     if "task" not in record or not isinstance(record["steps"], list):
         raise InputError('a plain trace needs a "task" and a list of "steps"')
     steps = []
@@ -37,19 +81,20 @@ def read_plain(record: Json) -> Trace:
 
 
 def judgeable(trace: Trace) -> Trace:
+    """Return the trace, or raise if it has no text."""
     if not trace.has_text:
         raise not_judgeable("save it again with the text of each step")
     return trace
 
 
-def read_history(record: Json) -> Trace:
-    """One step for each entry, counted from 0, as the labels of such data count them."""
+def _read_history(record: Json) -> Trace:
+    """Return one step for each entry, counted from 0, as the labels of such data count them."""
     key = "history_for_evaluating" if "history_for_evaluating" in record else "history"
     history = parse_json(record[key], key) if isinstance(record[key], str) else record[key]
     if not isinstance(history, list):
         raise InputError(f'"{key}" must be a list, or a list as JSON text')
     steps = [_entry(position, entry) for position, entry in enumerate(history)]
-    return judgeable(Trace(as_text(without_labels(first(record, *TASK_KEYS))), steps))
+    return judgeable(Trace(as_text(input_without_labels(first(record, *TASK_KEYS))), steps))
 
 
 def _entry(position: int, entry: Any) -> Step:
@@ -64,9 +109,13 @@ def _entry(position: int, entry: Any) -> Step:
     message = {key: entry[key] for key in _MESSAGE_KEYS if key in entry}
     if isinstance(message.get("content"), dict):
         message["content"] = as_text(message["content"])
+    if note == "tool result" and isinstance(message.get("content"), str):
+        message["content"] = without_escapes(message["content"])
     [spoken] = read_message({"role": "assistant", "content": None} | message, "assistant")
     shown = (*_MESSAGE_KEYS, speaker_key, "role")
-    rest = without_labels({key: item for key, item in entry.items() if key not in shown and item is not None})
+    rest = step_without_labels(
+        {key: item for key, item in entry.items() if key not in shown and item is not None}
+    )
     return Step(
         position, speaker, "\n".join([*map(render, spoken.parts), *([as_text(rest)] if rest else [])]), note
     )

@@ -1,29 +1,33 @@
 """These modules read the messages of every model provider and framework into one type."""
 
 from autojudge.importers.messages.dialects import (
-    REDACTED,
-    Message,
-    Part,
     conversation_in,
+    ending,
     is_message,
-    output_text,
     read_message,
     read_messages,
-    read_parts,
     said,
     system_prompt,
+    unshown_fields,
 )
+from autojudge.importers.messages.parts import output_text, read_call, read_parts, read_reasoning, read_result
+from autojudge.importers.messages.types import REDACTED, Message, Part
 
 __all__ = [
     "REDACTED",
     "Message",
     "Part",
     "conversation_in",
+    "ending",
     "is_message",
     "output_text",
+    "read_call",
     "read_message",
     "read_messages",
     "read_parts",
+    "read_reasoning",
+    "read_result",
     "said",
     "system_prompt",
+    "unshown_fields",
 ]

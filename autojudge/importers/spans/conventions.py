@@ -1,31 +1,34 @@
-"""What a span's attributes mean, under OTel GenAI (current and older), OpenInference and their kin."""
+"""This says what a span's attributes mean under OTel GenAI, OpenInference, MLflow and their kin."""
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
+from autojudge.importers.labels import input_without_labels, without_labels
 from autojudge.importers.messages import (
     REDACTED,
     Message,
     Part,
+    ending,
     output_text,
     read_message,
     read_messages,
     said,
     system_prompt,
 )
-from autojudge.importers.spans.openinference import flattened_messages, indexed
+from autojudge.importers.spans.openinference import KIND, flattened_messages, indexed
 from autojudge.importers.spans.span import DATA, Kind, Span
 from autojudge.importers.values import (
     Json,
     as_text,
     decoded,
     first,
+    listed,
     mapping,
     records,
     stated_task,
     unquoted,
-    without_labels,
     word,
 )
 
@@ -33,16 +36,23 @@ Event = tuple[str, Json]
 
 _KINDS: dict[str, Kind] = {
     **dict.fromkeys(
-        ("llm", "generation", "chat", "generate_content", "text_completion", "completion"), "model"
+        ("llm", "chat_model", "generation", "chat", "generate_content", "text_completion", "completion"),
+        "model",
     ),
-    **dict.fromkeys(("tool", "execute_tool", "retriever", "retrieval"), "tool"),
+    **dict.fromkeys(("tool", "execute_tool", "retriever", "retrieval", "reranker"), "tool"),
     **dict.fromkeys(("agent", "invoke_agent"), "agent"),
     **dict.fromkeys(("evaluator", "embedding", "embeddings", "create_agent"), "hidden"),
 }
 _INPUTS = ("gen_ai.input.messages", "gen_ai.prompt", "gcp.vertex.agent.llm_request")
 _OUTPUTS = ("gen_ai.output.messages", "gen_ai.completion", "gcp.vertex.agent.llm_response")
-_ANY_INPUT = ("input.value", "langfuse.observation.input", "traceloop.entity.input")
-_ANY_OUTPUT = ("output.value", "langfuse.observation.output", "traceloop.entity.output", "final_result")
+_ANY_INPUT = ("input.value", "langfuse.observation.input", "traceloop.entity.input", "mlflow.spanInputs")
+_ANY_OUTPUT = (
+    "output.value",
+    "langfuse.observation.output",
+    "traceloop.entity.output",
+    "final_result",
+    "mlflow.spanOutputs",
+)
 _ARGUMENTS = ("gen_ai.tool.call.arguments", "gcp.vertex.agent.tool_call_args", "tool_arguments")
 _RESULTS = ("gen_ai.tool.call.result", "gcp.vertex.agent.tool_response", "tool_response")
 _WHOLE_RUN = "pydantic_ai.all_messages"
@@ -67,6 +77,7 @@ _AROUND_TOOL = re.compile(r"^(?:execute_tool |running tool: )|\.tool$")
 
 
 def kind_named(name: str) -> Kind:
+    """Return the kind of span that a tracing tool means by this name."""
     return _KINDS.get(name.lower(), "other")
 
 
@@ -78,7 +89,14 @@ def interpret(span: Span, attributes: Json, events: Sequence[Event] = ()) -> Spa
     attributes = {key: value for key, value in attributes.items() if value != REDACTED}
     span.kind = _kind(span, attributes, events)
     span.agent = _agent(span, attributes)
-    span.error = _error(span, attributes)
+    has_output = first(attributes, *_RESULTS, *_OUTPUTS, *_ANY_OUTPUT) is not None
+    if not span.error and (span.succeeded or has_output) and attributes.get("exception.escaped") is not True:
+        span.handled, span.error = (
+            _exception(attributes),
+            word(attributes, "error.type") * (not span.succeeded),
+        )
+    else:
+        span.error = _error(span, attributes)
     if span.kind == "tool":
         _read_tool(span, attributes, events)
     elif span.kind != "hidden":
@@ -87,8 +105,9 @@ def interpret(span: Span, attributes: Json, events: Sequence[Event] = ()) -> Spa
 
 
 def _kind(span: Span, attributes: Json, events: Sequence[Event]) -> Kind:
-    keys = ("openinference.span.kind", "gen_ai.operation.name", "langfuse.observation.type")
+    keys = (KIND, "gen_ai.operation.name", "langfuse.observation.type")
     named = [kind_named(word(attributes, key)) for key in (*keys, "traceloop.span.kind", "llm.request.type")]
+    named.append(kind_named(as_text(unquoted(attributes.get("mlflow.spanType")))))
     if kind := next((kind for kind in (span.kind, *named) if kind != "other"), None):
         return kind
     if _WHOLE_RUN in attributes or "all_messages_events" in attributes:
@@ -110,8 +129,12 @@ def _agent(span: Span, attributes: Json) -> str:
     return name
 
 
+def _exception(attributes: Json) -> str:
+    return ": ".join(filter(None, (word(attributes, f"exception.{key}") for key in ("type", "message"))))
+
+
 def _error(span: Span, attributes: Json) -> str:
-    exception = ": ".join(filter(None, (word(attributes, f"exception.{key}") for key in ("type", "message"))))
+    exception = _exception(attributes)
     if not exception or exception in span.error:
         return span.error or word(attributes, "error.type")
     return exception if span.error in exception or span.error == "error" else f"{span.error}\n{exception}"
@@ -124,15 +147,61 @@ def _read_tool(span: Span, attributes: Json, events: Sequence[Event]) -> None:
     arguments = first(attributes, *_ARGUMENTS, *_ANY_INPUT)
     if arguments is None:
         arguments = logged.get("gen_ai.tool.message", {}).get("content")
+    query, documents = _search(attributes)
+    if arguments is None:
+        arguments = query
     span.call = Part("call", as_text(unquoted(arguments)), name, call_id)
     output = first(attributes, *_RESULTS, *_ANY_OUTPUT)
     if output is None:
-        output = indexed(attributes, "retrieval.documents") or logged.get("gen_ai.choice", {}).get("message")
+        output = documents or logged.get("gen_ai.choice", {}).get("message")
+    elif unsaid := _not_in(output, documents):
+        output = f"{output_text(unquoted(output))}\n{as_text(unsaid)}"
     if output is not None or span.error:
         text = output_text(unquoted(output))
         failed = bool(span.error) or first(mapping(decoded(output)), "isError", "is_error") is True
         text = text if span.error in text else f"{text}\n{span.error}".lstrip("\n")
         span.result = Part("result", text, name, call_id, failed)
+
+
+def _search(attributes: Json) -> tuple[Any, list[Any]]:
+    """Return the query of a retriever or a reranker, and the documents that it gave."""
+    query = first(attributes, "gen_ai.retrieval.query.text", "reranker.query")
+    documents: list[Any] = indexed(attributes, "retrieval.documents") or indexed(
+        attributes, "reranker.output_documents"
+    )
+    documents = documents or listed(decoded(attributes.get("gen_ai.retrieval.documents")))
+    if dropped := _not_in(documents, indexed(attributes, "reranker.input_documents")):
+        query = {"query": query, "documents that it left out": dropped}
+    return query, documents
+
+
+def _not_in(output: Any, documents: list[Any]) -> list[Any]:
+    """Return the documents whose text the output does not hold."""
+    if not documents:
+        return []
+    shown = as_text([decoded(output)])
+    texts = (first(mapping(one), "document.content", "content") or one for one in documents)
+    return [
+        one for one, text in zip(documents, texts, strict=True) if as_text([text]).strip('["]') not in shown
+    ]
+
+
+def _completions(attributes: Json, prefix: str, field: str, role: str) -> list[Message]:
+    """Return the prompts or the choices of a model that takes text, and not messages."""
+    texts = [first(one, field, "") for one in indexed(attributes, prefix)] or listed(
+        decoded(attributes.get(prefix))
+    )
+    return [said(role, text) for text in texts if text]
+
+
+def _asked(data: Any) -> str:
+    """Return the request in a function's input, which tracing decorators wrap in `args` and `kwargs`."""
+    match data:
+        case {"args": [str(text)], "kwargs": dict(named)}:
+            return stated_task(named) or ("" if named else text)
+        case {"args": list(), "kwargs": dict(named)}:
+            return stated_task(named)
+    return stated_task(data)
 
 
 def _read_messages(span: Span, attributes: Json, events: Sequence[Event]) -> None:
@@ -142,6 +211,7 @@ def _read_messages(span: Span, attributes: Json, events: Sequence[Event]) -> Non
         _flattened(attributes, "user", "llm.input_messages", "gen_ai.prompt")
         or _content(span, first(attributes, *_INPUTS), "user")
         or logged_inputs
+        or _completions(attributes, "llm.prompts", "prompt.text", "user")
         or _content(span, given, "user")
     )
     choices = _flattened(attributes, "assistant", "gen_ai.completion")
@@ -150,8 +220,12 @@ def _read_messages(span: Span, attributes: Json, events: Sequence[Event]) -> Non
         or choices
         or _content(span, first(attributes, *_OUTPUTS), "assistant")
         or logged_outputs
+        or _completions(attributes, "llm.choices", "completion.text", "assistant")
         or _content(span, produced, "assistant")
     )
+    reasons = decoded(first(attributes, "llm.finish_reason", "gen_ai.response.finish_reasons"))
+    if span.kind == "model" and (note := ending({"finish_reason": next(iter(listed(reasons)), reasons)})):
+        span.outputs[-1:] = [replace((span.outputs or [Message("assistant", [])])[-1], note=note)]
     if run := read_messages(attributes.get(_WHOLE_RUN), "user"):
         span.inputs, span.outputs = _split_run(run)
     elif "all_messages_events" in attributes:
@@ -163,11 +237,13 @@ def _read_messages(span: Span, attributes: Json, events: Sequence[Event]) -> Non
         span.inputs[:0] = system_prompt(decoded(produced))
     if span.kind != "model":
         asked = "" if span.inputs else word(mapping(decoded(produced)), "question")
-        span.task = stated_task(decoded(given)) or asked
+        span.task = _asked(decoded(given)) or asked
+    elif [message.text for message in span.inputs] == [as_text(unquoted(given))]:
+        span.task = _asked(decoded(given))
 
 
 def _split_run(run: list[Message]) -> tuple[list[Message], list[Message]]:
-    """What the agent was given, and what it did. With earlier turns, only the system prompt is sure."""
+    """Return what the agent was given, and what it did. With earlier turns, only the first is sure."""
     reply = next((index for index, message in enumerate(run) if message.role == "assistant"), len(run))
     if any(
         part.kind == "text" for message in run[reply:] if message.role == "user" for part in message.parts
@@ -184,7 +260,12 @@ def _content(span: Span, value: Any, role: str) -> list[Message]:
         return []
     if span.kind == "model":
         return [said(role, output_text(data) if isinstance(data, list) else as_text(unquoted(value)))]
-    data = without_labels(data)
+    if span.parent:
+        data = without_labels(data)
+    elif role == "user":
+        data = input_without_labels(data)
+    elif isinstance(data := without_labels(data), dict):  # A score beside the whole run's output grades it.
+        data = {key: item for key, item in data.items() if key.lower() not in ("score", "scores")}
     if isinstance(data, dict) and len(data) == 1 and role == "user":
         data = stated_task(data) or data
     return [said(DATA, as_text(data))] if data not in ([], {}) else []
@@ -204,16 +285,19 @@ def _event_messages(events: Sequence[Event]) -> tuple[list[Message], list[Messag
 
 
 def _logged(fields: Json, role: str) -> Json:
-    """A span event's attributes cannot nest, so a list of parts comes as JSON text."""
-    parts = records(decoded(fields.get("content")))
+    """Return an event's fields as a message. They cannot nest, so a list of parts comes as JSON text."""
+    parts = records(decoded(word(fields, "content")))
     if parts and all(part.keys() & {"text", "toolUse", "toolResult"} for part in parts):
         fields = fields | {"content": parts}
+    fields = {key: value for key, value in fields.items() if "." not in key}
     return {"content": None} | fields | {"role": word(fields, "role") or role}
 
 
 def _flattened(attributes: Json, role: str, *prefixes: str) -> list[Message]:
     messages = []
     for fields in (fields for prefix in prefixes for fields in flattened_messages(attributes, prefix)):
-        content = fields.pop("contents") or fields.get("content")
+        parts, text = fields.pop("contents"), fields.get("content")
+        is_repeated = as_text(text).split() == said(role, parts).text.split() or records(decoded(text))
+        content = text if not parts else parts if is_repeated else [text, *parts]
         messages += read_message(_logged(fields | {"content": content}, role), role)
     return [message for message in messages if message.parts]

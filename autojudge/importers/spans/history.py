@@ -1,4 +1,4 @@
-"""Telling what is new in a model call from the history that it repeats.
+"""Each model call repeats the history before it. This module tells what is new in it.
 
 Parts are counted, not merely remembered, so that what was really said twice stays twice.
 """
@@ -16,7 +16,7 @@ Counts = Counter[Hashable]
 
 
 class _Calls:
-    """Calls that wait for something, found by id, by name and arguments, or by name; oldest first."""
+    """This holds waiting calls. They are found by id, by name and arguments, or by name, oldest first."""
 
     def __init__(self) -> None:
         self._waiting: dict[int, Part] = {}
@@ -40,6 +40,8 @@ class _Calls:
 
 
 class History:
+    """This remembers what a trace has shown so far."""
+
     def __init__(self) -> None:
         self._clock = count(1)
         self._shown: Counts = Counter()
@@ -50,13 +52,14 @@ class History:
         self._recapped: set[str] = set()
         self._call_ids: set[str] = set()
         self._unstarted, self._unanswered = _Calls(), _Calls()
-        self._gists: dict[str, str] = {}
+        self._normal_forms: dict[str, str] = {}
 
     def now(self) -> int:
+        """Return a number that is higher than any before it."""
         return next(self._clock)
 
     def prompt(self, messages: list[Message], agent: str) -> list[Message]:
-        """What is new in the messages that `agent` is about to answer."""
+        """Return what is new in the messages that `agent` is about to answer."""
         counts: Counts = Counter()
         replies = (index for index, message in enumerate(messages) if message.role == "assistant")
         last_reply = max(replies, default=-1)
@@ -78,7 +81,7 @@ class History:
         return new
 
     def recap(self, message: Message, agent: str, counts: Counts, since: int = 0) -> list[Message]:
-        """What is new in a message that a span reports of its run, counted among that span's `counts`.
+        """Return what is new in a message that a span reports of its run, counted in its `counts`.
 
         With `since`, the message is a final answer, and only a showing since then makes it old.
         """
@@ -94,7 +97,7 @@ class History:
         return [replace(message, parts=parts)] if parts else []
 
     def reply(self, message: Message, agent: str) -> Message:
-        """A model's output is always new."""
+        """Record and return a model's output, which is always new."""
         parts = []
         for part in message.parts:
             key = self._key(part, message, agent)
@@ -104,11 +107,11 @@ class History:
         return replace(message, parts=parts)
 
     def was_recapped(self, call: Part) -> bool:
-        """Whether an agent's own account, which had no time to go by, has told this call and its result."""
+        """Return whether an agent's own untimed account has already told this call and its result."""
         return call.call_id in self._recapped and self._unstarted.find(("id", call.call_id)) is None
 
     def start(self, call: Part) -> tuple[int, Part, bool]:
-        """A tool starts: the number of its call, the call, and whether it is yet to be shown."""
+        """Record a tool's start. Return its call's number, the call, and whether it is yet to be shown."""
         key = self._call_key(call)
         number = self._unstarted.find(("id", call.call_id), key, ("name", call.name))
         if announced := self._unstarted.take(number):
@@ -120,6 +123,7 @@ class History:
         return number, call, True
 
     def finish(self, number: int, result: Part) -> None:
+        """Record the result of the call with this number."""
         self._unanswered.take(number)
         self._count(result)
 
@@ -128,7 +132,7 @@ class History:
         return self._shown[key] < (1 if message.role == "system" else counts[key])
 
     def _is_asked_again(self, key: Hashable, agent: str) -> bool:
-        """Whether a request comes again after it was answered, as with a history that is cut or not sent."""
+        """Return whether a request comes again after its answer, as when no history is sent."""
         if self._repliers.pop(key, None) == agent:
             return True  # The user echoes the agent's own words.
         asked = self._asked_at[key]
@@ -141,22 +145,22 @@ class History:
             return self._call_key(part)
         if part.kind != "result":
             # No role: one agent's reply reaches another as a user's message.
-            return (part.kind, self._gist(part.text), agent if message.role == "system" else None)
+            return (part.kind, self._normal_form(part.text), agent if message.role == "system" else None)
         # A tool's span and the next prompt often word the same result differently.
         if part.call_id in self._call_ids:
             return ("result", part.call_id)
         return ("result without id" if part.call_id else "any result", part.name)
 
     def _call_key(self, call: Part) -> Hashable:
-        """No id: some producers give a call another when they repeat it."""
-        return ("call", call.name, self._gist(call.text).removeprefix("{}"))
+        """Return a call's key. It has no id, as some producers give a call another when they repeat it."""
+        return ("call", call.name, self._normal_form(call.text).removeprefix("{}"))
 
-    def _gist(self, text: str) -> str:
-        if text not in self._gists:
+    def _normal_form(self, text: str) -> str:
+        if text not in self._normal_forms:
             value = decoded(text)
             plain = value if isinstance(value, str) else json.dumps(value, sort_keys=True)
-            self._gists[text] = "".join(plain.split())
-        return self._gists[text]
+            self._normal_forms[text] = "".join(plain.split())
+        return self._normal_forms[text]
 
     def _call_answered_by(self, result: Part) -> int | None:
         if result.call_id in self._call_ids:
@@ -183,7 +187,7 @@ class History:
         return part
 
     def _count(self, result: Part) -> None:
-        """Under every key by which a later prompt might repeat it."""
+        """Count a result under every key by which a later prompt might repeat it."""
         names = {result.name, ""}
         self._shown.update(("any result", name) for name in names)
         if result.call_id:

@@ -10,6 +10,29 @@ from autojudge.importers.values import Json, as_text, first, word
 
 KIND = "openinference.span.kind"
 
+_NAMESPACES = {"llm", "input", "output", "tool", "retrieval", "reranker", "openinference", "gen_ai", "agent"}
+_NAMESPACES |= {"graph", "session", "user", "tag", "exception", "pydantic_ai"}
+# What these hold is content, which stays whole however it is nested.
+_VALUES = {"value", "arguments", "result", "metadata", "content", "messages", "all_messages", "json_schema"}
+_VALUES |= {"system_instructions", "parameters", "definitions", "invocation_parameters"}
+
+
+def flattened(attributes: Json) -> Json:
+    """Return attributes as the specification has them, given the nested ones that Phoenix exports."""
+    flat: Json = {}
+    waiting = list(attributes.items())[::-1]
+    while waiting:
+        key, value = waiting.pop()
+        is_whole = key.partition(".")[0] not in _NAMESPACES or key.rpartition(".")[2] in _VALUES
+        is_whole |= key in ("gen_ai.prompt", "gen_ai.completion", "gen_ai.retrieval.documents")
+        if isinstance(value, dict) and not is_whole:
+            waiting += [(f"{key}.{name}", item) for name, item in value.items()][::-1]
+        elif isinstance(value, list) and any(isinstance(item, dict) for item in value) and not is_whole:
+            waiting += [(f"{key}.{index}", item) for index, item in enumerate(value)][::-1]
+        elif value is not None and value == value:  # A data frame has NaN in its empty cells.
+            flat[key] = value
+    return flat
+
 
 def indexed(attributes: Mapping[str, Any], prefix: str) -> list[Json]:
     """Return the records of a list that was flattened into PREFIX.N.FIELD, in order."""

@@ -1,4 +1,4 @@
-"""One span type for every envelope: OTLP, Jaeger, Langfuse and Inspect's events."""
+"""Every tracing tool's spans, runs, observations or events are read into this one type."""
 
 from dataclasses import dataclass, field
 from typing import Literal
@@ -13,7 +13,7 @@ DATA = "data"
 
 @dataclass(eq=False)
 class Span:
-    """A `hidden` span (a scorer, an embedding) is left out with everything beneath it."""
+    """This is one operation. A `hidden` one, such as a scorer, is left out with everything beneath it."""
 
     id: str
     parent: str = ""
@@ -28,7 +28,10 @@ class Span:
     call: Part | None = None
     result: Part | None = None
     error: str = ""
+    succeeded: bool = False  # Its status says so, whatever exceptions it recorded.
+    handled: str = ""  # This is an exception that it recorded, and got over.
 
     @property
     def replied(self) -> bool:
+        """Return whether the span's output has words or a call."""
         return any(part.has_text or part.kind == "call" for message in self.outputs for part in message.parts)

@@ -1,4 +1,4 @@
-"""Turning a tree of spans into steps, in the order that things happened."""
+"""This turns a tree of spans into steps, in the order that things happened."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
@@ -9,6 +9,7 @@ from itertools import count
 from autojudge.importers.messages import Message, Part, said
 from autojudge.importers.spans.history import Counts, History
 from autojudge.importers.spans.span import DATA, Span
+from autojudge.importers.spans.ties import conversation_depths
 from autojudge.importers.transcript import Transcript
 from autojudge.importers.values import decoded, mapping, word
 from autojudge.trace import Trace
@@ -19,7 +20,7 @@ _Moment = tuple[float, int]
 
 @dataclass(eq=False)
 class _Node:
-    """A span with what it takes from its place in the tree."""
+    """This is a span with what it takes from its place in the tree."""
 
     span: Span
     parent: "_Node | None"
@@ -37,26 +38,28 @@ class _Node:
 
 
 def read_spans(spans: Iterable[Span], advice: str, *, numbered: bool = False) -> Trace:
-    """Steps take their span's id or, if `numbered`, their position."""
+    """Return the trace that spans make. Steps take their span's id or, if `numbered`, their position."""
     nodes = _walk(spans)
     _keep_one_record_of_each_call(nodes)
     for node in nodes:
         node.is_first = True
         if node.span.inputs or node.span.call:
             break
-    narrator = _Narrator(Transcript(numbered=numbered))
-    for _, act in sorted(narrator.schedule(nodes), key=lambda event: event[0]):
+    writer = _StepWriter(Transcript(numbered=numbered))
+    for _, act in sorted(writer.schedule(nodes), key=lambda event: event[0]):
         act()
     task = next((node.span.task for node in nodes if node.span.task and node.is_first), "")
-    return narrator.transcript.trace(advice, task)
+    return writer.transcript.trace(advice, task)
 
 
 def _walk(spans: Iterable[Span]) -> list[_Node]:
-    """Parents before children. A span whose parent is absent, or its own descendant, is a root."""
+    """Return parents before children. A span whose parent is absent, or its own descendant, is a root."""
     by_id = {span.id: span for span in spans}
     timed = all(span.start is not None for span in by_id.values())
+    depths = conversation_depths(by_id) if timed else {}
     ordered = sorted(
-        by_id.values(), key=lambda span: (span.start or 0, span.end or 0, span.id if timed else "")
+        by_id.values(),
+        key=lambda span: (span.start or 0, span.end or 0, depths.get(span.id, 0), span.id if timed else ""),
     )
     children = defaultdict(list)
     for span in ordered:
@@ -104,7 +107,7 @@ def _place(span: Span, parent: _Node | None, opens: _Moment) -> _Node:
 
 
 def _keep_one_record_of_each_call(nodes: list[_Node]) -> None:
-    """Frameworks and clients both record a call, one span inside the other."""
+    """Empty the second record of a call that a framework and its client both made a span of."""
     for node in reversed(nodes):
         span, outer = node.span, node.outer_model
         if span.kind == "model" and outer:
@@ -126,7 +129,9 @@ def _is_same_tool_call(outer: Span, inner: Span) -> bool:
     return inner.call.name == outer.call.name and same_arguments
 
 
-class _Narrator:
+class _StepWriter:
+    """This adds a span's steps to the transcript as the span opens and closes."""
+
     def __init__(self, transcript: Transcript) -> None:
         self.transcript = transcript
         self._history = History()
@@ -136,7 +141,7 @@ class _Narrator:
         self._has_agents = False
 
     def schedule(self, nodes: list[_Node]) -> Iterator[tuple[_Moment, Callable[[], None]]]:
-        """Events at the same moment keep the order in which they are given."""
+        """Yield what is to be done at each moment. Events at the same moment keep this order."""
         self._has_agents = (
             len({node.agent for node in nodes if node.span.outputs or node.span.call} - {""}) > 1
         )
@@ -187,6 +192,8 @@ class _Narrator:
             # An error rises through every span above the one that failed.
             speaker = span.name if span.kind == "other" else ""
             self._add(node, said("assistant", span.error, speaker, "error"))
+        if span.handled and _matters(node):
+            self._add(node, said("system", span.handled, span.name, "handled exception"), aside=True)
         if span.error and _matters(node):
             self._errors[span.error] = self._history.now()
 
@@ -207,13 +214,13 @@ class _Narrator:
 
 
 def _matters(node: _Node) -> bool:
-    """Whether a span is more than plumbing."""
+    """Return whether a span is more than plumbing."""
     span = node.span
     return span.kind != "other" or bool(span.inputs or span.outputs) or node.parent is None
 
 
 def _with_role(node: _Node, message: Message, role: str) -> Message | None:
-    """Free-form data is shown at the edges of the tree; between them it is only passed along."""
+    """Return the message with a speaker, or None for free-form data that is only passed along."""
     span = node.span
     if message.role != DATA:
         return message
@@ -225,7 +232,7 @@ def _with_role(node: _Node, message: Message, role: str) -> Message | None:
 
 
 def _moments(node: _Node, tools: dict[str, _Node]) -> list[_Moment]:
-    """With no model spans to time them, an agent's messages come before the next tool that they call."""
+    """Return a time for each of an agent's messages: with no model span, just before its next tool."""
     moments, when = [], node.closes
     for message in reversed(node.span.outputs):
         for part in message.parts:

@@ -1,4 +1,4 @@
-"""Harbor's Agent Trajectory Interchange Format, with its continuations and sub-agents."""
+"""This reads Harbor's Agent Trajectory Interchange Format, with its continuations and sub-agents."""
 
 import os
 from collections.abc import Iterator
@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from autojudge.errors import InputError
+from autojudge.importers.found import Found
 from autojudge.importers.messages import Part, output_text, read_parts
+from autojudge.importers.metadata import describe
 from autojudge.importers.transcript import render, task_from
 from autojudge.importers.values import (
-    Found,
     Json,
     as_text,
     listed,
@@ -26,12 +27,16 @@ from autojudge.trace import Step, StepId, Trace
 
 
 def is_atif(value: Any) -> bool:
+    """Return whether a value is an ATIF trajectory."""
     return word(mapping(value), "schema_version").startswith("ATIF-")
 
 
-def find_trace(root: Json, path: Path | None) -> Found:
+def find_traces(root: Json, path: Path | None) -> list[Found]:
+    """Return the trajectory's trace, which takes in the files that it refers to."""
     files = [file for name in _references(root) if (file := _beside(path, name))]
-    return Found(word(root, "trajectory_id", "session_id"), partial(_read, root, path), files)
+    started = next((step.get("timestamp") for step in records(root.get("steps"))), None)
+    metadata = describe(mapping(root.get("agent")), session=root.get("session_id"), start_time=started)
+    return [Found(word(root, "trajectory_id", "session_id"), partial(_read, root, path), metadata, files)]
 
 
 def _references(trajectory: Json) -> Iterator[str]:
@@ -51,7 +56,7 @@ def _delegations(step: Json) -> list[Json]:
 
 
 def _beside(path: Path | None, name: str) -> Path | None:
-    """The file that a reference names, if it is inside the folder of the file that makes it."""
+    """Return the file that a reference names, if it is inside the folder of the file that makes it."""
     if path is None or not name:
         return None
     try:
@@ -71,6 +76,8 @@ def _read(root: Json, path: Path | None) -> Trace:
 
 
 class _Reader:
+    """This collects the steps of a trajectory and of those that it refers to."""
+
     def __init__(self, path: Path | None) -> None:
         self.steps: list[Step] = []
         self.task = ""
@@ -79,7 +86,7 @@ class _Reader:
         self._sub_agents = 0
 
     def follow(self, trajectory: Json | None, path: Path | None, prefix: str, user: str, depth: int) -> None:
-        """Ids restart in each file, so those of later files take a prefix: cont-1/5, sub-2/1."""
+        """Add a trajectory and its continuations. Ids restart in each file, so they take a prefix."""
         if depth > MAX_DEPTH:
             raise InputError(f"sub-agents are nested deeper than the limit of {MAX_DEPTH} levels")
         continuation, here = 0, prefix

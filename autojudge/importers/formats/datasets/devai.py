@@ -1,20 +1,23 @@
-"""The trajectories of DevAI (Agent-as-a-Judge)."""
+"""This reads the trajectories of DevAI (Agent-as-a-Judge)."""
 
+from functools import partial
 from typing import Any
 
 from autojudge.errors import InputError
 from autojudge.importers.formats.plain import judgeable
+from autojudge.importers.found import Found
 from autojudge.importers.transcript import task_from
 from autojudge.importers.values import as_text, mapping, whole, word
 from autojudge.trace import Step, Trace
 
 
 def is_step(value: Any) -> bool:
+    """Return whether a value is a step of a DevAI trajectory."""
     return isinstance(value, dict) and "step" in value and isinstance(value.get("agent"), dict)
 
 
 def read_trajectory(steps: list[Any]) -> list[Step]:
-    """Each step keeps its number, and holds the agent's turn with what came before and after it."""
+    """Return the steps. Each keeps its number, and holds the agent's turn with its cause and outcome."""
     if not isinstance(steps, list):
         raise InputError("a trajectory must be a list of steps")
     return [_step(position, step) for position, step in enumerate(steps)]
@@ -34,7 +37,12 @@ def _step(position: int, step: Any) -> Step:
     return Step(whole(step["step"]), word(agent, "agent_name") or "agent", text)
 
 
-def read_devai(steps: list[Any]) -> Trace:
+def find_traces(steps: list[Any]) -> list[Found]:
+    """Return the trace that a list of steps is."""
+    return [Found("", partial(_read, steps))]
+
+
+def _read(steps: list[Any]) -> Trace:
     read = read_trajectory(steps)
     requests = (task_from(as_text(s["user_message"]), s["step"]) for s in steps if s.get("user_message"))
     return judgeable(Trace(next(requests, ""), read))

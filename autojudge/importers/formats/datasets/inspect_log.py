@@ -1,5 +1,6 @@
-"""Inspect's logs, as .eval archives or as JSON. Each sample and epoch is a trace."""
+"""This reads Inspect's logs, as .eval archives or as JSON. Each sample and epoch is a trace."""
 
+import io
 import re
 import struct
 import zipfile
@@ -11,39 +12,56 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-import zstandard
-
 from autojudge.errors import InputError
 from autojudge.importers.formats.chat import add_messages
+from autojudge.importers.found import Found
+from autojudge.importers.imported import Metadata
 from autojudge.importers.messages import Message, Part, output_text, read_message, read_messages
+from autojudge.importers.metadata import describe
 from autojudge.importers.spans.span import Kind, Span
 from autojudge.importers.spans.timeline import read_spans
 from autojudge.importers.transcript import Transcript
-from autojudge.importers.values import Found, Json, as_text, listed, mapping, records, word
-from autojudge.plumbing.files import MAX_BYTES, parse_json
+from autojudge.importers.values import Json, as_text, listed, mapping, records, word
+from autojudge.plumbing.files import MAX_BYTES, parse_json, too_large, zstd
 from autojudge.trace import Step, Trace
+
+NAME = "Inspect"
 
 _ADVICE = "run the eval again, and check that its samples get as far as the model"
 _NO_SAMPLES = "not judgeable: the log has no samples; run the eval again without --no-log-samples"
 _SAMPLE = re.compile(r"samples/(.+)_epoch_([0-9]{1,9})\.json")
 _ZSTANDARD = 93
 _KINDS: dict[str, Kind] = {"agent": "agent", "subtask": "agent", "scorer": "hidden", "scorers": "hidden"}
-_DAMAGE = (zipfile.BadZipFile, zlib.error, zstandard.ZstdError, struct.error, EOFError, RuntimeError, OSError)
+_DAMAGE = (zipfile.BadZipFile, zlib.error, zstd.ZstdError, struct.error, EOFError, RuntimeError, OSError)
 
 
 def is_archive(path: Path) -> bool:
+    """Return whether a file is a zip archive."""
     with path.open("rb") as file:
         return file.read(4) == b"PK\x03\x04"
 
 
-def is_log(value: Any) -> bool:
-    return isinstance(mapping(value).get("eval"), dict) and bool(value.keys() & {"samples", "plan", "status"})
+def is_log(value: Json) -> bool:
+    """Return whether a record is an Inspect log."""
+    return isinstance(value.get("eval"), dict) and bool(value.keys() & {"samples", "plan", "status"})
 
 
-def find_in_log(log: Json) -> list[Found]:
+def find_in_log(log: Json, path: Path | None) -> list[Found]:
+    """Return a trace for each sample and epoch of a JSON log."""
     samples = records(log.get("samples"))
     ids = _ids([(word(sample, "id"), word(sample, "epoch")) for sample in samples])
-    return [Found(own_id, partial(_read_sample, sample)) for own_id, sample in zip(ids, samples, strict=True)]
+    return [
+        Found(
+            own_id, partial(_read_sample, sample), _metadata(log, word(sample, "id"), word(sample, "epoch"))
+        )
+        for own_id, sample in zip(ids, samples, strict=True)
+    ]
+
+
+def _metadata(header: Json, sample: str, epoch: str) -> Metadata:
+    about = mapping(header.get("eval"))
+    named = {"eval": about.get("task"), "version": about.get("task_version"), "task": sample, "epoch": epoch}
+    return describe(about, own=about.get("metadata"), start_time=about.get("created"), **named)
 
 
 def _ids(samples: list[tuple[str, str]]) -> list[str]:
@@ -54,7 +72,7 @@ def _ids(samples: list[tuple[str, str]]) -> list[str]:
 
 
 def find_in_archive(path: Path) -> Iterator[Found]:
-    """Each sample must be read before the last is passed, when the archive closes."""
+    """Yield a trace for each sample and epoch. Each must be read at once, as the archive then closes."""
     try:
         archive = zipfile.ZipFile(path)
     except (*_DAMAGE, ValueError) as error:
@@ -63,39 +81,45 @@ def find_in_archive(path: Path) -> Iterator[Found]:
         names = set(archive.namelist())
         if not names & {"header.json", "_journal/start.json"}:
             raise InputError("a zip archive, but not an Inspect log; unpack it first")
+        header = _read_member(archive, "header.json" if "header.json" in names else "_journal/start.json")
         samples = sorted(filter(None, map(_SAMPLE.fullmatch, names)), key=_in_counting_order)
         for own_id, sample in zip(_ids([(one[1], one[2]) for one in samples]), samples, strict=True):
-            yield Found(own_id, partial(_read_member, path, archive, archive.getinfo(sample[0])))
+            metadata = _metadata(header, sample[1], sample[2])
+            yield Found(own_id, partial(_read_archived, archive, sample[0]), metadata)
 
 
 def _in_counting_order(sample: re.Match[str]) -> tuple[str, int, str]:
     return sample[1].rjust(20) if sample[1].isdecimal() else sample[1], int(sample[2]), sample[0]
 
 
-def _read_member(path: Path, archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Trace:
+def _read_archived(archive: zipfile.ZipFile, name: str) -> Trace:
+    return _read_sample(_read_member(archive, name))
+
+
+def _read_member(archive: zipfile.ZipFile, name: str) -> Json:
+    member = archive.getinfo(name)
     if member.file_size > MAX_BYTES:
-        raise InputError(f"{member.filename}: larger than the limit of {MAX_BYTES // 2**20} MB")
+        raise too_large(name)
     if member.compress_type not in (_ZSTANDARD, zipfile.ZIP_DEFLATED, zipfile.ZIP_STORED):
-        raise InputError(f"{member.filename}: compressed with neither Deflate nor Zstandard")
+        raise InputError(f"{name}: compressed with neither Deflate nor Zstandard")
     try:
         if member.compress_type == _ZSTANDARD:
-            data = _unpack_zstandard(path, member)
+            data = _unpack_zstandard(Path(str(archive.filename)), member)
         else:
             with archive.open(member) as file:
                 data = file.read(member.file_size)
     except (*_DAMAGE, ValueError) as error:
         raise InputError(f"{member.filename}: damaged: {error}") from None
-    return _read_sample(mapping(parse_json(data, member.filename)))
+    return mapping(parse_json(data, name))
 
 
 def _unpack_zstandard(path: Path, member: zipfile.ZipInfo) -> bytes:
-    """zipfile can do this only from Python 3.14."""
+    """Return a member's bytes. Inspect writes several frames, and `zipfile` stops after the first."""
     with path.open("rb") as file:
         file.seek(member.header_offset)
         file.seek(sum(struct.unpack("<26xHH", file.read(30))), 1)
-        packed = file.read(min(member.compress_size, MAX_BYTES))
-    data = zstandard.ZstdDecompressor().stream_reader(packed, read_across_frames=True).read(member.file_size)
-    if zlib.crc32(data) != member.CRC:
+        packed = io.BytesIO(file.read(min(member.compress_size, MAX_BYTES)))
+    if zlib.crc32(data := zstd.ZstdFile(packed).read(member.file_size)) != member.CRC:
         raise zipfile.BadZipFile("its checksum does not match")
     return data
 
@@ -138,7 +162,7 @@ def _resolved(value: Any, attachments: Json) -> Any:
 
 
 def _tell_more(spans: list[Span], messages: list[Any]) -> bool:
-    """Whether the events hold what the final conversation lacks: other agents, or replaced turns."""
+    """Return whether the events hold what the final conversation lacks: other agents, or replaced turns."""
     kept = {part for message in read_messages(messages, "user") for part in message.parts}
     calls = [span for span in spans if span.kind == "model"]
     replies = (part for span in calls for message in span.outputs for part in message.parts)
@@ -146,7 +170,7 @@ def _tell_more(spans: list[Span], messages: list[Any]) -> bool:
 
 
 class _Events:
-    """Events come in order, so their positions serve as times."""
+    """This turns events into spans. They come in order, so their positions serve as times."""
 
     def __init__(self, pool: list[Any]) -> None:
         self._pool = pool
@@ -198,7 +222,7 @@ class _Events:
         ]
 
     def _referred(self, ranges: list[Any]) -> list[Message]:
-        """Only the first message and those not met before, as the ranges repeat the whole history."""
+        """Return the first message and those not met before, as the ranges repeat the whole history."""
         pairs = [pair for pair in ranges if isinstance(pair, list) and list(map(type, pair)) == [int, int]]
         runs = [run for start, end in pairs if (run := range(len(self._pool))[start:end])]
         wanted = []

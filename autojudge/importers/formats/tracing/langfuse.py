@@ -1,4 +1,4 @@
-"""Langfuse's downloads and API pages."""
+"""This reads Langfuse's downloads and API pages."""
 
 import re
 from collections import defaultdict
@@ -6,21 +6,27 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from autojudge.importers.found import Found
+from autojudge.importers.imported import Metadata
+from autojudge.importers.metadata import describe
 from autojudge.importers.spans.conventions import CONTENT_KEYS, interpret, kind_named
-from autojudge.importers.spans.span import Span
+from autojudge.importers.spans.span import DATA, Span
 from autojudge.importers.spans.timeline import read_spans
-from autojudge.importers.values import Found, Json, decoded, first, mapping, moment, records, word
+from autojudge.importers.transcript import MAX_REPEATED_TASK
+from autojudge.importers.values import Json, decoded, first, mapping, moment, records, word
 from autojudge.trace import Trace
 
 _ADVICE = (
     "Langfuse leaves content out of some downloads, so fetch it through the API, "
     "with fields=core,basic,io,metadata"
 )
+_COPIED_FROM_SPANS = ("attributes", "resourceAttributes", "scope")
 _CLIPPED_AT = 200
 _INDEXED = re.compile(r"\.[0-9]+\.")
 
 
 def is_langfuse(value: Any) -> bool:
+    """Return whether a value is a Langfuse download, page or observation."""
     record = mapping(value)
     if any(_is_download(one) for one in (record, mapping(record.get("trace")), *records(record.get("data")))):
         return True
@@ -45,6 +51,7 @@ def _is_observation(record: Json) -> bool:
 
 
 def find_traces(documents: list[Json]) -> list[Found]:
+    """Return each trace that the documents have a record or an observation of."""
     headers: dict[str, Json] = {}
     rows = defaultdict(list)
     for record in (one for document in documents for one in records(document.get("data")) or [document]):
@@ -59,11 +66,33 @@ def find_traces(documents: list[Json]) -> list[Found]:
         inside = records(header.get("observations")) if header is not record else []
         for row in inside + records(record.get("observations")):
             rows[word(row, "traceId", "trace_id") or trace_id].append(row)
-    return [Found(trace, partial(read_trace, headers.get(trace, {}), rows[trace])) for trace in rows]
+    return [find_trace(trace, headers.get(trace, {}), rows[trace]) for trace in rows]
 
 
-def read_trace(header: Json, observations: list[Json], advice: str = _ADVICE) -> Trace:
-    """`header` is Langfuse's own record of the trace, which its newer API no longer has."""
+def find_trace(trace_id: str, header: Json, observations: list[Json], advice: str = _ADVICE) -> Found:
+    """Return one trace. `header` is Langfuse's own record of it, which the newer API no longer has."""
+    read = partial(_read, header, observations, advice)
+    return Found(trace_id, read, _metadata(header, observations), format="Langfuse")
+
+
+def _metadata(header: Json, observations: list[Json]) -> Metadata:
+    rows = sorted(observations, key=lambda row: moment(first(row, "startTime", "start_time")) or 0)
+    roots = (row for row in rows if not word(row, "parentObservationId", "parent_observation_id"))
+    given = mapping(decoded(header.get("metadata") or next(roots, {}).get("metadata")))
+    own = {key: value for key, value in given.items() if not key.startswith(_COPIED_FROM_SPANS)}
+    return describe(header, *rows, own=own)
+
+
+def _request(whole: Span, header: Json, roots: list[Span]) -> str:
+    """Return the trace's own input, if it is a request. A prompt can begin with an example or an old turn."""
+    if whole.task or any(root.inputs == whole.inputs for root in roots):
+        return whole.task
+    is_text = isinstance(decoded(header.get("input")), str)
+    texts = [one.text for one in whole.inputs if one.role == "user" or (one.role == DATA and is_text)]
+    return texts[-1] if texts and len(texts[-1]) <= MAX_REPEATED_TASK else ""
+
+
+def _read(header: Json, observations: list[Json], advice: str) -> Trace:
     rows: dict[str, Json] = {}
     for position, row in enumerate(observations):
         # A download can list a row twice, once without its content.
@@ -75,7 +104,7 @@ def read_trace(header: Json, observations: list[Json], advice: str = _ADVICE) ->
     if not (whole.inputs or whole.outputs):
         return read_spans(spans, advice)
     if any(span.inputs for span in spans if not span.parent):
-        whole.inputs = []
+        whole.task, whole.inputs = _request(whole, header, [span for span in spans if not span.parent]), []
     if any(span.outputs == whole.outputs for span in spans if not span.parent):
         whole.outputs = []
     if whole.inputs or whole.outputs:

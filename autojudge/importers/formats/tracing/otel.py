@@ -1,4 +1,4 @@
-"""The envelopes of OpenTelemetry spans: OTLP/JSON, Tempo, Jaeger and flat lists."""
+"""This reads OpenTelemetry spans as OTLP/JSON, Tempo, Jaeger and Phoenix export them, or as flat lists."""
 
 import base64
 import re
@@ -7,10 +7,14 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from autojudge.importers.spans.conventions import Event, interpret
+from autojudge.importers.found import Found
+from autojudge.importers.imported import Metadata
+from autojudge.importers.metadata import describe
+from autojudge.importers.spans.conventions import Event, interpret, kind_named
+from autojudge.importers.spans.openinference import KIND, flattened
 from autojudge.importers.spans.span import Span
 from autojudge.importers.spans.timeline import read_spans
-from autojudge.importers.values import Found, Json, first, listed, mapping, moment, records, word
+from autojudge.importers.values import Json, decoded, first, listed, mapping, moment, records, word
 from autojudge.trace import Trace
 
 _RESOURCES = ("resourceSpans", "resource_spans", "batches")
@@ -28,13 +32,14 @@ _OPENINFERENCE_ADVICE = "unset the OPENINFERENCE_HIDE_* variables, run the agent
 
 
 def is_otel(value: Any) -> bool:
+    """Return whether a value is a span, or holds spans or log records."""
     record = mapping(value)
     if any(isinstance(record.get(key), list) for key in (*_RESOURCES, "resourceLogs")):
         return True
     if "batches" in mapping(record.get("trace")) or "resourceSpans" in mapping(record.get("trace")):
         return True
     holders = [record, *records(record.get("data"))]
-    return _is_span(record) or any(_is_span(span) for one in holders for span in records(one.get("spans")))
+    return any(_is_span(span) for one in holders for span in (one, *records(one.get("spans"))))
 
 
 def _is_span(record: Json) -> bool:
@@ -45,60 +50,79 @@ def _is_span(record: Json) -> bool:
 
 
 def find_traces(documents: list[Json]) -> list[Found]:
+    """Return each trace that the documents have spans or log records of."""
     spans, logs = defaultdict(list), defaultdict(list)
     for document in documents:
-        for span in _spans(document, ""):
+        for span in _spans(document, "", {}):
             spans[_id(word(span, *_TRACE_IDS))].append(span)
-        for resource in records(document.get("resourceLogs")):
-            for log in (
-                log
-                for scope in records(resource.get("scopeLogs"))
-                for log in records(scope.get("logRecords"))
-            ):
-                if _event(log)[0].startswith("gen_ai."):
-                    logs[_id(word(log, *_TRACE_IDS))].append(log)
-    return [Found(trace, partial(_read, spans[trace], logs[trace])) for trace in list(spans | logs)]
+        scopes = (one for r in records(document.get("resourceLogs")) for one in records(r.get("scopeLogs")))
+        for log in (log for scope in scopes for log in records(scope.get("logRecords"))):
+            if _event(log)[0].startswith("gen_ai."):
+                logs[_id(word(log, *_TRACE_IDS))].append(log)
+    return [
+        Found(trace, partial(read_trace, spans[trace], logs[trace]), _metadata(spans[trace]))
+        for trace in list(spans | logs)
+    ]
 
 
-def _spans(record: Json, trace_id: str) -> Iterator[Json]:
+def _spans(record: Json, trace_id: str, resource: Json) -> Iterator[Json]:
     record = record | mapping(record.get("context"))
     trace_id = word(record, *_TRACE_IDS) or trace_id
+    given = mapping(first(record, "resource", "resource_attributes"))
+    resource = _attributes(given.get("attributes", given)) or resource
     if word(record, *_SPAN_IDS):
-        yield record | {"traceId": trace_id}
+        yield record | {"traceId": trace_id, "resource": resource}
     inside = [
         item
         for key in (*_RESOURCES, *_SCOPES, "data", "spans", "child_spans")
         for item in listed(record.get(key))
     ]
     for item in records([*inside, record.get("trace")]):
-        yield from _spans(item, trace_id)
+        yield from _spans(item, trace_id, resource)
 
 
-def _read(raw_spans: list[Json], logs: list[Json]) -> Trace:
+def _metadata(spans: list[Json]) -> Metadata:
+    ordered = sorted(spans, key=lambda span: _start(span) or 0)
+    sources = [*map(_span_attributes, ordered), *(span["resource"] for span in ordered)]
+    own = next((source["metadata"] for source in sources if source.get("metadata")), None)
+    return describe(*sources, own=own, start_time=min(filter(None, map(_start, spans)), default=None))
+
+
+def _span_attributes(raw: Json) -> Json:
+    attributes = _attributes(decoded(first(raw, "attributes", "span_attributes", "tags")))
+    columns = {key.removeprefix("attributes."): raw[key] for key in raw if key.startswith("attributes.")}
+    # Phoenix moves the kind out of the attributes.
+    kind = {KIND: raw["span_kind"]} if kind_named(word(raw, "span_kind")) != "other" else {}
+    return kind | flattened(attributes | columns)
+
+
+def _start(raw: Json) -> float | None:
+    return moment(
+        first(raw, "startTimeUnixNano", "start_time_unix_nano", "start_time", "startTime", "timestamp")
+    )
+
+
+def read_trace(raw_spans: list[Json], logs: list[Json], advice: str = "") -> Trace:
+    """Return the trace that these spans and log records make. `advice` is for one that has no text."""
     by_id = {_id(word(raw, *_SPAN_IDS)): raw for raw in raw_spans}
     logged = defaultdict(list)
     for log in sorted(logs, key=lambda log: _log_time(log) or 0):
         span_id = _id(word(log, *_SPAN_IDS)) or "log"
         logged[span_id].append(_event(log))
         by_id.setdefault(span_id, {"startTimeUnixNano": _log_time(log)})
-    spans, is_openinference = [], False
+    spans = []
     for span_id, raw in by_id.items():
-        attributes = _attributes(first(raw, "attributes", "span_attributes", "tags"))
-        attributes |= {
-            key.removeprefix("attributes."): raw[key] for key in raw if key.startswith("attributes.")
-        }
-        is_openinference |= "openinference.span.kind" in attributes
-        events = [_event(event) for event in records(first(raw, "events", "logs"))]
+        attributes = _span_attributes(raw)
+        advice = advice or _OPENINFERENCE_ADVICE * (KIND in attributes)
+        events = list(map(_event, records(raw.get("events")) + records(raw.get("logs"))))
         spans.append(interpret(_span(span_id, raw, attributes), attributes, events + logged[span_id]))
-    return read_spans(spans, _OPENINFERENCE_ADVICE if is_openinference else _GEN_AI_ADVICE)
+    return read_spans(spans, advice or _GEN_AI_ADVICE)
 
 
 def _span(span_id: str, raw: Json, attributes: Json) -> Span:
     references = sorted(records(raw.get("references")), key=lambda one: one.get("refType") != "CHILD_OF")
     parent = word(raw, "parentSpanId", "parent_span_id", "parent_id", "parentSpanID")
-    start = moment(
-        first(raw, "startTimeUnixNano", "start_time_unix_nano", "start_time", "startTime", "timestamp")
-    )
+    start = _start(raw)
     end = moment(first(raw, "endTimeUnixNano", "end_time_unix_nano", "end_time", "endTime"))
     if start and not end and isinstance(raw.get("duration"), int):
         end = start + (moment(raw["duration"]) or 0)
@@ -116,6 +140,7 @@ def _span(span_id: str, raw: Json, attributes: Json) -> Span:
         start=start,
         end=end,
         error=(problem or "error") if failed else "",
+        succeeded=code == "1" or code.endswith("OK"),
     )
 
 
@@ -124,7 +149,7 @@ def _log_time(log: Json) -> float | None:
 
 
 def _event(event: Json) -> Event:
-    """A span's event, a log record or a Jaeger log."""
+    """Return the name and fields of a span's event, a log record or a Jaeger log."""
     fields = _attributes(first(event, "attributes", "fields")) | mapping(_unwrapped(event.get("body")))
     return word(event, "name", "eventName") or word(fields, "event.name", "event"), fields
 

@@ -1,0 +1,63 @@
+"""The readers of session logs share these helpers for sessions, rewinds and the files of sub-agents."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping
+from pathlib import Path
+from typing import Any
+
+from autojudge.errors import InputError
+from autojudge.importers.values import Json, mapping
+from autojudge.plumbing.files import read_json_lines, real_path, walk_files
+
+ADVICE = "check that the session got as far as a request"
+NO_PROMPT = "This kind of log does not hold the user's prompt, so the task is empty; the session file has it."
+REWOUND = "Turns that the user took back, by a rewind, are left out."
+
+
+def split_sessions(lines: list[Any], session_of: Callable[[Json], str]) -> dict[str, list[Any]]:
+    """Return the lines of each session. A line that names none is in the session of the line before it."""
+    named = [session_of(mapping(line)) for line in lines]
+    current = next(filter(None, named), "")
+    sessions = defaultdict(list)
+    for name, line in zip(named, lines, strict=True):
+        current = name or current
+        sessions[current].append(line)
+    return sessions
+
+
+def taken_back(parents: Mapping[str, str], requests: Collection[str], results: Collection[str]) -> set[str]:
+    """Return the ids on the dead branches of a session, given each id's parent in the order of the file.
+
+    The live branch ends at the last id. A branch off it is dead from a user's request on, unless a tool's
+    result comes first, because the results of parallel calls hang from branches too.
+    """
+    live, at = set(), next(reversed(parents), "")
+    while at and at not in live:
+        live.add(at)
+        at = parents.get(at, "")
+    forks, dead = set(live), set()
+    for own, parent in parents.items():
+        if own in live:
+            continue
+        if parent in dead or (parent in forks and own in requests):
+            dead.add(own)
+        elif parent in forks and own not in results:
+            forks.add(own)
+    return dead
+
+
+def files_in(path: Path | None, name: str) -> list[Path]:
+    """Return the files in the folder of this name beside a session's file. Links out of it are left out."""
+    if path is None or not name.strip(".") or not name.replace("-", "").replace("_", "").isalnum():
+        return []
+    folder = real_path(path.parent) / name[:200]
+    files = walk_files(folder, linked_folders=False) if folder.is_dir() else []
+    return [file for file in files if real_path(file).is_relative_to(folder) and file.is_file()]
+
+
+def read_log(path: Path) -> list[Any]:
+    """Return the lines of a sub-agent's log. Only the last may be bad, as the agent may still be writing."""
+    lines = [line for _, line in read_json_lines(path, keep_going=True)]
+    if fault := next((line for line in lines[:-1] if isinstance(line, InputError)), None):
+        raise fault
+    return [line for line in lines if not isinstance(line, InputError)]

@@ -1,0 +1,51 @@
+"""A reader first finds the traces in its input, and reads each only when asked."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from autojudge.errors import InputError
+from autojudge.importers.imported import ImportedTrace, Metadata, Unreadable
+from autojudge.importers.readable import trace_without_binary
+from autojudge.importers.transcript import UNRECOGNISED
+from autojudge.plumbing.text import encodable, one_line
+from autojudge.trace import Trace
+
+
+@dataclass(frozen=True)
+class Found:
+    """This is a trace that was recognised but not yet read, so that a fault in it spares its neighbours.
+
+    `refers_to` names the files that belong to this trace, and so are not traces of their own.
+    """
+
+    own_id: str
+    read: Callable[[], Trace]
+    metadata: Metadata = field(default_factory=dict)
+    refers_to: Sequence[Path] = ()
+    notices: Sequence[str] = ()
+    format: str = ""
+
+    def imported(self, trace_id: str, place: str) -> ImportedTrace | Unreadable:
+        """Read the trace under this id. `place` says where it is from, for an error."""
+        notices = list(self.notices)
+        if self.own_id and encodable(self.own_id) != trace_id:
+            shared = one_line(self.own_id)
+            notices.append(f"More than one trace has the id {shared}, so this one is called {trace_id}.")
+        try:
+            trace = trace_without_binary(replace(self.read(), id=trace_id))
+        except InputError as error:
+            problem = encodable(one_line(f"{place}: {error}", 1000))
+            return Unreadable(trace_id, problem, self.metadata, tuple(map(encodable, notices)))
+        if any(step.note == UNRECOGNISED for step in trace.steps):
+            notices.append(f"Some {self.format} records are of an unknown kind, and are shown as raw text.")
+        return ImportedTrace(trace, self.format, self.metadata, tuple(map(encodable, notices)))
+
+
+def refused(problem: str) -> Found:
+    """Return a trace that raises this problem when it is read."""
+
+    def read() -> Trace:
+        raise InputError(problem)
+
+    return Found("", read)

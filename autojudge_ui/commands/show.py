@@ -1,0 +1,52 @@
+"""`autojudge show` prints what the judges would see. It calls no model."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from autojudge_tasks.wording import plain
+from autojudge_ui import options as shared
+from autojudge_ui import terminal
+from autojudge_ui.terminal import Exit, say, show_json
+
+
+def show(
+    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Trace files, or folders of them.")],
+    group_by: Annotated[
+        str | None,
+        typer.Option(metavar="KEY", help="Join the traces that share this metadata, such as session."),
+    ] = None,
+    as_json: shared.AsJson = False,
+) -> None:
+    """Print what the judges would see, with the format, steps and tokens. It costs nothing."""
+    from autojudge.context import View
+    from autojudge.importers import Unreadable, read_traces
+
+    documents: list[dict[str, Any]] = []
+    read = unreadable = 0
+    for item in read_traces(paths, group_by=group_by):
+        about = {"id": item.id, "metadata": dict(item.metadata), "notices": list(item.notices)}
+        if isinstance(item, Unreadable):
+            unreadable += 1
+            about["error"] = item.error
+            say(f"error: {item.error}")
+        else:
+            read += 1
+            view, steps = View.full(item.trace), len(item.trace.steps)
+            about |= {"format": item.format, "steps": steps, "tokens": view.tokens, "text": view.text}
+            if not as_json:
+                terminal.show(f"{item.id}: {item.format}, {steps:,} steps, about {view.tokens:,} tokens")
+                if item.metadata:
+                    pairs = ", ".join(f"{key}={value}" for key, value in item.metadata.items())
+                    terminal.show(f"metadata, which no judge sees: {pairs}")
+                # The console would wrap and measure the text, which takes minutes for a long session.
+                print(plain(view.text), end="\n\n", flush=True)
+        for notice in item.notices:
+            say(f"note: {item.id}: {notice}")
+        if as_json:
+            documents.append(about)
+    if as_json:
+        show_json(documents)
+    if unreadable:
+        raise typer.Exit(Exit.UNFINISHED if read else Exit.BAD_INPUT)
