@@ -79,6 +79,8 @@ TABLES = {
 def test_a_table_gives_a_trace_a_row_and_a_table_of_labels_beside_it_gives_none(tmp_path, table):
     TABLES[table](tmp_path)
     (tmp_path / "labels.csv").write_text("trace_id,success\n007,true\n")
+    (tmp_path / "notes.csv").write_text("trace_id,note\n007,café\n", encoding="cp1252")
+    (tmp_path / "results.csv").write_text("task,steps\n007,4\n")
     assert read(tmp_path) == [("007", TOLD), ("b", [("user", "x" * 200_000)])]
     assert "keys trace_id, success" in next(read_traces([tmp_path / "labels.csv"])).error
 

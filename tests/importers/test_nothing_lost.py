@@ -202,6 +202,6 @@ def test_a_part_or_field_of_an_unknown_shape_is_shown(fields):
 
 
 def test_a_field_that_may_be_a_label_is_named_in_a_notice_and_not_shown():
-    [found] = find_traces([{"role": "assistant", "content": "a", "verdict": "wrong"}])
+    [found] = find_traces([{"role": "assistant", "content": "a", "verdict": "no", "error_type": "slip"}])
     assert found.read() == Trace("", [Step(0, "assistant", "a")])
-    assert found.notices == ["Judges are not shown these fields, which may be labels: verdict."]
+    assert found.notices == ["Judges are not shown these fields, which may be labels: error_type, verdict."]

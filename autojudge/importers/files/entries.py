@@ -68,7 +68,8 @@ def _may_hold_traces(path: Path) -> bool:
         rows = (row for _, _, row in islice(tables.read_rows(path), _ROWS_TO_TRY))
         return any(is_trace(row) or _is_piece(row) or tables.has_messages_column(row) for row in rows)
     except InputError:
-        return True  # It gets a failed row, which says what is wrong with it.
+        # It gets a failed row, unless it is surely something else, such as labels in another encoding.
+        return not tables.is_other_csv(path)
 
 
 def entries(path: Path) -> Iterator[Entry]:

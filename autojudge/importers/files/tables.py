@@ -34,6 +34,15 @@ def has_messages_column(row: Any) -> bool:
     return isinstance(row, dict) and bool(row.keys() & _MESSAGES_COLUMNS)
 
 
+def is_other_csv(path: Path) -> bool:
+    """Return whether this is a CSV file whose header names no column that could hold a trace."""
+    if path.suffix.lower() not in (".csv", ".tsv"):
+        return False
+    with reading(path), path.open("rb") as file:
+        header = file.read(4096).replace(b"\0", b"").partition(b"\n")[0].decode(errors="replace")
+    return not any(name in header for name in (*_MESSAGES_COLUMNS, "content", "history", "inputs", "span"))
+
+
 def describes_data_set(path: Path) -> bool:
     """Return whether this is a file that Hugging Face's `save_to_disk` writes beside the data."""
     if path.name == "state.json":

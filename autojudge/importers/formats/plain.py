@@ -40,7 +40,7 @@ def has_speakers(record: Json) -> bool:
 
 def has_steps(record: Json) -> bool:
     """Return whether a record is probably meant to be in the plain format."""
-    return "steps" in record
+    return isinstance(record.get("steps"), list)
 
 
 def is_history(record: Json) -> bool:

@@ -40,6 +40,9 @@ _WORK = re.compile(
     r"(?i)_?(tool|function|call|think|thought|reasoning|action|observation|result|output|error|audio"
     r"|retriev|attachment|image|command|code|plan)"
 )
+_GRADING = re.compile(
+    r"(?i)label|score|grade|correct|expected|gold|truth|categor|type|annot|rating|reward|eval"
+)
 
 
 def said(role: str, content: Any, name: str = "", note: str = "") -> Message:
@@ -150,7 +153,7 @@ def read_message(item: Any, role: str) -> list[Message]:
     if item.get("refusal"):
         parts.append(Part("text", f"[refusal] {as_text(item['refusal'])}"))
     parts += _calls(item, {part.call_id for part in parts if part.call_id})
-    extras = {key: value for key, value in _unknown_fields(item).items() if not parts or _WORK.match(key)}
+    extras = {key: value for key, value in _unknown_fields(item).items() if _is_shown(key, bool(parts))}
     shown = {part.text for part in parts}
     parts += [
         Part("text", f"[{key}] {text}") for key in extras if (text := as_text(extras[key])) not in shown
@@ -186,10 +189,14 @@ def _unknown_fields(message: Json) -> Json:
     }
 
 
+def _is_shown(field: str, has_content: bool) -> bool:
+    return not _GRADING.search(field) and (not has_content or bool(_WORK.match(field)))
+
+
 def unshown_fields(items: list[Any]) -> set[str]:
     """Return the names of the messages' unknown fields that are left out, as they may be labels."""
     messages = (item for item in records(items) if "role" in item and first(item, *_CONTENT_KEYS))
-    return {key for message in messages for key in _unknown_fields(message) if not _WORK.match(key)}
+    return {key for message in messages for key in _unknown_fields(message) if not _is_shown(key, True)}
 
 
 def _pydantic_request(request: Json) -> list[Message]:

@@ -4,6 +4,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from autojudge.errors import InputError
 from autojudge.importers.formats.coding_agents.sessions import ADVICE, REWOUND, files_in, taken_back
 from autojudge.importers.found import Found
 from autojudge.importers.messages import (
@@ -42,8 +43,10 @@ def find_in_run(record: Json, path: Path | None) -> list[Found]:
 
 def find_in_events(events: list[Any], path: Path | None) -> list[Found]:
     """Return the trace that a list of events is. The first file of a folder of events stands for them all."""
-    if not (path and path.name.startswith("event-00000-") and len(events) == 1):
+    if not (path and path.match("event-*.json") and len(events) == 1):
         return [_find("", events, [])]
+    if not path.name.startswith("event-00000-"):
+        raise InputError("only one event of an OpenHands conversation; give its whole folder")
     folder = real_path(path.parent)
     files = [file for file in files_in(folder, folder.name) if file.match("event-*.json")] or [path]
     others = [file for file in files if file.name != path.name] + [folder.with_name("base_state.json")]
