@@ -42,7 +42,7 @@ def _configs(target: str | None, options: Mapping[str, Any]) -> list[RunConfig]:
     return (
         list(loaded.configs)
         if isinstance(loaded, Sweep)
-        else [entry.config for entry in loaded.entries.values()]
+        else [entry.config for entry in loaded.sections.values()]
     )
 
 

@@ -87,7 +87,7 @@ def _benchmark(config: RunConfig, name: str) -> Source:
         key = "exclude" if config.exclude else "group_by"
         raise InputError(f"{key} is for your own traces; {name} takes --subset and --limit")
     benchmark = registry.load(name)
-    dataset, objective = benchmark.dataset, _objective(config, benchmark.objective)
+    dataset, objective = benchmark.dataset, objective_of(config, benchmark.objective)
     data = locate(benchmark, config.data, config.subset)
     stamps: Any
     if dataset.assignment:
@@ -109,7 +109,7 @@ def _benchmark(config: RunConfig, name: str) -> Source:
 
 
 def _own(config: RunConfig, now: datetime) -> Source:
-    objective = _objective(config, None)
+    objective = objective_of(config, None)
     notes: list[str] = []
     labels = read_labels(config.labels, objective.schema, notes.append) if config.labels else {}
     excluded = _ids(config.exclude) if config.exclude else set()
@@ -169,7 +169,8 @@ def _ids(file: Path) -> set[str]:
     return set(ids)
 
 
-def _objective(config: RunConfig, default: Objective | None) -> Objective:
+def objective_of(config: RunConfig, default: Objective | None) -> Objective:
+    """Return the objective that the config names, with `default` for the parts that it leaves out."""
     base = Objective.named(config.objective) if config.objective else default
     taxonomy = config.taxonomy or (base.taxonomy if base else None)
     schema = config.output_schema or (base.schema if base else None)

@@ -16,6 +16,7 @@ from autojudge.methods import Plan
 from autojudge.plumbing.environment import public_url
 from autojudge.plumbing.files import read_text, reading, real_path
 from autojudge.plumbing.text import digest
+from autojudge.schemas.output import OutputSchema
 from autojudge_tasks.config import RunConfig
 from autojudge_tasks.manifests import has_manifest
 
@@ -68,7 +69,7 @@ class Identity(JudgingSettings, frozen=True):
         contents = {
             "pool": digest(plan.pool.to_dict()) if plan.pool else config.pool,
             "taxonomy": digest(objective.taxonomy),
-            "output_schema": digest([objective.schema.json_schema, objective.schema.prose]),
+            "output_schema": schema_hash(objective.schema),
             "method_version": plan.method.version,
         }
         return cls.model_validate(dict(JudgingSettings.of(config)) | contents)
@@ -90,6 +91,10 @@ class Selection(BaseModel, frozen=True):
     workspaces: str | None = None
     traces: list[str] = []
     group_by: str | None = None
+
+
+def schema_hash(schema: OutputSchema) -> str:
+    return digest([schema.json_schema, schema.prose])
 
 
 def hashed_settings(base_url: str | None, provider_settings: dict[str, Any]) -> dict[str, str | None]:

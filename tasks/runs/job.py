@@ -14,8 +14,10 @@ from autojudge.errors import InputError
 from autojudge.gateway.servers.endpoint import Endpoint
 from autojudge.methods import Plan, models_for
 from autojudge.methods.design import BATCH_SAMPLES
+from autojudge.objective import Objective
 from autojudge.plumbing.text import digest, one_line
 from autojudge.prompts import Prompts
+from autojudge.schemas.output import OutputSchema
 from autojudge.store.outcomes import RowKey
 from autojudge.trace import Trace
 from autojudge.workspace.method import WorkspaceMethod
@@ -34,6 +36,7 @@ from autojudge_tasks.runs.identity import (
     named_alike,
     places,
     prompt_files,
+    schema_hash,
 )
 from autojudge_tasks.runs.rows import Row
 
@@ -69,7 +72,7 @@ class Job:
         return job
 
     def resumed(self) -> "Job":
-        """Return the job with the prompts of the run in its folder, or raise if that is another run."""
+        """Return the job as the run in its folder began it, or raise if that is another run."""
         if not self.folder.exists:
             return self
         before = self.folder.manifest()
@@ -78,16 +81,37 @@ class Job:
                 f"{self.folder.path} holds a run that differs in {one_line(', '.join(found), 500)}; "
                 "choose another --name"
             )
+        job = self.asking(objective=self.objective_of(before))
         if prompts := self.prompts_of(self.folder):
-            return self.with_prompts(prompts)
+            return job.asking(prompts=prompts)
         if before.summary.complete and self._has_same_traces(before):
-            return replace(self, prompts_lost=True, found=self.folder)
+            return replace(job, prompts_lost=True, found=self.folder)
         raise prompts_lost_error(self.folder.path)
 
-    def with_prompts(self, prompts: Prompts) -> "Job":
-        if prompts == self.plan.prompts:
+    def asking(self, *, prompts: Prompts | None = None, objective: Objective | None = None) -> "Job":
+        """Return the job, in the same folder, with other prompts or another objective."""
+        plan = self.plan
+        if prompts in (None, plan.prompts) and (objective is None or objective is plan.objective):
             return self
-        return replace(self, plan=replace(self.plan, prompts=prompts), found=self.folder)
+        plan = replace(plan, prompts=prompts or plan.prompts, objective=objective or plan.objective)
+        return replace(self, plan=plan, found=self.folder)
+
+    def objective_of(self, before: Manifest) -> Objective:
+        """Return the job's objective, with an earlier run's version of each part that only we have changed.
+
+        Like the prompts, a taxonomy or schema that ships with AutoJudge improves for new runs only.
+        So does the way in which a user's unchanged schema is read.
+        """
+        config, now, old = self.config, self.plan.objective, before.settings
+        ships = bool(config.objective or config.benchmark in registry.NAMES)
+        ships = ships and (old["objective"], old["benchmark"]) == (config.objective, config.benchmark)
+        taxonomy = before.taxonomy if ships and not (config.taxonomy or old["taxonomy"]) else now.taxonomy
+        schema, stored = now.schema, OutputSchema(before.output_schema, prose=now.schema.prose)
+        if stored.json_schema != schema.json_schema and schema_hash(stored) == before.identity.output_schema:
+            unchanged = ships and not (config.output_schema or old["schema"])
+            if unchanged or _reads_as(stored, schema):
+                schema = stored
+        return now if (taxonomy, schema) == (now.taxonomy, now.schema) else Objective(taxonomy, schema)
 
     def prompts_of(self, folder: RunFolder) -> Prompts | None:
         """Return the prompts that the run in this folder began with, or None if they are not at hand."""
@@ -105,7 +129,8 @@ class Job:
     def differences(self, folder: RunFolder) -> list[str]:
         """Return, in words, what keeps this job from going on with the run in a folder."""
         before = folder.manifest()
-        found = differences(before.identity, self.identity) | differences(before.selection, self.selection)
+        identity = Identity.of_plan(self.config, replace(self.plan, objective=self.objective_of(before)))
+        found = differences(before.identity, identity) | differences(before.selection, self.selection)
         if self.config.name and self.plan.prompts.hash == before.prompt_hash:
             found.pop("prompts", None)  # The run's own copy was given.
         more_paths = self.config.name and set(before.selection.traces) < set(self.selection.traces)
@@ -224,6 +249,14 @@ def prompts_lost_error(folder: Path) -> InputError:
         "be judged there. Its files are unchanged. Finish it with the release that began it, "
         "or start a new run with another --name"
     )
+
+
+def _reads_as(stored: OutputSchema, schema: OutputSchema) -> bool:
+    """Return whether a stored schema, if it were read today, would give this one."""
+    try:
+        return OutputSchema.of(stored.json_schema).json_schema == schema.json_schema
+    except InputError:
+        return False
 
 
 def _word(text: str) -> str:

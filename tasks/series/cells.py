@@ -179,12 +179,18 @@ def resumed(cells: Sequence[Cell]) -> list[Cell]:
     jobs = [cell.job.resumed() for cell in cells]
     begun = {job.identity.prompts: job for job in jobs if job.folder.exists}
 
+    kin = {job.source.name: job for job in jobs if job.folder.exists}
+
     def aligned(job: Job) -> Job:
-        if job.folder.exists or not (earlier := begun.get(job.identity.prompts)):
+        if job.folder.exists:
+            return job
+        if same_data := kin.get(job.source.name):
+            job = job.asking(objective=job.objective_of(same_data.folder.manifest()))
+        if not (earlier := begun.get(job.identity.prompts)):
             return job
         if earlier.prompts_lost:
             raise prompts_lost_error(earlier.folder.path.parent)
-        return job.with_prompts(earlier.plan.prompts)
+        return job.asking(prompts=earlier.plan.prompts)
 
     return [replace(cell, job=aligned(job)) for cell, job in zip(cells, jobs, strict=True)]
 

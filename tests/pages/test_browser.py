@@ -73,7 +73,6 @@ def test_from_upload_to_evidence(page, bench):
 
     page.get_by_role("button", name="task-success").click()
     expect(page.locator("#schema")).to_contain_text('"success"')
-    page.wait_for_load_state()  # Typing is checked once the page's script has run.
     expect(page.locator("#fields")).to_contain_text("success (true or false)")
     page.locator("#schema").fill('{"type": "object", "properties": 3}')
     expect(page.locator("#schema-problem")).to_contain_text("not a valid JSON Schema")

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import threading
+from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
@@ -13,6 +14,7 @@ import pytest
 
 from autojudge import InputError, Step, Trace
 from autojudge.prompts import Prompts
+from autojudge_benchmarks import sample
 from autojudge_flows import judge_traces, open_run, run_benchmark, run_sweep, run_table
 from tests.benchmarks.fixtures import who_and_when
 from tests.examples import OWN_METHOD, TRACE, write_traces
@@ -134,6 +136,16 @@ def test_a_run_goes_on_with_the_prompts_that_it_began_with(cli, server, monkeypa
     write_traces("traces", 3)
     refused = cli("run", file)
     assert (refused.code, "no intact copy" in refused.err, len(server.requests)) == (2, True, 4)
+
+
+def test_a_better_bundled_taxonomy_changes_new_runs_only(cli, server, monkeypatch):
+    file = config(server, benchmark="sample", name=None, method="single", max_tokens=200, concurrency=1)
+    first = cli("run", file, "--budget", 0.003, "--json").json
+    better = replace(sample.BENCHMARK.objective, taxonomy="A better taxonomy.")
+    monkeypatch.setattr(sample, "BENCHMARK", replace(sample.BENCHMARK, objective=better))
+    assert (first["pending"] > 0, cli("run", file, "--json").json["folder"]) == (True, first["folder"])
+    assert cli("run", file, "--name", "new").code == 0
+    assert ["A better taxonomy." in request.prompt for request in server.requests] == [False] * 6 + [True] * 6
 
 
 def test_a_cell_that_begins_later_has_the_prompts_of_the_others(cli, server, monkeypatch):

@@ -138,7 +138,7 @@ def test_the_real_workspace_is_judged_with_every_tool(cli, server, model, shared
     assert "the quotation is not in the file" in findings["justification"][4]
     figures = {f["metric"]: f["value"] for f in result.json["metrics"] if f["protocol"] == "strict"}
     assert [figures[name] for name in ("agreement", "false_met", "false_not_met")] == pytest.approx(
-        [2 / 7, 0, 1]
+        [2 / 7, 1, 4]
     )
 
 

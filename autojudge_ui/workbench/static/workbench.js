@@ -39,6 +39,8 @@ function checkWhileTyping(form) {
     const html = await (await mine).text();
     if (mine === latest) refresh(html);
   }
+  // Typing can begin before this script has loaded.
+  if ([...form.querySelectorAll("input, textarea")].some((field) => field.value !== field.defaultValue)) check();
   form.addEventListener("input", () => {
     clearTimeout(timer);
     timer = setTimeout(check, TYPING_MS);
