@@ -101,7 +101,7 @@ def _questions(judging: Judging, model: str) -> list[Question]:
         shape=judging.verdict_shape,
     )
     writes_pools = plan.method.uses_pool and not plan.pool and model == settings.meta_model
-    pool_shape = Shape.of(plan.prompts.shape("pool", max_judges=1))
+    pool_shape = Shape.of(plan.prompts.shape("pool", min_judges=1, max_judges=1))
     pool = replace(verdict, stage="check_pool", temperature=settings.meta_temperature, shape=pool_shape)
     if writes_pools and model not in (settings.model, settings.cascade_model):
         return [pool]

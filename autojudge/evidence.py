@@ -54,7 +54,8 @@ def check_evidence(cited: Iterable[Json], trace: Trace) -> list[Evidence]:
         if not span and not trace.step(TASK) and (span := locate(item["quote"], trace.task)):
             place = TASK
         start, end = span or (None, None)
-        checked.append(Evidence(step=place, quote=item["quote"], verified=bool(span), start=start, end=end))
+        said = {key: item.get(key) for key in ("quote", "reason", "category")}
+        checked.append(Evidence(step=place, **said, verified=bool(span), start=start, end=end))
     return checked
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from autojudge.errors import Cause
 from autojudge.trace import StepId
@@ -40,6 +40,9 @@ class Evidence(BaseModel):
     verified: bool
     start: int | None = None
     end: int | None = None
+    # These make it a candidate: a place that a judge puts forward for the verdict.
+    reason: str | None = Field(None, exclude_if=lambda value: value is None)
+    category: str | None = Field(None, exclude_if=lambda value: value is None)
 
 
 class Finding(BaseModel):
@@ -60,6 +63,7 @@ class Outcome(BaseModel):
     status: Literal["ok", "partial", "failed"]
     verdict: dict[str, Any] | None = None
     evidence: list[Evidence] = []
+    runners_up: list[Evidence] = []  # where the verdict names one step: the next likeliest, in order
     findings: list[Finding] = []
     pool: dict[str, Any] | None = None  # in the form of a pool file
     graph: dict[str, list[str]] | None = None

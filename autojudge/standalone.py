@@ -46,6 +46,7 @@ class Verdict(dict[str, Any], Metered):
         super().__init__(outcome.verdict)
         self.status = outcome.status
         self.evidence = outcome.evidence
+        self.runners_up = outcome.runners_up
         self.findings = outcome.findings
         self.calls = outcome.calls
 

@@ -22,7 +22,7 @@ PRICE = {"input": 0.30, "cached_input": 0.03, "output": 2.50}  # dollars a milli
 CHARACTERS_A_TOKEN = 4
 SHORTEST_CACHED = 4096
 CACHE_BLOCK = 64
-LENGTHS = {"instructions": 900, "justification": 400, "quote": 50, "name": 12, "aggregator_instructions": 300}
+LENGTHS = {"instructions": 900, "quote": 50, "name": 12}
 
 ERRORS = {
     "429": (429, "Rate limit exceeded", {"Retry-After": "0"}),
@@ -133,16 +133,43 @@ class Request:
         return self.body.get("max_completion_tokens") or self.body.get("max_tokens") or 0
 
     @property
+    def own_text(self):
+        """The end of the first question, where requests about one trace differ."""
+        return next(text_of(m) for m in self.body["messages"] if m["role"] == "user" and text_of(m))[
+            -8000:
+        ].rpartition("\nEND TRACE ")[2]
+
+    @property
     def stage(self):
         """One of pool, graph, judge, summary, search and verdict."""
         fields = self.schema.get("properties", {})
-        signs = {"judges": "pool", "edges": "graph", "cited_evidence": "verdict", "justification": "judge"}
+        if "candidates" in fields:  # Roles share a shape, and differ in their last words.
+            return "judge" if "- verdict: null" in self.own_text else "verdict"
+        signs = {"judges": "pool", "edges": "graph", "cited_evidence": "verdict"}
         signs |= {"item_1": "summary", "summary": "summary", "decisive": "search", "half": "search"}
         return next((stage for sign, stage in signs.items() if sign in fields), "other")
 
     def example(self):
         """An answer within the schema, the same for the same request."""
-        return example(self.schema, random.Random(self.model + self.text))
+        answer = example(self.schema, random.Random(self.model + self.text))
+        return answer | {"verdict": None} if self.stage == "judge" else answer
+
+    def in_shape(self, answer):
+        """Put a script's bare verdict, or its evidence and justification, into the shape asked for."""
+        fields = self.schema.get("properties", {})
+        if self.stage == "pool" and isinstance(answer, dict):
+            return {key: value for key, value in answer.items() if key in fields}
+        if "candidates" not in fields or not isinstance(answer, dict) or "candidates" in answer:
+            return answer
+        rest, unsaid = dict(answer), {"reason": ""}
+        if "category" in fields["candidates"]["items"]["properties"]:
+            unsaid["category"] = None
+        cited = rest.pop("evidence" if self.stage == "judge" else "cited_evidence", [])
+        usual = {"candidates": [unsaid | item for item in cited], "answer": "", "verdict": None}
+        usual |= {"score": "poor"} if "score" in fields else {"upheld": True}
+        if self.stage == "verdict":
+            return usual | {"verdict": rest}
+        return usual | {"answer": rest.pop("justification", "")} | rest
 
 
 def text_of(message):
@@ -256,7 +283,9 @@ class StandIn:
         if fault == "error in 200":
             return 200, json.dumps({"error": {"code": 502, "message": "Provider returned error"}}), {}
         self._cache.update(dict.fromkeys(prefixes, time.time()))
-        completion = self._completion(request, request.example() if fault or answer is None else answer)
+        completion = self._completion(
+            request, request.example() if fault or answer is None else request.in_shape(answer)
+        )
         self.mode.finish(request, completion)
         return 200, json.dumps(completion), {}
 

@@ -38,6 +38,9 @@ class Question:
     shared: str
     own: str
     shape: Shape
+    # Where questions share a shape for the cache's sake, the part of it that this one needs. It is sent
+    # instead to servers whose cache does not depend on the shape, and after a rejected answer.
+    own_schema: Json | None = None
     judge: str = ""
     tools: Sequence[Tool] = ()
     tool_rounds: int = 6

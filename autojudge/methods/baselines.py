@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from autojudge.errors import InputError, TraceFailed
 from autojudge.methods.base import Method
+from autojudge.methods.candidates import step_fields
 from autojudge.methods.judging import Judging
 from autojudge.records import Outcome
 from autojudge.schemas.json_schema import Json
@@ -75,8 +76,7 @@ class BinarySearch(Method):
 
 def step_field(plan: "Plan") -> str:
     """Return the name of the schema's one field that names a step, or raise InputError."""
-    schema = plan.objective.schema
-    fields = [name for name in schema.marked("step") if schema.fields[name].get("type") != "array"]
+    fields = step_fields(plan.objective.schema)
     if len(fields) != 1:
         raise InputError(
             f"{plan.method.name} needs a schema with one top-level field that names a step, "
@@ -88,7 +88,7 @@ def step_field(plan: "Plan") -> str:
 async def _verdict_for_step(judging: Judging, position: int) -> Outcome:
     """Ask for the verdict's other fields, with its step fixed to the one that a search found."""
     step, field = judging.trace.steps[position], step_field(judging.plan)
-    whole = judging.verdict_shape
+    whole = judging.cited_shape(runners_up=False)
     only = judging.plan.objective.schema.bind(replace(judging.trace, steps=[step]))
 
     def pinned(whole: Json, only: Json) -> Json:

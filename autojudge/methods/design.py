@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from autojudge.context import View, in_window
 from autojudge.gateway import Question, Session
 from autojudge.graph import graph_problems
+from autojudge.methods.candidates import asks_for
 from autojudge.methods.judging import system_prompt
 from autojudge.plumbing.text import count_tokens, fence
 from autojudge.pool import AGGREGATOR, Judge, Pool
@@ -28,11 +29,26 @@ async def design_pool(
 ) -> Pool:
     """Ask the meta-agent for a pool that fits one view, or with `batch` any trace like these."""
     settings, prompts = plan.settings, plan.prompts
-    schema = prompts.shape("pool", max_judges=settings.max_judges)
+    sizes = {"min_judges": min(settings.min_judges, settings.max_judges), "max_judges": settings.max_judges}
     # The brief is the same for every trace, so it goes first, where providers cache it.
     brief = prompts.text(
-        "pool_brief", max_judges=settings.max_judges, examples=examples or prompts.text("roles")
+        "pool_brief",
+        **sizes,
+        asks_for=asks_for(plan.objective.schema),
+        examples=examples or prompts.text("roles"),
     )
+    particular = _particulars(views) if batch else None
+    objections = 0
+
+    def objection(answer: Json) -> list[str]:
+        """Object once to what ties a batch's pool to its samples. What is left after that is replaced."""
+        nonlocal objections
+        text = "\n".join(judge["instructions"] for judge in answer["judges"])
+        if not particular or objections or not (found := sorted(set(particular.findall(text)))):
+            return []
+        objections += 1
+        return [f"the instructions name {', '.join(found)}, which other traces may not have"]
+
     question = Question(
         stage="pool",
         model=settings.meta_model,
@@ -41,11 +57,20 @@ async def design_pool(
         system=system_prompt(plan),
         shared="\n\n".join([brief, *(view.text for view in views)]),
         own=prompts.text("pool", batch=batch),
-        shape=Shape.of(schema, lambda answer: _particulars(answer, views) if batch else []),
+        shape=Shape.of(prompts.shape("pool", **sizes), objection),
     )
     answer = await session.ask(question)
-    judges = [Judge(name=j["name"] or "judge", instructions=j["instructions"]) for j in answer["judges"]]
-    return Pool.of(judges, Judge(name=AGGREGATOR, instructions=answer["aggregator_instructions"]))
+
+    def general(text: str) -> str:
+        return (
+            particular.sub(lambda found: "step" if _is_step(found[0], views) else "agent", text)
+            if particular
+            else text
+        )
+
+    return Pool.of(
+        Judge(name=j["name"] or "judge", instructions=general(j["instructions"])) for j in answer["judges"]
+    )
 
 
 async def write_pool(
@@ -58,16 +83,23 @@ async def write_pool(
     return await in_window(session, plan.prompts, traces, models, count_tokens(system_prompt(plan)), work)
 
 
-def _particulars(answer: Json, views: Sequence[View]) -> list[str]:
-    """Return what ties a pool to one of its samples, and would mislead it on every other trace."""
-    texts = [answer["aggregator_instructions"], *(judge["instructions"] for judge in answer["judges"])]
-    names = {name for view in views for name in view.trace.speakers if name.lower() not in _COMMON_WORDS}
-    names |= {
-        step for view in views for step in view.trace.step_ids if isinstance(step, str) and len(step) > 5
-    }
-    patterns = [r"(?i:steps?\s*#?\d+)", *(re.escape(name) for name in sorted(names) if len(name) > 1)]
-    found = sorted(set(re.findall(rf"(?<!\w)(?:{'|'.join(patterns)})(?!\w)", "\n".join(texts))))
-    return [f"the instructions name {', '.join(found)}, which other traces may not have"] if found else []
+def _particulars(views: Sequence[View]) -> re.Pattern[str]:
+    """Return a pattern for the samples' steps and speakers, but not for everyday words."""
+    patterns = [r"(?i:steps?\s*#?\d+)"]
+    ids = {step for view in views for step in view.trace.step_ids if isinstance(step, str) and len(step) > 5}
+    for name in sorted(
+        ids | {name for view in views for name in view.trace.speakers}, key=lambda n: (-len(n), n)
+    ):
+        if len(name) < 2 or name.lower() in _COMMON_WORDS or (name.isalpha() and name.islower()):
+            continue
+        # Any word has a capital at the start of a sentence.
+        inside_a_sentence = r"(?<=[\w,] )" if name.isalpha() and name.istitle() else ""
+        patterns.append(inside_a_sentence + re.escape(name))
+    return re.compile(rf"(?<!\w)(?:{'|'.join(patterns)})(?!\w)")
+
+
+def _is_step(name: str, views: Sequence[View]) -> bool:
+    return not any(name in view.trace.speakers for view in views)
 
 
 async def design_graph(session: Session, prompts: Prompts, pool: Pool, system: str) -> dict[str, list[str]]:

@@ -1,14 +1,17 @@
 """One trace being judged, and the questions that a method can ask about it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from autojudge.context import View
 from autojudge.errors import TraceFailed
-from autojudge.evidence import check_evidence
+from autojudge.evidence import TASK, check_evidence
 from autojudge.gateway import Question, Session
-from autojudge.records import Outcome
+from autojudge.methods.candidates import asks_for, categories, named_step, runners_up, step_fields
+from autojudge.plumbing.text import count_tokens, to_json
+from autojudge.records import Evidence, Outcome
 from autojudge.schemas.json_schema import Json
 from autojudge.schemas.output import OutputSchema, SchemaSource, Shape
 from autojudge.settings import Settings
@@ -17,13 +20,20 @@ from autojudge.trace import Trace
 if TYPE_CHECKING:
     from autojudge.methods.plan import Plan
 
-CITED = "cited_evidence"  # Asked for ahead of the user's fields, and kept apart from them.
+# These are asked for around the user's fields, and kept apart from them.
+CITED, RUNNERS_UP = "cited_evidence", "runners_up"
+SPARE_TOKENS = 200
 
 
 def system_prompt(plan: "Plan") -> str:
     """Return the system prompt that all of a plan's questions about traces start with."""
     objective = plan.objective
-    return plan.prompts.text("system", taxonomy=objective.taxonomy, schema=objective.schema.describe())
+    return plan.prompts.text(
+        "system",
+        taxonomy=objective.taxonomy,
+        schema=objective.schema.describe(),
+        asks_for=asks_for(objective.schema),
+    )
 
 
 @dataclass(frozen=True)
@@ -44,11 +54,13 @@ class Judging:
 
     def prompt(self, name: str, /, **values: Any) -> str:
         """Return the run's prompt `NAME.md`, filled in with the values."""
-        about_view = {"summarized": self.view.mode == "summary", "tools": self.view.tools}
-        return self.plan.prompts.text(name, **about_view | values)
+        usual: dict[str, Any] = {"summarized": self.view.mode == "summary", "tools": self.view.tools}
+        usual |= {"asks_for": asks_for(self.plan.objective.schema), "runners_up": self._has_runners_up}
+        return self.plan.prompts.text(name, **usual | values)
 
     def shape(self, name: str, /, **values: Any) -> Shape:
         """Return the run's answer shape `NAME.json`, bound to this trace."""
+        values = {"categories": categories(self.plan.objective.schema)} | values
         return OutputSchema(self.plan.prompts.shape(name, **values)).bind(self.trace)
 
     async def ask(self, text: str, schema: SchemaSource | Shape, **options: Any) -> Json:
@@ -69,9 +81,47 @@ class Judging:
 
     async def verdict(self, text: str, *, shape: Shape | None = None, **options: Any) -> Outcome:
         """Ask for a verdict in the objective's schema, and return it with its quotations checked."""
-        answer = await self.ask(text, shape or self.verdict_shape, **options)
+        shape = shape or self.verdict_shape
+        answer = await self.ask(text, shape, **options)
         evidence = check_evidence(answer.pop(CITED, []), self.trace)
-        return Outcome(status="ok", verdict=answer, evidence=evidence, context=self.view.mode)
+        others = answer.pop(RUNNERS_UP, []) if self._has_runners_up else []
+        return self._concluded(answer, evidence, check_evidence(others, self.trace))
+
+    async def ask_in_role(self, text: str, form: str, *, concludes: bool, **options: Any) -> Json:
+        """Ask in the shape `FORM.json` plus a `verdict`, which is null unless this role concludes.
+
+        Providers put the shape ahead of the trace, so roles share a cache only if they share a shape.
+        """
+        if form not in self._role_shapes:
+            self._role_shapes[form] = self.shape(form), self.plan.objective.schema.bind(self.trace)
+        base, verdict = self._role_shapes[form]
+
+        def with_verdict(schema: Json, field: Json) -> Json:
+            fields = schema["properties"] | {"verdict": field}
+            return schema | {"properties": fields, "required": [*schema["required"], "verdict"]}
+
+        sent = with_verdict(base.sent, {"anyOf": [verdict.sent, {"type": "null"}]})
+        if concludes:
+            checked, own = with_verdict(base.checked, verdict.checked), with_verdict(base.sent, verdict.sent)
+            shape = Shape(sent, checked, lambda answer: verdict.rules(answer["verdict"]))
+        else:
+            # A verdict that nobody asked for is left unread, and is no reason to pay again.
+            own = with_verdict(base.sent, {"type": "null"})
+            shape = Shape(sent, base.checked | {"properties": base.checked["properties"] | {"verdict": {}}})
+        return await self.ask(text, shape, own_schema=own, **options)
+
+    def conclusion(self, answer: Json, others: Sequence[Evidence] = ()) -> Outcome:
+        """Return the outcome for the answer of a role that concludes. `others` can be runners-up too."""
+        candidates = check_evidence(answer["candidates"], self.trace)
+        step = named_step(self.plan.objective.schema, answer["verdict"])
+        backing = [c for c in candidates if step is None or str(c.step) in (step, TASK)]
+        return self._concluded(answer["verdict"], backing, [*candidates, *others])
+
+    def _concluded(self, verdict: Json, evidence: list[Evidence], others: Sequence[Evidence]) -> Outcome:
+        close = runners_up(named_step(self.plan.objective.schema, verdict), others)
+        return Outcome(
+            status="ok", verdict=verdict, evidence=evidence, runners_up=close, context=self.view.mode
+        )
 
     def outcome(self, verdict: Json) -> Outcome:
         """Return the outcome for a verdict that a method put together itself, if it fits the schema."""
@@ -81,19 +131,43 @@ class Judging:
 
     @cached_property
     def verdict_shape(self) -> Shape:
-        """Return the objective's schema, bound to this trace, with a field for quotations in front."""
-        verdict = self.plan.objective.schema.bind(self.trace)
-        cited = self.shape("evidence")
+        """Return the shape that `verdict` asks for by default."""
+        return self.cited_shape(runners_up=self._has_runners_up)
+
+    def cited_shape(self, *, runners_up: bool) -> Shape:
+        """Return the objective's schema, bound to this trace, with fields for quotations around it."""
+        verdict, cited = self.plan.objective.schema.bind(self.trace), self.shape("evidence")
+        after = [RUNNERS_UP] if runners_up else []
 
         def citing(verdict: Json, cited: Json) -> Json:
-            return verdict | {"properties": {CITED: cited} | verdict["properties"]}
+            return verdict | {
+                "properties": {CITED: cited} | verdict["properties"] | dict.fromkeys(after, cited)
+            }
 
         # A sound verdict is not worth paying for again just because it cites nothing.
         return Shape(
-            sent=citing(verdict.sent, cited.sent) | {"required": [CITED, *verdict.sent.get("required", [])]},
+            sent=citing(verdict.sent, cited.sent)
+            | {"required": [CITED, *verdict.sent.get("required", []), *after]},
             checked=citing(verdict.checked, cited.checked),
-            rules=lambda answer: verdict.rules({key: value for key, value in answer.items() if key != CITED}),
+            rules=lambda answer: verdict.rules({k: v for k, v in answer.items() if k not in (CITED, *after)}),
         )
+
+    @cached_property
+    def _has_runners_up(self) -> bool:
+        schema = self.plan.objective.schema
+        return len(step_fields(schema)) == 1 and RUNNERS_UP not in schema.fields
+
+    @cached_property
+    def _role_shapes(self) -> dict[str, tuple[Shape, Shape]]:
+        return {}
+
+    def tokens_left(self, model: str) -> int | None:
+        """Return how many tokens a role's own text may take, or None if the model's window is unknown."""
+        if not (window := self.session.window([model])):
+            return None
+        shapes = [self.shape("judge").sent, self.verdict_shape.sent, [t.parameters for t in self.view.tools]]
+        taken = count_tokens(self._system + self.view.text + to_json(shapes))
+        return window - self.session.max_tokens(window) - taken - SPARE_TOKENS
 
     @cached_property
     def _system(self) -> str:

@@ -1,17 +1,18 @@
 """The pool method: judges side by side, or as their graph orders them, and then the aggregator."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from autojudge.errors import ContextOverflow, TraceFailed
-from autojudge.evidence import check_evidence
 from autojudge.gateway import all_of
 from autojudge.graph import Graph, get_parallel_graph
 from autojudge.methods.base import Method
 from autojudge.methods.design import design_graph, design_pool
+from autojudge.methods.findings import finding_of, show_findings
 from autojudge.methods.judging import Judging, system_prompt
-from autojudge.plumbing.text import fence, to_json
+from autojudge.plumbing.text import count_tokens
 from autojudge.pool import AGGREGATOR, Judge, Pool
 from autojudge.records import Finding, Outcome
 from autojudge.trace import Trace
@@ -69,30 +70,23 @@ class PoolMethod(Method):
 
 async def _findings(judging: Judging, pool: Pool, graph: Graph) -> list[Finding]:
     """Return the findings in pool order, however they finish, so that the aggregator's prompt replays."""
-    shape = judging.shape("judge")
 
     async def ask(judge: Judge) -> Finding:
         earlier = [await task for name, task in tasks.items() if judge.name in graph.get(name, ())]
-        text = judging.prompt(
-            "judge", name=judge.name, instructions=judge.instructions, findings=earlier and _show(earlier)
-        )
+        shown = earlier and show_findings(earlier, judging, opening_only=True)
+        text = judging.prompt("judge", name=judge.name, instructions=judge.instructions, findings=shown)
         finding = Finding(judge=judge.name, instructions=judge.instructions)
         try:
-            answer = await judging.ask(
-                text,
-                shape,
-                stage="judge",
-                judge=judge.name,
-                model=judge.model or judging.settings.model,
-                reused=sum(other.model == judge.model for other in pool.judges) > 1,
+            model = judge.model or judging.settings.model
+            reused = sum((other.model or judging.settings.model) == model for other in pool) > 1
+            answer = await judging.ask_in_role(
+                text, "judge", concludes=False, stage="judge", judge=judge.name, model=model, reused=reused
             )
         except ContextOverflow:
             raise
         except TraceFailed as failure:
             return finding.model_copy(update={"error": str(failure), "cause": failure.cause})
-        evidence = check_evidence(answer["evidence"], judging.trace)
-        said = {"score": str(answer["score"]), "justification": str(answer["justification"])}
-        return finding.model_copy(update=said | {"evidence": evidence})
+        return finding_of(answer, finding, judging.trace, score=str(answer["score"]))
 
     tasks: dict[str, asyncio.Task[Finding]] = {
         judge.name: asyncio.create_task(ask(judge)) for judge in pool.judges
@@ -101,24 +95,27 @@ async def _findings(judging: Judging, pool: Pool, graph: Graph) -> list[Finding]
 
 
 async def _aggregate(judging: Judging, aggregator: Judge, findings: Sequence[Finding]) -> Outcome:
-    text = judging.prompt(
-        "aggregator", findings=_show(findings), instructions=aggregator.instructions, tools=()
-    )
     model = aggregator.model or judging.settings.model
-    return await judging.verdict(
-        text, stage="aggregator", judge=AGGREGATOR, model=model, tools=(), urgent=True
+    # The meta-agent has read the trace, so the rest of what it wrote may carry its own suspicions.
+    generated = judging.plan.pool is None
+
+    def prompt(shown: str) -> str:
+        return judging.prompt("aggregator", findings=shown, instructions=aggregator.instructions)
+
+    room = judging.tokens_left(model)
+    shown = show_findings(
+        findings, judging, opening_only=generated, tokens=room and room - count_tokens(prompt(""))
     )
-
-
-def _show(findings: Sequence[Finding]) -> str:
-    """Return the findings as a prompt shows them: fenced like the trace, since they quote it."""
-    return fence("FINDINGS", [(f"{f.judge} | {f.score or 'failed'}", _body(f)) for f in findings])
-
-
-def _body(finding: Finding) -> str:
-    if finding.justification is None:
-        return "This judge gave no finding."
-    quotes = [
-        f"step {e.step}{'' if e.verified else ' UNVERIFIED'}: {to_json(e.quote)}" for e in finding.evidence
-    ]
-    return "\n".join([*quotes, finding.justification])
+    answer = await judging.ask_in_role(
+        prompt(shown),
+        "judge",
+        concludes=True,
+        stage="aggregator",
+        judge=AGGREGATOR,
+        model=model,
+        reused=True,
+        urgent=True,
+    )
+    cited = [candidate for finding in findings for candidate in finding.evidence]
+    votes = Counter(str(candidate.step) for candidate in cited)
+    return judging.conclusion(answer, sorted(cited, key=lambda c: (-votes[str(c.step)], not c.verified)))

@@ -9,10 +9,11 @@ from autojudge.errors import InputError
 from autojudge.methods.base import Method
 from autojudge.methods.baselines import BinarySearch, Single, StepByStep
 from autojudge.methods.cascade import Cascade
+from autojudge.methods.challenge import Challenge
 from autojudge.methods.pool import PoolMethod
 from autojudge.plumbing.text import one_line
 
-BUILT_IN = {kind.name: kind for kind in (PoolMethod, Single, StepByStep, BinarySearch, Cascade)}
+BUILT_IN = {kind.name: kind for kind in (PoolMethod, Single, StepByStep, BinarySearch, Cascade, Challenge)}
 
 
 def load_method(name: str) -> Method:

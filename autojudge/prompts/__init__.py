@@ -19,7 +19,7 @@ from autojudge.plumbing.text import digest
 __all__ = ["Prompts"]
 
 _SUFFIXES = (".md", ".json")
-_FORMAT_1_HASH = "50a402cd12ce37a8b472dcefde9d11a5320e041535a92a12eb57e04743079c66"
+_LISTS = ("categories", "sources", "targets")  # the values of shapes that are lists
 
 
 @dataclass(frozen=True)
@@ -55,11 +55,6 @@ class Prompts:
     def hash(self) -> str:
         """Return a hash of all the files."""
         return digest(self.files)
-
-    @property
-    def same_as_format_1(self) -> bool:
-        """Say whether these ask what was asked by runs of format 1, which kept no copy of their prompts."""
-        return self.hash == _FORMAT_1_HASH
 
     def text(self, name: str, /, **values: Any) -> str:
         """Return the prompt `NAME.md`, filled in with the values."""
@@ -97,9 +92,14 @@ class Prompts:
             given = ", ".join(sorted(offered)) or "no values"
             return f"{min(unknown)!r} is not given to this prompt, which has {given}"
         if file.endswith(".json"):
-            name, values = file.removesuffix(".json"), dict.fromkeys(offered, 1)
+            name, values = (
+                file.removesuffix(".json"),
+                {value: [] if value in _LISTS else 1 for value in offered},
+            )
             try:
                 required = self.shape(name, **values).get("required", [])
+            except InputError as error:
+                return str(error)
             except (ValueError, TypeError) as error:
                 return f"not a JSON object: {error}"
             if missing := set(builtin.shape(name, **values).get("required", [])) - set(required):

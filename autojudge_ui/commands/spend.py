@@ -36,7 +36,8 @@ def spend(
     )
     if in_all.unpriced_calls:
         show(
-            f"No price is known for {counted(in_all.unpriced_calls, 'call')}. The others cost {dollars(in_all.priced_usd)}."
+            f"No price is known for {counted(in_all.unpriced_calls, 'call')}. "
+            f"The others cost {dollars(in_all.priced_usd)}."
         )
     if in_all.unconfirmed_calls:
         most = f", for {dollars(in_all.unconfirmed_usd)} at most" if in_all.unconfirmed_usd else ""

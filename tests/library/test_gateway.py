@@ -198,7 +198,11 @@ def test_a_google_model_works_through_the_openrouter_class(server, judge, monkey
         provider_settings=routing,
     )
 
-    assert server.requests[-1].schema["properties"]["grade"]["enum"] == ["1", "5", "10"]
+    assert server.requests[-1].schema["properties"]["verdict"]["anyOf"][0]["properties"]["grade"]["enum"] == [
+        "1",
+        "5",
+        "10",
+    ]
     assert (verdict["grade"] in (1, 5, 10), verdict["ok"], len(server.requests)) == (True, True, 8)
     judges = [request.body for request in server.of_stage("judge")]
     assert len({body["session_id"] for body in judges}) == 1

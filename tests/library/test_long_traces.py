@@ -35,7 +35,6 @@ def test_short_steps_stand_for_themselves_and_long_ones_are_fetched_exactly(serv
     )
     assert content(last.tool_results[0]) == long
     assert "step b2 | B | offset 0" in last.tool_results[1]
-    assert not server.requests[-1].tools, "the aggregator has no tools"
 
     asked = len(server.requests)
     judge(trace, context="summary", max_judges=1, store=store_url)

@@ -26,7 +26,7 @@ def pool_of(*names):
 
 def written(*names, instructions="Check."):
     judges = [{"name": name, "instructions": instructions} for name in names]
-    return {"judges": judges, "aggregator_instructions": "Weigh."}
+    return {"judges": judges}
 
 
 async def test_the_original_quick_start_runs(server):
@@ -102,14 +102,14 @@ def test_the_aggregator_sees_findings_in_pool_order_with_false_quotations_marked
             time.sleep(random.random() / 20)
             quotes = [{"step": 1, "quote": "3 is 41"}, {"step": 2, "quote": "3 is 41"}]
             return {"evidence": quotes, "justification": "Wrong product.", "score": "poor"}
-        cited = {"cited_evidence": [{"step": 3, "quote": "is 41"}]}
+        cited = {"cited_evidence": [{"step": 1, "quote": "is 41"}]}
         return written(*"uvwxyz") if request.stage == "pool" else VERDICT | cited
 
     server.script = script
     verdict = judge()
 
     assert verdict == VERDICT
-    assert [(e.step, e.verified, e.start, e.end) for e in verdict.evidence] == [(3, True, 11, 16)]
+    assert [(e.step, e.verified, e.start, e.end) for e in verdict.evidence] == [(1, True, 11, 16)]
     assert [e.verified for e in verdict.findings[0].evidence] == [True, False]
     assert len(server.requests) == 8, "an unverified quotation is not retried"
     prompt = server.requests[-1].prompt

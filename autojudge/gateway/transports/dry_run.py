@@ -14,7 +14,13 @@ LIGHT_BYTES_PER_TOKEN = 4.5
 HEAVY_REASONING_TOKENS = 1000
 HEAVY_TOOL_ROUNDS = 3
 TOOL_RESULT_TOKENS = 2000
-_CHARACTERS = {"name": 20, "quote": 80, "instructions": 900, "justification": 600}  # when heavy; else half
+_CHARACTERS = {
+    "name": 20,
+    "quote": 80,
+    "instructions": 900,
+    "answer": 200,
+    "reason": 240,
+}  # when heavy; else half
 
 
 class DryRun:
@@ -34,7 +40,7 @@ class DryRun:
 
     async def send(self, request: Request, call: Call) -> Exchange:
         question = request.question
-        schema = question.shape.sent
+        schema = question.own_schema or question.shape.sent
         answer = to_json(
             _parallel(schema) if question.stage == "graph" else self._example(schema, "", question.draw)
         )

@@ -1,6 +1,5 @@
 """A request as it goes on the wire: in pydantic-ai's terms, with the server's concessions applied."""
 
-import re
 from typing import Any, cast
 
 from pydantic_ai.messages import CachePoint, ModelMessage, ModelRequest, SystemPromptPart, UserPromptPart
@@ -80,9 +79,7 @@ def parameters(request: Request) -> ModelRequestParameters:
     """Return the tools, and the way in which the answer's schema is imposed."""
     reduced = request.concessions.schema
     schema = reduced(_schema(request))
-    output = OutputObjectDefinition(
-        schema, name=re.sub(r"[^\w-]", "_", request.question.stage, flags=re.ASCII)[:64]
-    )
+    output = OutputObjectDefinition(schema, name="answer")  # The name is cached too, so it never varies.
     match _output(request):
         case "json_schema":
             return ModelRequestParameters(output_mode="native", output_object=output)
@@ -133,7 +130,12 @@ def model_settings(request: Request) -> ModelSettings:
 
 
 def _schema(request: Request) -> Json:
-    schema = request.question.shape.sent
+    question, endpoint = request.question, request.endpoint
+    imposed_apart = (endpoint.kind == "local" or endpoint.served.self_hosted) and _output(request) != "tool"
+    corrected = not question.tools and request.turns
+    schema = (
+        question.own_schema if question.own_schema and (imposed_apart or corrected) else question.shape.sent
+    )
     return bounded(schema, request.planned_tokens) if request.bounded else schema
 
 
