@@ -198,7 +198,7 @@ def test_a_google_model_works_through_the_openrouter_class(server, judge, monkey
         provider_settings=routing,
     )
 
-    assert server.requests[-1].schema["properties"]["verdict"]["anyOf"][0]["properties"]["grade"]["enum"] == [
+    assert server.requests[-1].schema["properties"]["verdict"]["properties"]["grade"]["enum"] == [
         "1",
         "5",
         "10",
