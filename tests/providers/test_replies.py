@@ -90,6 +90,14 @@ def test_a_prompt_that_was_cut_is_never_judged_as_whole(server, judge, steps, ke
     assert [request.fault for request in server.requests].count("cut") == 1
 
 
+def test_a_count_that_is_a_power_of_two_by_chance_is_no_cut(server, judge):
+    judge(long_trace(1, 10_000), method="single")
+    missing = 4 * 4096 - len(server.requests[0].text)
+    assert [call.input_tokens for call in judge(long_trace(1, 10_000 + missing), method="single").calls] == [
+        4096
+    ]
+
+
 def test_an_overflow_is_asked_again_once_the_server_has_a_larger_window(server, judge):
     server.mode = strict.Ollama(window=4096, tells_window=False)
     judge(prose_trace(200), method="single")
