@@ -12,6 +12,11 @@ quickstart:
 test *arguments:
     {{run}} pytest {{arguments}}
 
+# Run the main job on a real Ollama and a real llama.cpp server, which micromamba installs
+servers:
+    tests/servers/install ollama llama.cpp
+    {{run}} pytest tests/servers -n0 -m "slow or not slow"
+
 # Check style, types and layers
 lint:
     {{run}} ruff check .

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from autojudge.context import View
 from autojudge.context.tools import TraceTools
-from autojudge.errors import ContextOverflow, InputError, RunStopped, TraceFailed
+from autojudge.errors import InputError, RunStopped, TraceFailed
 from autojudge.gateway import Question, Session
 from autojudge.gateway.request import Request
 from autojudge.gateway.servers.concessions import NO_TEMPERATURE, SCHEMA_IN_PROMPT, Concessions
@@ -76,14 +76,17 @@ async def _ask(session: Session, question: Question, report: ModelReport) -> Non
     if not question.tools:
         await session.ask(question)
         return
+    # Once, and with a low limit: a model that cannot use tools tends to ramble.
+    request = Request(
+        question, session.gateway.endpoint(question.model), 0, session.settings.measurement, 2400
+    )
     try:
-        report.tools = session.gateway.endpoint(question.model).takes_tools and bool(
-            await session.ask(question)
+        response = (
+            (await session.gateway.reply(request, session)).response if request.endpoint.takes_tools else None
         )
-    except ContextOverflow:
-        raise
     except TraceFailed:  # Only long traces and workspaces need tools.
-        report.tools = False
+        response = None
+    report.tools = bool(response and (response.tool_calls or response.thinking))
 
 
 def _questions(judging: Judging, model: str) -> list[Question]:
@@ -110,7 +113,6 @@ def _questions(judging: Judging, model: str) -> list[Question]:
         own=plan.prompts.text("probe", tools=True),
         shape=judging.shape("judge"),
         tools=TraceTools(_TRACE, judging.session.gateway.store.traces).all(),
-        tool_rounds=1,
         needs_tools=True,
     )
     return [verdict, *[pool] * writes_pools, with_tools]

@@ -24,10 +24,14 @@ OBJECTIVE = ["objective", "taxonomy", "schema"]
 OWN_TRACES = ["labels", "group_by", "langfuse", "since", "until", "tags"]
 METHOD = [
     *("limit", "seed", "method", "meta_model", "pool", "graph", "max_judges", "context", "repeats"),
-    *("cluster", "no_prefect"),
+    *("where", "good", "guidelines", "batch", "no_wait", "batch_dir", "cluster", "no_prefect"),
 ]
+SWEEP = ["margin"]
+SCHEDULE = ["monthly_budget", "notify"]
 # All the others, so that a new setting is an option of every command that asks a model.
-GATEWAY = [name for name in _FIELDS if name not in (*BENCHMARK, *OBJECTIVE, *OWN_TRACES, *METHOD)]
+GATEWAY = [
+    name for name in _FIELDS if name not in (*BENCHMARK, *OBJECTIVE, *OWN_TRACES, *METHOD, *SWEEP, *SCHEDULE)
+]
 
 
 def with_options(*groups: list[str], without: tuple[str, ...] = ()) -> Callable[[Command], Command]:

@@ -7,12 +7,12 @@ from importlib import resources
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, SecretStr
 
 from autojudge.errors import InputError
 from autojudge.plumbing.environment import public_url, redact
 from autojudge.plumbing.files import read_toml
-from autojudge.settings import Count, Name, Settings, option
+from autojudge.settings import Amount, Count, Name, Settings, option
 
 _MAY_HOLD_SECRETS = {"base_url", "provider_settings", "cluster"}
 
@@ -73,11 +73,27 @@ class RunConfig(Settings):
         description="A file that says how to report it: a JSON Schema, or prose around an example object.",
     )
 
+    where: Names = option([], "KEY=VALUE: judge only the traces with this metadata.")
+    good: Names = option([], "FIELD=VALUE: a verdict that is good news about the agent.")
     limit: Count | None = option(None, "A seeded sample of N traces. A larger one contains a smaller.")
     seed: int = option(0, "The seed of samples (0).")
     repeats: Annotated[Count, Field(le=1000)] = option(
         1, "Judge each trace N times, each with a new pool (1)."
     )
+
+    # How requests travel.
+    batch: bool = option(False, "Send through the provider's batch API, at half the price, and wait for it.")
+    no_wait: bool = option(False, "With --batch: submit and exit. The same command collects the answers.")
+    batch_dir: UserPath | None = option(
+        None, "Write the requests into this folder, and read their answers from it. It needs no server."
+    )
+
+    # For a sweep, and for a schedule.
+    margin: Annotated[Amount, Field(gt=0, lt=100)] = option(
+        5, "The points that a recommended cell may be behind the best (5)."
+    )
+    monthly_budget: Amount | None = option(None, "A cap in US dollars on a schedule's firings in a month.")
+    notify: SecretStr | None = option(None, "A URL to which a regression or a failed firing is posted.")
 
     results: UserPath = option(Path("results"), "The folder where runs are kept (results).")
     # The folders between `results` and the run's: its sweep's, say. The ledger and the data stay shared.
@@ -102,8 +118,8 @@ class RunConfig(Settings):
         return bool(self.benchmark or self.traces or self.langfuse)
 
     def as_json(self) -> dict[str, Any]:
-        """Return the settings as JSON values, without the store and the server's login. See `masked`."""
-        settings = self.model_dump(mode="json", exclude={"store"})
+        """Return the settings as JSON, without the store, webhook and server's login. See `masked`."""
+        settings = self.model_dump(mode="json", exclude={"store", "notify"})
         return settings | {"base_url": self.base_url and public_url(self.base_url.get_secret_value())}
 
     def without_secrets(self) -> dict[str, Any]:

@@ -31,6 +31,7 @@ def system_prompt(plan: "Plan") -> str:
     return plan.prompts.text(
         "system",
         taxonomy=objective.taxonomy,
+        guidelines=plan.guidelines,
         schema=objective.schema.describe(),
         asks_for=asks_for(objective.schema),
     )

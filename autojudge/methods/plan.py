@@ -1,14 +1,18 @@
 """A plan: all that the traces of a run are judged by."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
+from autojudge.errors import InputError
 from autojudge.gateway import Session
 from autojudge.graph import Graph
 from autojudge.methods.base import Method
 from autojudge.methods.registry import load_method
 from autojudge.objective import Objective
+from autojudge.plumbing.files import read_text
 from autojudge.pool import Pool, fixed_pool
 from autojudge.prompts import Prompts
 from autojudge.records import Outcome
@@ -30,6 +34,7 @@ class Plan:
     pool: Pool | None = None
     graph: Graph | None = None
     scored_part: ScoredPart | None = None
+    guidelines: str = ""  # added to the taxonomy
 
     @classmethod
     def of(
@@ -45,7 +50,10 @@ class Plan:
     ) -> "Plan":
         """Build and check a plan, loading whatever is not given from where the settings say."""
         method, prompts = method or load_method(settings.method), prompts or prompts_for(settings)
-        plan = cls(objective, settings, method, prompts, pool or fixed_pool(settings), graph, scored_part)
+        guidelines = read_guidelines(settings.guidelines) if settings.guidelines else ""
+        plan = cls(
+            objective, settings, method, prompts, pool or fixed_pool(settings), graph, scored_part, guidelines
+        )
         method.check(plan)
         return plan
 
@@ -59,6 +67,13 @@ class Plan:
     def needs_batch_pool(self) -> bool:
         """Say whether one pool must be written for all the traces before any is judged."""
         return self.method.uses_pool and self.settings.pool == "per-batch"
+
+
+def read_guidelines(file: Path) -> str:
+    """Return a file's guidelines, without its <!-- comments -->, which are for people and programs."""
+    if not (text := re.sub(r"<!--.*?-->", "", read_text(file), flags=re.DOTALL).strip()):
+        raise InputError(f"{file}: holds no guidelines")
+    return text
 
 
 def prompts_for(settings: Settings) -> Prompts:

@@ -125,7 +125,14 @@ def _own(config: RunConfig, now: datetime) -> Source:
         filters.append(f"Langfuse {digest(wanted)[:12]}")
         read = partial(fetch_traces, since=config.since, until=until, tags=config.tags)
     else:
-        ours = (config.results, config.labels, config.output_schema, config.taxonomy, config.prompts)
+        ours = (
+            config.results,
+            config.labels,
+            config.output_schema,
+            config.taxonomy,
+            config.prompts,
+            config.guidelines,
+        )
         skip = [path for path in (*ours, Path(config.pool)) if path]
         signature = [_stamps(config.traces, config.results), [str(path) for path in skip]]
         read = partial(read_traces, config.traces, skip=skip)

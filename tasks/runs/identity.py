@@ -13,6 +13,7 @@ from typing import Any, Self
 from pydantic import BaseModel
 
 from autojudge.methods import Plan
+from autojudge.methods.plan import read_guidelines
 from autojudge.plumbing.environment import public_url
 from autojudge.plumbing.files import read_text, reading, real_path
 from autojudge.plumbing.text import digest
@@ -44,12 +45,15 @@ class JudgingSettings(BaseModel, frozen=True):
     measurement: str
     show_answer: bool
     box: str
+    min_judges: int = 1
+    guidelines: str | None = None  # a hash of their text
     prompts: str | None = None  # a hash of the user's own; the built-in ones are in no name
 
     @classmethod
     def of(cls, config: RunConfig) -> "JudgingSettings":
         values = config.model_dump(mode="json", include=set(JudgingSettings.model_fields))
         url = config.base_url.get_secret_value() if config.base_url else None
+        values["guidelines"] = config.guidelines and digest(read_guidelines(config.guidelines))
         values |= hashed_settings(url, config.provider_settings)
         return JudgingSettings.model_validate(
             values | {"prompts": config.prompts and digest(prompt_files(config.prompts))}
@@ -91,6 +95,7 @@ class Selection(BaseModel, frozen=True):
     workspaces: str | None = None
     traces: list[str] = []
     group_by: str | None = None
+    where: list[str] = []
 
 
 def schema_hash(schema: OutputSchema) -> str:

@@ -26,7 +26,6 @@ from autojudge_tasks.config import RunConfig
 from autojudge_tasks.data.dataset import Dataset, cases_hash, shuffled
 from autojudge_tasks.data.source import Source, open_source
 from autojudge_tasks.data.workspaces import workspace_hash
-from autojudge_tasks.runs import format_1
 from autojudge_tasks.runs.folder import Manifest, RunFolder
 from autojudge_tasks.runs.identity import (
     Identity,
@@ -122,8 +121,6 @@ class Job:
         ):
             # Not by `Prompts.load`, which would check the copy against today's built-in prompts.
             return Prompts(tuple(sorted((dict(current.files) | dict(copy)).items())))
-        if before.prompt_hash == format_1.PROMPT_HASH:
-            return current if current.same_as_format_1 else None
         return current if current.hash == before.prompt_hash else None
 
     def differences(self, folder: RunFolder) -> list[str]:

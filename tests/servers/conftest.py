@@ -58,7 +58,7 @@ def ollama(require):
             )
             (HOME / "Modelfile").write_text(MODELFILE.format(folder=folder))
             subprocess.run(
-                [program, "create", "tiny", "-f", HOME / "Modelfile"],
+                [program, "create", "tiny", "--quantize", "q8_0", "-f", HOME / "Modelfile"],
                 env=env,
                 check=True,
                 capture_output=True,
@@ -86,7 +86,7 @@ def llama_cpp(require, ollama):
         port,
     ]
     with serving(
-        [program, "-m", max(blobs, key=lambda b: b.stat().st_size), *options],
+        [program, "-m", min(blobs, key=lambda b: b.stat().st_size), *options],
         f"http://127.0.0.1:{port}/health",
     ):
         yield f"http://127.0.0.1:{port}/v1"

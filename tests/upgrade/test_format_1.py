@@ -7,7 +7,6 @@ from pathlib import Path
 
 import pytest
 
-from autojudge.prompts import Prompts
 from autojudge_flows import open_run
 from autojudge_tasks.report import write_report
 from autojudge_tasks.runs.folder import RunFolder
@@ -28,12 +27,6 @@ def printed(server):
         del os.environ[name]
     os.environ.update(through(server))
     return json.loads(Path("printed.json").read_text())
-
-
-@pytest.fixture(params=[True, False], ids=["same prompts", "changed prompts"])
-def same_prompts(request, monkeypatch):
-    monkeypatch.setattr(Prompts, "same_as_format_1", request.param)
-    return request.param
 
 
 def stored(folder):
@@ -75,7 +68,7 @@ def test_every_folder_reports_its_figures(printed):
 
 
 @pytest.mark.parametrize("name", ["finished", "own", "sweep", "table"])
-def test_the_same_command_finds_its_folder_and_costs_nothing(cli, server, printed, name, same_prompts):
+def test_the_same_command_finds_its_folder_and_costs_nothing(cli, server, printed, name):
     verdicts = open_run(printed[name]["folder"]).verdicts["verdict"]
     for _ in range(2):
         result = cli(*COMMANDS[name], "--json")
@@ -92,23 +85,18 @@ def test_without_its_store_a_finished_run_keeps_its_verdicts_and_its_bill(cli, s
     assert server.requests == []
 
 
-def test_an_unfinished_run_resumes_or_is_refused_unharmed(cli, server, printed, same_prompts):
-    old = printed["unfinished"]
+def test_an_unfinished_run_is_refused_unharmed(cli, server):
     before = stored("results")
     result = cli(*COMMANDS["unfinished"], "--budget", 1, "--json")
-    if same_prompts:
-        assert (result.json["folder"], result.json["ok"], len(server.requests)) == (old["folder"], 6, 4)
-        assert result.json["paid_usd"] == pytest.approx(old["paid_usd"] + server.bill)
-    else:
-        assert (result.code, "another --name" in result.err, server.requests) == (2, True, [])
-        assert before.items() <= stored("results").items()
-        assert cli(*COMMANDS["unfinished"], "--budget", 1, "--name", "new").code == 0
+    assert (result.code, "another --name" in result.err, server.requests) == (2, True, [])
+    assert before.items() <= stored("results").items()
+    assert cli(*COMMANDS["unfinished"], "--budget", 1, "--name", "new").code == 0
 
 
-def test_own_traces_grow_in_their_run_unless_the_prompts_have_changed(cli, printed, same_prompts):
+def test_own_traces_that_have_grown_start_a_new_run_with_todays_prompts(cli, printed):
     write_traces("traces", 3)
     result = cli(*COMMANDS["own"], "--json").json
-    assert (result["ok"], result["folder"] == printed["own"]["folder"]) == (3, same_prompts)
+    assert (result["ok"], result["folder"] == printed["own"]["folder"]) == (3, False)
 
 
 def test_a_schedule_goes_on_against_its_baseline():
