@@ -26,7 +26,11 @@ def show(
     documents: list[dict[str, Any]] = []
     read = unreadable = 0
     for item in read_traces(paths, group_by=group_by):
-        about = {"id": item.id, "metadata": dict(item.metadata), "notices": list(item.notices)}
+        about: dict[str, Any] = {
+            "id": item.id,
+            "metadata": dict(item.metadata),
+            "notices": list(item.notices),
+        }
         if isinstance(item, Unreadable):
             unreadable += 1
             about["error"] = item.error

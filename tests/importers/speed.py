@@ -44,7 +44,7 @@ def measure(folder):
 
 
 def main():
-    for sessions, calls in ((1, 5_700), (1, 22_800), (2_500, 2), (10_000, 2)):
+    for sessions, calls in ((1, 6_000), (1, 24_000), (2_500, 2), (10_000, 2)):
         with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(1, get_context("spawn")) as fresh:
             for number in range(sessions):
                 write_session(Path(folder, f"s{number}.jsonl"), calls)

@@ -7,6 +7,7 @@ import pytest
 
 from autojudge.evidence import check_evidence
 from autojudge.importers import Unreadable, as_trace, read_traces
+from tests.docs import manual
 from tests.importers.builders import CASES, shown
 
 EXPECTED = json.loads((CASES / "expected.json").read_text("utf-8"))
@@ -103,3 +104,10 @@ def test_show_reports_bad_files_and_prints_no_terminal_escapes(invoke):
     assert (result.code, "\x1b" in result.out, "hello" in result.out) == (1, False, True)
     assert "not a trace in a known format" in result.err
     assert invoke("show", CASES / "unknown-lines.jsonl").code == 2
+
+
+def test_the_manual_shows_what_show_prints(invoke):
+    page = manual.ROOT / "docs" / "trace-formats.md"
+    manual.write_files(page, Path())
+    _, command, printed, *_ = manual.blocks(page)
+    assert invoke(*command.commands[0]).out.strip() == printed.text.strip()

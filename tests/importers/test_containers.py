@@ -93,7 +93,7 @@ def test_parquet_gives_no_call_the_arguments_of_another(tmp_path):
 
 def test_a_table_with_a_message_a_row_is_split_by_conversation(tmp_path):
     (tmp_path / "a.csv").write_text(
-        "conversation_id,role,content\nx,user,go\ny,user,stop\nx,assistant,gone\n"
+        "conversation_id,Role,Content\nx,user,go\n  \ny,user,stop\nx,assistant,gone\n"
     )
     assert read(tmp_path) == [("x", [("user", "go"), ("assistant", "gone")]), ("y", [("user", "stop")])]
 

@@ -39,7 +39,7 @@ def is_other_csv(path: Path) -> bool:
     if path.suffix.lower() not in (".csv", ".tsv"):
         return False
     with reading(path), path.open("rb") as file:
-        header = file.read(4096).replace(b"\0", b"").partition(b"\n")[0].decode(errors="replace")
+        header = file.read(4096).replace(b"\0", b"").partition(b"\n")[0].decode(errors="replace").lower()
     return not any(name in header for name in (*_MESSAGES_COLUMNS, "content", "history", "inputs", "span"))
 
 
@@ -80,10 +80,12 @@ def _csv_rows(path: Path) -> Iterator[Json | InputError]:
         reader = csv.reader(chain([header], lines), delimiter=max(",;\t", key=header.count), strict=True)
         try:
             columns = [name.strip() for name in next(reader, [])]
+            # People type "Messages", but the case of a name such as traceId is the exporter's own.
+            columns = [name.lower() if name.istitle() or name.isupper() else name for name in columns]
             for cells in reader:
                 if any(cells[len(columns) :]):
                     yield InputError("more cells than columns; quote those that hold the delimiter")
-                else:
+                elif any(map(str.strip, cells)):
                     yield {name: cell for name, cell in zip(columns, cells, strict=False) if name}
         except csv.Error as error:
             raise InputError(f"{path}: not valid CSV from line {reader.line_num} on: {error}") from None

@@ -97,9 +97,11 @@ def is_trace(value: Any) -> bool:
 
 def unknown_format(value: Any, context: str = "") -> InputError:
     """Return the error for a value that fits no format. It says what was seen, and how to convert it."""
-    seen = {list: "a list", str: "text"}.get(type(value), "a single value")
+    seen = "a list" if isinstance(value, list) else "a single value"
     if isinstance(value, dict):
         seen = f"an object with the keys {one_line(', '.join(value), 200)}" if value else "an empty object"
+    if "messages" in mapping(value):
+        seen += ', whose "messages" are not a JSON list of objects with a "role" and a "content"'
     return InputError(
         f"not a trace in a known format: found {context}{seen}; convert each trace to "
         '{"task": ..., "steps": [{"speaker": ..., "text": ...}]} '

@@ -58,14 +58,17 @@ def _parts(item: Any) -> list[Part]:
         return [Part("placeholder", "[redacted]") if item == REDACTED else Part("text", as_text(item))]
     kind = word(item, "type", "part_kind", "kind").replace("-", "_")
     if kind in ("thinking", "reasoning") or item.get("thought") is True:
-        keys = () if item.get("redacted") is True else ("thinking", "reasoning", "text", "content")
+        keys = () if item.get("redacted") is True else ("thinking", "reasoning", "text", "content", "value")
         return read_reasoning(next((item[key] for key in (*keys, "summary") if item.get(key)), None))
     if kind in _TEXTS:
-        return _parts(as_text(first(item, "text", "content"))) or _raw(item, kind, "annotations", "citations")
+        return _parts(as_text(first(item, "text", "content", "value"))) or _raw(
+            item, kind, "annotations", "citations"
+        )
     if kind == "refusal":
         return [Part("text", f"[refusal] {as_text(item.get('refusal'))}")]
     if kind.endswith(RESULTS):
-        return [read_result(item, first(item, "response", "result", "output", "content"))]
+        result = read_result(item, first(item, "response", "result", "output", "content"))
+        return [_never_empty(result, item)]
     if kind == "function" and "function" in item:
         return [read_call(item)]
     if kind.endswith(CALLS):
@@ -73,11 +76,19 @@ def _parts(item: Any) -> list[Part]:
         outcome = first(item, "result", "output", "results", "outputs", "error")
         if kind == "image_generation_call":
             outcome = "[image]"
-        call = read_call(item)
+        call = _never_empty(read_call(item), item)
         return [call, *([replace(read_result(item, outcome), name=call.name)] if outcome else [])]
     if (keyed := _keyed_parts(item, kind)) is not None:
         return keyed
     return _other_parts(item, kind) if kind else _parts(as_text(item.get("text"))) + _raw(item, "", "text")
+
+
+def _never_empty(part: Part, item: Json) -> Part:
+    """Return a call or a result, with the item's unknown fields as its text if the known ones had none."""
+    known = ("status", "outcome", "role", "result", "output", "results", "outputs", "error", "caller")
+    names = (key for key in item if key.lower().endswith(("id", "name")))
+    rest = [] if part.text else _raw(item, part.kind, *known, *names, "tool_call", "server_tool_call")
+    return replace(part, text=rest[0].text) if rest else part
 
 
 def _keyed_parts(item: Json, kind: str) -> list[Part] | None:

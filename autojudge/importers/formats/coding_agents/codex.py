@@ -77,7 +77,7 @@ def _find(session: str, lines: list[Any], path: Path | None) -> Found:
 def _sub_agents(lines: list[Any], path: Path | None) -> dict[str, Path]:
     """Return the rollout of each sub-agent that lies beside this one, by the id of the call that began it."""
     calls = {word(item, "call_id") for item in map(_payload, lines) if item.get("name") == "spawn_agent"}
-    files = {}
+    files: dict[str, Path] = {}
     for item in map(_payload, lines if calls else []):
         if (
             path

@@ -1,7 +1,7 @@
 """The readers of session logs share these helpers for sessions, rewinds and the files of sub-agents."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +25,7 @@ def split_sessions(lines: list[Any], session_of: Callable[[Json], str]) -> dict[
     return sessions
 
 
-def taken_back(parents: Mapping[str, str], requests: Collection[str], results: Collection[str]) -> set[str]:
+def taken_back(parents: dict[str, str], requests: Collection[str], results: Collection[str]) -> set[str]:
     """Return the ids on the dead branches of a session, given each id's parent in the order of the file.
 
     The live branch ends at the last id. A branch off it is dead from a user's request on, unless a tool's

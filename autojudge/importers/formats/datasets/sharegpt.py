@@ -59,7 +59,7 @@ def _read(record: Json, turns: list[Any]) -> Trace:
         if not speaker or "value" not in turn:
             transcript.add_raw(position, turn)
         elif calls and all(mapping(call).keys() == {"name", "arguments"} for call in calls):
-            parts = list(map(read_call, calls))
+            parts = list(map(read_call, records(calls)))
             tool = parts[0].name if len(parts) == 1 else ""  # There are no ids: a result follows its call.
             transcript.add(position, Message("assistant", parts))
         elif speaker in _RESULTS:
