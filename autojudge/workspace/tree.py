@@ -132,12 +132,14 @@ class Workspace:
 
     @cached_property
     def fingerprint(self) -> str:
-        """Return a hash of the files' names and content. Past a bound, only large files' ends count."""
+        """Return a hash of the files' names and content. Past a bound, large files' ends and times count."""
         hashed, left = hashlib.sha256(repr(sorted(self.closed.items())).encode()), HASHED_BYTES
         for path, listed in sorted(self.files.items(), key=lambda item: item[1].size):
             hashed.update(f"\0{path}\0{listed.size}\0".encode())
             left -= listed.size
             with suppress(Refused), self._open(listed) as file:
+                if left < 0:
+                    hashed.update(str(os.fstat(file.fileno()).st_mtime_ns).encode())
                 for start in range(0, listed.size, HEAD_BYTES) if left >= 0 else (0, -PROBE_BYTES):
                     file.seek(start % listed.size)
                     hashed.update(file.read(min(listed.size, HEAD_BYTES) if left >= 0 else PROBE_BYTES))

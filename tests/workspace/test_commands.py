@@ -40,6 +40,30 @@ def test_the_exit_code_gates(invoke, server, workspace, options, second, code, l
     assert Path("results/ledger.sqlite").exists()
 
 
+def test_it_leaves_a_result_and_a_report_for_each_state_of_the_workspace(invoke, server, workspace, options):
+    server.script = playing({1: [says("met", QUOTED)], 2: [says("not_met")]})
+    first, again = (invoke("verify", workspace, *options, "--json").json for _ in range(2))
+    assert (again["requirements"], again["folder"], len(server.requests)) == (
+        first["requirements"],
+        first["folder"],
+        2,
+    )
+    findings = pl.read_parquet(Path(first["folder"], "findings.parquet"))
+    assert findings.select("instructions", "score").rows() == [("An SVR", "met"), ("A plot", "not_met")]
+    report = Path(first["folder"], "report.html").read_text("utf-8")
+    assert [words for words in ("not_met", "src/model.py") if words not in report] == []
+
+    write(workspace, {"plot.txt": "A plot."})
+    changed = invoke("verify", workspace, *options, "--json").json
+    assert (changed["folder"] != first["folder"], len(server.requests)) == (True, 4)
+
+
+def test_two_that_start_together_pay_once(spawn, server, workspace, options):
+    server.delay, server.script = 1, playing([says("met", QUOTED)])
+    processes = [spawn("verify", workspace, *options) for _ in range(2)]
+    assert ([process.wait() for process in processes], len(server.requests)) == ([0, 0], 2)
+
+
 def test_verifying_the_current_folder_writes_nothing_into_it(invoke, server, workspace, options, monkeypatch):
     monkeypatch.setenv("XDG_STATE_HOME", str(workspace.parent / "state"))
     monkeypatch.chdir(workspace)
