@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import typer
 from rich import progress as bars
 
-from autojudge_flows.runtime.server import connect
+from autojudge_flows.runtime.server import connect, users_server
 from autojudge_tasks.watcher import Progress, Watcher
 from autojudge_tasks.wording import counted, dollars, plain
 from autojudge_ui.terminal import Exit, err, say
@@ -19,29 +19,42 @@ if TYPE_CHECKING:
     from autojudge_tasks.work import Config, Work
 
 LOG_SECONDS = 30
+HANDFUL = 10  # So few rows take less than starting a Prefect server does.
 
 
-def launch(load: Callable[[], "Config"], *, no_prefect: bool) -> "Work":
-    """Carry out a run, sweep or table, and return it. Prefect's server starts while the input is checked."""
-    wait_for_server = None if no_prefect else connect()
+def launch(load: Callable[[], "Config"], *, no_prefect: bool, account: str | None = None) -> "Work":
+    """Carry out a run, sweep or table, and return it. `account` names a budget that it shares."""
     with interruptible(), closing(TerminalWatcher()) as terminal:
         with _importing():
             from autojudge_tasks.execute import check_ready, execute
-            from autojudge_tasks.work import prepare
+            from autojudge_tasks.work import prepare, rows_left
 
         work = prepare(load())
         check_ready(work)
         for remark in work.remarks:
             say(remark)
-        watcher: Watcher = terminal
-        if wait_for_server:
-            with _importing():
-                from autojudge_flows.runtime.tracking import PrefectWatcher
-
-            wait_for_server()
-            watcher = PrefectWatcher(terminal)
-        asyncio.run(execute(work, watcher))
+        with watching(terminal, rows_left(work), no_prefect=no_prefect) as watcher:
+            asyncio.run(execute(work, watcher, account))
     return work
+
+
+@contextmanager
+def watching(terminal: Watcher, rows: int, *, no_prefect: bool) -> Iterator[Watcher]:
+    """Yield the watcher for judging so many rows, which tells Prefect too where that is worth its start."""
+    if no_prefect or not (users_server() or rows > HANDFUL):
+        yield terminal
+    elif users_server():
+        wait_for_server = connect()
+        with _importing():
+            from autojudge_flows.runtime.tracking import PrefectWatcher
+
+        wait_for_server()
+        yield PrefectWatcher(terminal)
+    else:
+        from autojudge_flows.runtime.mirror import MirrorWatcher
+
+        with closing(MirrorWatcher(terminal, connect())) as mirror:
+            yield mirror
 
 
 @contextmanager

@@ -32,3 +32,13 @@ def prepare(config: Config, *, check_models: bool = True) -> Work:
 
 def jobs_of(work: Work) -> list[Job]:
     return [work] if isinstance(work, Job) else work.jobs
+
+
+def rows_left(work: Work) -> int:
+    """Return about how many rows are still to be judged, from the runs' manifests alone."""
+
+    def finished(job: Job) -> int:
+        summary = job.folder.manifest().summary if job.folder.exists else None
+        return summary.ok if summary else 0
+
+    return sum(max(0, job.row_count - finished(job)) for job in jobs_of(work))

@@ -37,15 +37,24 @@ def connect(*, lasting: bool = False) -> Callable[[], str]:
 
     A `lasting` server also runs the scheduler and the UI.
     """
-    for name, value in _QUIET.items():
-        os.environ.setdefault(name, value)
-    if url := variable("PREFECT_API_URL") or _url_in_settings():
+    _keep_quiet()
+    if url := users_server():
         _use(url)
         return partial(_reachable, url)
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     _use(url := f"http://127.0.0.1:{port}/api")
     return _start(url, port, lasting=lasting)
+
+
+def users_server() -> str | None:
+    """Return the URL of the Prefect server that the user has chosen, if there is one."""
+    return variable("PREFECT_API_URL") or _url_in_settings()
+
+
+def _keep_quiet() -> None:
+    for name, value in _QUIET.items():
+        os.environ.setdefault(name, value)
 
 
 def _home() -> Path:
@@ -60,8 +69,10 @@ def own_home() -> Path:
 def _url_in_settings() -> str | None:
     """Return the server in the user's Prefect profile or prefect.toml, if they name one."""
     profiles = Path(variable("PREFECT_PROFILES_PATH") or _home() / "profiles.toml").expanduser()
-    if not any(file.exists() for file in (profiles, Path("prefect.toml"), Path("pyproject.toml"))):
-        return None  # Our server can then start while Prefect is being imported.
+    signs = {profiles: b"api_url", Path("prefect.toml"): b"url", Path("pyproject.toml"): b"tool.prefect"}
+    if not any(file.is_file() and sign in file.read_bytes().lower() for file, sign in signs.items()):
+        return None  # Importing Prefect would take longer than judging a trace.
+    _keep_quiet()
     from prefect.settings import PREFECT_API_URL, Settings, load_current_profile
 
     # An empty PREFECT_API_URL in .env means unset to us, but hides the profile's from Prefect.
@@ -94,8 +105,9 @@ def _start(url: str, port: int, *, lasting: bool) -> Callable[[], str]:
         start_new_session=True,  # so that Ctrl-C leaves it up for the run's last reports
     )
     # Prefect delivers its last events as threads shut down, which is before this closes the server's input.
-    atexit.register(log.close)
-    atexit.register(server.communicate)
+    atexit.register(server.wait)
+    assert server.stdin is not None
+    atexit.register(server.stdin.close)
 
     @cache
     def wait() -> str:
@@ -103,7 +115,7 @@ def _start(url: str, port: int, *, lasting: bool) -> Callable[[], str]:
         if b"ready\n" not in iter(server.stdout.readline, b""):
             log.seek(0)
             cause = one_line(log.read().strip().rpartition("\n")[2])
-            raise RunStopped(f"Prefect's local server did not start ({cause}); --no-prefect does without it")
+            raise RunStopped(f"Prefect's local server did not start ({cause})")
         return url
 
     return wait

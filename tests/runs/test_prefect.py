@@ -2,10 +2,13 @@
 
 import asyncio
 import os
+import sqlite3
 import subprocess
 import sys
 import time
 import uuid
+from contextlib import closing
+from datetime import datetime
 from pathlib import Path
 
 import httpx
@@ -126,3 +129,27 @@ def test_the_server_in_a_users_profile_is_used_though_dotenv_has_an_empty_one(pr
         [sys.executable, "-c", script], env=variables | {"PREFECT_HOME": str(tmp_path)}
     )
     assert found.decode().strip() == prefect_url
+
+
+def test_its_own_server_starts_only_for_more_than_a_handful_of_new_traces(spawn, server, tmp_path):
+    home = tmp_path / "prefect"
+    # Behind a proxy, too: only the model's server is reached through it.
+    env = {"PREFECT_API_URL": None, "PREFECT_HOME": home, "HTTP_PROXY": server.url.removesuffix("/v1")}
+    env |= dict.fromkeys(("NO_PROXY", "no_proxy", "http_proxy"))
+    file = config(server, method="single", base_url="http://model.test/v1")
+
+    def judge(traces):
+        write_traces("traces", traces)
+        process = spawn("run", file, env=env, prefect=True)
+        assert (process.communicate()[1].count("\n") <= 2, process.returncode) == (True, 0)
+
+    judge(3)
+    assert not home.exists()
+    judge(15)
+    [database] = home.rglob("prefect.db")
+    judge(15)
+    with closing(sqlite3.connect(database)) as prefect:
+        [(state, begun)] = prefect.execute("SELECT state_type, created FROM flow_run").fetchall()
+        tasks = prefect.execute("SELECT state_type FROM task_run WHERE name LIKE 'all/t%'").fetchall()
+    assert (state, tasks, len(server.requests)) == ("COMPLETED", [("COMPLETED",)] * 12, 15)
+    assert server.requests[3].received < datetime.fromisoformat(f"{begun}Z").timestamp()
