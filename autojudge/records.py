@@ -30,6 +30,27 @@ class Call(BaseModel):
     seconds: float = 0
     fault: str | None = None  # why the reply was of no use
     concessions: list[str] = []  # how the request was changed so that the server would take it
+    batch: str | None = None  # the provider's batch or the file that carried it; None if it went live
+
+
+class WaitingBatch(BaseModel):
+    """Describes a batch whose answers have not been collected yet."""
+
+    name: str  # the provider's id for it, or the path of its requests
+    model: str
+    requests: int
+    stages: dict[str, int]
+    since: str
+    reserved_usd: float | None = None
+    responses: str | None = None  # the file that is to hold its answers, if it travels by files
+
+    def __str__(self) -> str:
+        stages = ", ".join(f"{count:,} {stage}" for stage, count in self.stages.items())
+        what = f"{self.requests:,} request{'s' * (self.requests != 1)} to {self.model} ({stages})"
+        since = f"{self.since[:10]} {self.since[11:16]} UTC"
+        if self.responses:
+            return f"Waiting since {since} for {self.responses}, with the answers to {what} in {self.name}."
+        return f"Waiting since {since} for the batch {self.name}, which is still running: {what}."
 
 
 class Evidence(BaseModel):

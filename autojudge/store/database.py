@@ -88,6 +88,11 @@ class Database:
         if self._postgres:
             connection.execute(sa.select(sa.func.pg_advisory_xact_lock(sa.func.hashtext(name))))
 
+    def lock_table(self, connection: sa.Connection, table: sa.Table) -> None:
+        """Keep other writers out of a table until the transaction ends. In SQLite, any write does that."""
+        if self._postgres:
+            connection.exec_driver_sql(f"LOCK TABLE {table.name} IN SHARE ROW EXCLUSIVE MODE")
+
     def insert(self, table: sa.Table) -> postgresql.Insert | sqlite.Insert:
         """Return an insert that can say what to do on a conflict."""
         return postgresql.insert(table) if self._postgres else sqlite.insert(table)

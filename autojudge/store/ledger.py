@@ -17,6 +17,8 @@ PAGE_ROWS = 500
 
 State = Literal[
     "sent",
+    "batched",  # in a provider's batch: it needs no lease, and only collecting the batch ends it
+    "written",  # likewise, in a file of requests that may never be sent
     "unconfirmed",  # never answered, so perhaps billed: it keeps its reservation
     "answered",  # the only state that is replayed
     "wasted",  # billed, and of no use
@@ -41,6 +43,16 @@ class Settlement:
     call: dict[str, Any] | None = None
     response: Any = None
 
+    def usd(self, reserved: float | None) -> float | None:
+        """Return what counts against the budget: the cost where it is known, or else the reservation."""
+        cost: float | None = 0.0 if self.state == "free" else (self.call or {}).get("cost_usd")
+        return reserved if cost is None else cost
+
+    def columns(self, usd: float | None) -> dict[str, Any]:
+        """Return the values of the request's row in the ledger."""
+        stored = {"call": json.dumps(self.call) if self.call else None, "response": json.dumps(self.response)}
+        return {"state": self.state, "usd": usd, "time": time.time()} | stored
+
 
 @dataclass(frozen=True)
 class Spending:
@@ -59,6 +71,7 @@ class LedgerEntry:
     time: float
     usd: float | None
     call: Call | None
+    in_batch: bool = False  # whether its answer is still expected
 
 
 # Built once: these run for every request.
@@ -70,21 +83,30 @@ _FIND = (
     .limit(1)
 )
 _OF_ACCOUNT = accounts.c.name == sa.bindparam("account")
-_CHARGE = accounts.update().where(_OF_ACCOUNT).values(usd=accounts.c.usd + sa.bindparam("amount"))
-_CHARGE_WITHIN = _CHARGE.where(accounts.c.usd + sa.bindparam("amount") <= sa.bindparam("budget"))
+CHARGE = accounts.update().where(_OF_ACCOUNT).values(usd=accounts.c.usd + sa.bindparam("amount"))
+_CHARGE_WITHIN = CHARGE.where(accounts.c.usd + sa.bindparam("amount") <= sa.bindparam("budget"))
 _OPEN = calls.c.state.in_([sa.literal("sent"), sa.literal("unconfirmed")])
 _RESERVATION = sa.select(calls.c.account, calls.c.usd).where(calls.c.id == sa.bindparam("call_id"), _OPEN)
-_TAKEN = sa.select(
-    sa.exists().where(
-        calls.c.key == sa.bindparam("key"),
-        calls.c.id != sa.bindparam("call_id"),
-        (calls.c.state == "answered") | ((calls.c.state == "sent") & (calls.c.time > sa.bindparam("now"))),
-    )
+IS_TAKEN = (
+    (calls.c.state == "answered")
+    | (calls.c.state == "batched")
+    | ((calls.c.state == "sent") & (calls.c.time > sa.bindparam("now")))
 )
-_SETTLE = calls.update().where(calls.c.id == sa.bindparam("call_id"))
+_TAKEN = sa.select(
+    sa.exists().where(calls.c.key == sa.bindparam("key"), calls.c.id != sa.bindparam("call_id"), IS_TAKEN)
+)
+_SETTLE = calls.update().where(calls.c.id == sa.bindparam("call_id"), _OPEN)
+_DELETE = calls.delete().where(calls.c.id == sa.bindparam("call_id"), _OPEN)
+
+
+def pages(values: Sequence[str]) -> Iterator[Sequence[str]]:
+    """Yield the values a page at a time, since an old SQLite takes 999 parameters at most."""
+    return (values[start : start + PAGE_ROWS] for start in range(0, len(values), PAGE_ROWS))
 
 
 class Ledger:
+    """Records what is sent and paid, replays answers, and keeps each account within its budget."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
 
@@ -117,7 +139,7 @@ class Ledger:
                 connection.rollback()
                 return "taken"
             if budget is None:
-                connection.execute(_CHARGE, charge)
+                connection.execute(CHARGE, charge)
             elif not connection.execute(_CHARGE_WITHIN, charge | {"budget": budget}).rowcount:
                 connection.rollback()
                 return "over budget"
@@ -145,7 +167,7 @@ class Ledger:
                 row = {"id": call.id, "key": "", "state": "wasted", "usd": call.cost_usd}
                 row |= {"time": call.started or time.time(), "call": json.dumps(call.model_dump())}
                 if connection.execute(insert, row | vars(payer)).rowcount:
-                    connection.execute(_CHARGE, {"account": payer.account, "amount": call.cost_usd or 0.0})
+                    connection.execute(CHARGE, {"account": payer.account, "amount": call.cost_usd or 0.0})
 
     def settle(self, settlement: Settlement) -> None:
         """Swap a reservation for the cost, where that is known. Settling twice changes nothing."""
@@ -153,22 +175,21 @@ class Ledger:
         with self._database.transaction() as connection:
             if not (reserved := connection.execute(_RESERVATION, this).first()):
                 return
-            cost = 0.0 if settlement.state == "free" else (settlement.call or {}).get("cost_usd")
-            usd = reserved.usd if cost is None else cost
-            connection.execute(
-                _CHARGE, {"account": reserved.account, "amount": (usd or 0.0) - (reserved.usd or 0.0)}
-            )
+            usd = settlement.usd(reserved.usd)
             if settlement.state == "free":
-                connection.execute(calls.delete().where(calls.c.id == settlement.id))
-                return
-            call = json.dumps(settlement.call) if settlement.call else None
-            row = {"state": settlement.state, "usd": usd, "time": time.time(), "call": call}
-            connection.execute(_SETTLE, this | row | {"response": json.dumps(settlement.response)})
+                changed = connection.execute(_DELETE, this)
+            else:
+                changed = connection.execute(_SETTLE, this | settlement.columns(usd))
+            if changed.rowcount:  # Or else another process has just settled it.
+                amount = (usd or 0.0) - (reserved.usd or 0.0)
+                connection.execute(CHARGE, {"account": reserved.account, "amount": amount})
 
     def discard(self, call_ids: Sequence[str]) -> None:
         """Stop replaying answers that led nowhere. They stay on the bill."""
+        answered = calls.update().where(calls.c.state == "answered").values(state="wasted")
         with self._database.transaction() as connection:
-            connection.execute(calls.update().where(calls.c.id.in_(call_ids)).values(state="wasted"))
+            for page in pages(call_ids):
+                connection.execute(answered.where(calls.c.id.in_(page)))
 
     def abandon(self, run: str, sender: str = "") -> None:
         """Stop waiting for what an earlier process of this run, or one dead sender, had in flight."""
@@ -204,12 +225,15 @@ class Ledger:
         # Read in pages, so that no transaction stays open while the caller works.
         with self._database.transaction() as connection:
             ids = connection.scalars(sa.select(calls.c.id).where(condition).order_by(calls.c.time)).all()
-        columns = sa.select(calls.c.run, calls.c.time, calls.c.usd, calls.c.call).order_by(calls.c.time)
-        for start in range(0, len(ids), PAGE_ROWS):
+        columns = sa.select(calls.c.run, calls.c.time, calls.c.usd, calls.c.call, calls.c.state).order_by(
+            calls.c.time
+        )
+        for some in pages(ids):
             with self._database.transaction() as connection:
-                page = connection.execute(columns.where(calls.c.id.in_(ids[start : start + PAGE_ROWS]))).all()
-            for run, moment, usd, call in page:
-                yield LedgerEntry(run, moment, usd, Call(**json.loads(call)) if call else None)
+                page = connection.execute(columns.where(calls.c.id.in_(some))).all()
+            for run, moment, usd, call, state in page:
+                paid = Call(**json.loads(call)) if call else None
+                yield LedgerEntry(run, moment, usd, paid, in_batch=state in ("batched", "written"))
 
     def spending(self, run: str) -> Spending:
         """Return what a run has paid, and what it may have."""

@@ -16,6 +16,28 @@ def _to_format_2(op: "Operations") -> None:
         sa.Column("facts", sa.Text, nullable=False),
         sa.Column("time", sa.Double, nullable=False),
     )
+    op.create_table(
+        "autojudge_batches",
+        sa.Column("id", sa.Text, primary_key=True),
+        sa.Column("run", sa.Text, nullable=False),
+        sa.Column("account", sa.Text, nullable=False),
+        sa.Column("state", sa.Text, nullable=False),
+        sa.Column("time", sa.Double, nullable=False),
+        sa.Column("batch", sa.Text, nullable=False),
+    )
+    op.create_table(
+        "autojudge_waits",
+        sa.Column("run", sa.Text, primary_key=True),
+        sa.Column("batch", sa.Text, primary_key=True),
+    )
+    op.create_table(
+        "autojudge_failures",
+        sa.Column("run", sa.Text, primary_key=True),
+        sa.Column("key", sa.Text, primary_key=True),
+        sa.Column("call", sa.Text, primary_key=True),
+        sa.Column("time", sa.Double, nullable=False),
+        sa.Column("failure", sa.Text, nullable=False),
+    )
 
 
 _STEPS: list[Callable[["Operations"], None]] = [_to_format_2]

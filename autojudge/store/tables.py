@@ -52,3 +52,30 @@ models = sa.Table(
     sa.Column("facts", sa.Text, nullable=False),
     sa.Column("time", sa.Double, nullable=False),
 )
+batches = sa.Table(
+    "autojudge_batches",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("run", sa.Text, nullable=False),
+    sa.Column("account", sa.Text, nullable=False),
+    sa.Column("state", sa.Text, nullable=False),
+    sa.Column("time", sa.Double, nullable=False),  # when its sender was last known to be submitting it
+    sa.Column("batch", sa.Text, nullable=False),
+)
+# The batches that each run waits for, which may be another run's.
+waits = sa.Table(
+    "autojudge_waits",
+    metadata,
+    sa.Column("run", sa.Text, primary_key=True),
+    sa.Column("batch", sa.Text, primary_key=True),
+)
+# What batches have refused or left unanswered, kept until the run's last round is over.
+failures = sa.Table(
+    "autojudge_failures",
+    metadata,
+    sa.Column("run", sa.Text, primary_key=True),
+    sa.Column("key", sa.Text, primary_key=True),
+    sa.Column("call", sa.Text, primary_key=True),
+    sa.Column("time", sa.Double, nullable=False),
+    sa.Column("failure", sa.Text, nullable=False),
+)
