@@ -33,6 +33,13 @@ format:
 perf *arguments:
     {{run}} python -m tests.perf {{arguments}}
 
+# Run the tests with the oldest versions that pyproject.toml allows, in an environment of their own
+floors *arguments:
+    {{run}} uv venv --clear --quiet build/floors
+    {{run}} uv pip install --python build/floors --quiet --resolution lowest-direct --editable ".[local,langfuse,cluster]"
+    {{run}} uv pip install --python build/floors --quiet --group dev
+    build/floors/bin/python -m pytest {{arguments}}
+
 # Pin the dependencies; add --upgrade for newer ones
 pin *arguments:
     {{run}} uv pip compile pyproject.toml --all-extras --group dev --universal --python-version 3.11 --no-header --no-annotate --quiet --output-file constraints.txt {{arguments}}

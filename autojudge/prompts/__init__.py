@@ -88,6 +88,7 @@ class Prompts:
             close = difflib.get_close_matches(file.lower(), known, n=1, cutoff=0.85)
             return f"no prompt has this name; did you mean {close[0]}?" if close else None
         offered = builtin._variables(file)
+        offered |= {"asks_for", "runners_up"} if "summarized" in offered else set()  # See `Judging.prompt`.
         if unknown := variables - offered:
             given = ", ".join(sorted(offered)) or "no values"
             return f"{min(unknown)!r} is not given to this prompt, which has {given}"
