@@ -6,10 +6,13 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from autojudge.evidence import TASK
 from autojudge.plumbing.text import one_line
+from autojudge_benchmarks.base import Scorer
+from autojudge_benchmarks.stats.rates import JUDGED
 from autojudge_tasks.manifests import Summary
 from autojudge_tasks.runs.folder import RunFolder, decoded
-from autojudge_tasks.runs.scores import QUALITY
+from autojudge_tasks.runs.scores import is_shown, rate_notes
 from autojudge_tasks.series.cells import SeriesFolder, SeriesManifest
 from autojudge_tasks.wording import amount, dollars, interval, percent
 from autojudge_ui.terminal import Exit, say, show, show_json, show_table
@@ -22,15 +25,18 @@ def show_run(path: Path, *, as_json: bool, verdicts: bool = False) -> Exit:
     folder = RunFolder(path)
     manifest = folder.manifest()
     notices = [notice for notice in manifest.notices if notice not in manifest.announced]
+    notices += rate_notes(folder)
     summary, figures = manifest.summary, folder.read("metrics").to_dicts()
     rows = folder.read("verdicts").drop("pool", "graph")
     if as_json:
         document = {"name": manifest.name, "folder": folder.path, **summary.model_dump(), "metrics": figures}
+        document["notices"] = notices
         show_json(document | ({"verdicts": [decoded(row) for row in rows.to_dicts()]} if verdicts else {}))
     else:
         if verdicts and len(rows) == 1 and rows["verdict"][0]:
             _show_verdict(decoded(rows.row(0, named=True)), folder.read("findings").to_dicts())
-        show_figures(figures, folder.scorer().headline)
+        # One verdict makes no rate.
+        show_figures([f for f in figures if len(rows) > 1 or f["protocol"] != JUDGED], folder.scorer())
         for notice in notices:
             show(notice)
     line = say if as_json else show
@@ -46,7 +52,8 @@ def show_run(path: Path, *, as_json: bool, verdicts: bool = False) -> Exit:
     if summary.stopped:
         say(f"Stopped early: {summary.stopped}.")
     if not summary.all_ok:
-        say("Rows without a verdict count as wrong. Running again asks only for what is missing.")
+        wrong = "Rows without a verdict count as wrong. " if folder.judged() else ""
+        say(f"{wrong}Running again asks only for what is missing.")
     return Exit.DONE if summary.all_ok else Exit.UNFINISHED
 
 
@@ -101,30 +108,24 @@ def _unanswered(summary: Summary) -> str:
     return f"{summary.unconfirmed_calls} unanswered requests may also have been billed{most}."
 
 
-def show_figures(figures: Sequence[Mapping[str, Any]], headline: Sequence[str]) -> None:
-    shown = [figure for figure in figures if figure["metric"] in (*headline, *QUALITY)]
-    if shown:
-        show_table(
-            ["subset", "protocol", "metric", "value", "95% interval", "n", "coverage", "trivial"],
-            [
-                [
-                    *(
-                        figure["subset"],
-                        figure["protocol"],
-                        figure["metric"],
-                        amount(figure),
-                        interval(figure),
-                    ),
-                    *(figure["n"], percent(figure["coverage"]), amount(figure, "baseline")),
-                ]
-                for figure in shown
-            ],
-            words=3,
-        )
-        show()
+def show_figures(figures: Sequence[Mapping[str, Any]], scorer: Scorer) -> None:
+    """Print the main rows of metrics.parquet as a table, with a first column for slices if they have any."""
+    if not (shown := [figure for figure in figures if is_shown(figure, scorer)]):
+        return
+    by = [shown[0]["by"]] if "by" in shown[0] else []
+    names = [*["slice"] * len(by), "subset", "protocol", "metric"]
+
+    def cells(figure: Mapping[str, Any]) -> list[object]:
+        measured = [amount(figure), interval(figure), figure["n"], percent(figure["coverage"])]
+        return [*(figure[name] for name in names), *measured, amount(figure, "baseline")]
+
+    columns = [*by, "subset", "protocol", "metric", "value", "95% interval", "n", "coverage", "trivial"]
+    show_table(columns, map(cells, shown), words=len(names))
+    show()
 
 
 def show_defects(defects: Mapping[str, int]) -> None:
+    """Print how many traces had each flaw that their reader handled."""
     if defects:
         say(
             f"Flaws handled in the data: {'; '.join(f'{flaw} ({count})' for flaw, count in defects.items())}."
@@ -141,10 +142,16 @@ def _show_verdict(row: Mapping[str, Any], findings: Sequence[Mapping[str, Any]])
         text = value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)
         show(textwrap.indent(f"{field}: {text}", "  "))
     _show_evidence(row["evidence"])
+    if row["runners_up"]:
+        show("\nRunners-up")
+        _show_evidence(row["runners_up"])
     show()
 
 
 def _show_evidence(evidence: Sequence[Mapping[str, Any]]) -> None:
     for item in evidence:
-        checked = "verified" if item["verified"] else "NOT FOUND in the step"
-        show(f'  step {item["step"]}, {checked}: "{one_line(item["quote"])}"')
+        place, kind = ("the task", "task") if item["step"] == TASK else (f"step {item['step']}", "step")
+        checked = "verified" if item["verified"] else f"NOT FOUND in the {kind}"
+        show(f'  {place}, {checked}: "{one_line(item["quote"])}"')
+        if why := ": ".join(filter(None, (item.get("category"), item.get("reason")))):
+            show(f"    {one_line(why, 1000)}")

@@ -86,6 +86,7 @@ class Scorer:
 
     metrics: Callable[[Sequence[Judged]], Iterable[Metric]]  # is given the rows of one subset
     headline: Sequence[str] = ()  # the strict metrics that summaries show and gates test, the main one first
+    beside_headline: Sequence[str] = ()  # more metrics that summaries show, and no gate tests
     scored_fields: Sequence[str] = ()  # the verdict's top-level fields that the headline depends on
     is_right: Callable[[Judged], bool] = lambda row: False  # what "right" and "wrong" mean in reports
     # The part of a verdict that is scored, as JSON. Two verdicts agree when this is equal.

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from autojudge.errors import InputError
 from autojudge.plumbing.files import disk_errors, reading
-from autojudge_tasks.manifests import kind_of, locked
+from autojudge_tasks.manifests import kind_of, locked, read_manifest
 from autojudge_tasks.runs.folder import RunFolder
 
 WRITING_SECONDS = 3600  # A data set that is not whole and is newer than this may still be being ingested.
@@ -22,6 +22,8 @@ _SCRATCH = re.compile(r"\..+\.[0-9a-f]{8}\.tmp|progress\.json")
 
 @dataclass(frozen=True)
 class Leftover:
+    """This is a file or folder that can go, with its size and the reason."""
+
     path: Path
     bytes: int
     reason: str
@@ -44,14 +46,17 @@ def clean(results: Path, *, remove: bool) -> list[Leftover]:
                 continue
             scratch = (file for file in sorted(folder.iterdir()) if _SCRATCH.fullmatch(file.name))
             found += [_leftover(file, "left by a process that was killed") for file in scratch]
-        found += _unused_datasets(results, [RunFolder(f) for f in folders if kind_of(f) == "run"])
+        found += _unused_datasets(results, folders)
         for leftover in found if remove else ():
             shutil.rmtree(leftover.path) if leftover.path.is_dir() else leftover.path.unlink()
     return found
 
 
-def _unused_datasets(results: Path, runs: list[RunFolder]) -> Iterator[Leftover]:
+def _unused_datasets(results: Path, folders: list[Path]) -> Iterator[Leftover]:
+    runs = [RunFolder(folder) for folder in folders if kind_of(folder) == "run"]
+    searches = [read_manifest(f, ["optimize"], "a search") for f in folders if kind_of(f) == "optimize"]
     needed = {Path(run.manifest().data.folder).name for run in runs}
+    needed |= {Path(search["data_folder"]).name for search in searches}
     needed |= {name for run in runs if run.file("labels").exists() for name in run.read("labels")["data"]}
     for folder in sorted(results.glob("data/*/")):
         if folder.name in needed or not _DATASET.fullmatch(folder.name) or folder.is_symlink():

@@ -17,7 +17,7 @@ from autojudge_tasks.wording import counted
 
 FORMAT = 2
 VERSION = metadata.version("autojudge")
-KINDS = ("run", "table", "sweep", "history")
+KINDS = ("run", "table", "sweep", "history", "optimize")
 
 
 class Summary(BaseModel):
@@ -64,12 +64,13 @@ class Summary(BaseModel):
 
 
 def has_manifest(folder: Path) -> bool:
+    """Return whether the folder has a manifest.json."""
     return (folder / "manifest.json").exists()
 
 
 def kind_of(folder: Path) -> str:
     """Return which of `KINDS` the folder is."""
-    return str(_read(folder, KINDS, "a run, table, sweep or schedule")["kind"])
+    return str(_read(folder, KINDS, "a run, table, sweep, schedule or search")["kind"])
 
 
 def read_manifest(folder: Path, kinds: Collection[str], owner: str) -> dict[str, Any]:
@@ -103,6 +104,7 @@ def validating(folder: Path) -> Iterator[None]:
 
 
 def write_manifest(folder: Path, manifest: BaseModel) -> None:
+    """Write the folder's manifest.json, in today's format."""
     plain = manifest.model_dump(mode="json") | {"format": FORMAT}
     write_text(folder / "manifest.json", json.dumps(plain, indent=2) + "\n")
 

@@ -50,6 +50,7 @@ class RowWriter:
             self._rows, self._size, self._groups = [], 0, self._groups + 1
 
     def close(self) -> None:
+        """Write the last rows and end the file."""
         with self._writer:
             self._flush()
 
@@ -61,7 +62,14 @@ def writing(path: Path, columns: Columns) -> Iterator[RowWriter]:
         yield rows
 
 
+def write_table(path: Path, rows: pl.DataFrame) -> None:
+    """Write a whole table, in a file that takes the place of `path` once it is whole."""
+    with replacing(path) as scratch:
+        rows.write_parquet(scratch, use_pyarrow=True)
+
+
 def read_table(path: Path, remedy: str = "run again to rewrite it") -> pl.DataFrame:
+    """Return a Parquet file's rows. If it is damaged, the error ends with `remedy`."""
     with reading(path):
         try:
             return pl.read_parquet(path, glob=False)

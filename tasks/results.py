@@ -27,6 +27,7 @@ class RunResult:
 
     @property
     def notices(self) -> list[str]:
+        """Return the caveats that go with the figures."""
         return RunFolder(self.folder).manifest().notices
 
     @property
@@ -48,14 +49,22 @@ class RunResult:
 
     @property
     def metrics(self) -> pl.DataFrame:
+        """Return metrics.parquet, which has a row for each figure."""
         return RunFolder(self.folder).read("metrics")
 
     @property
+    def scores(self) -> pl.DataFrame:
+        """Return scores.parquet, which has a row for each trace, repeat and metric."""
+        return RunFolder(self.folder).read("scores")
+
+    @property
     def findings(self) -> pl.DataFrame:
+        """Return findings.parquet, which has a row for each judge's finding."""
         return RunFolder(self.folder).read("findings")
 
     @property
     def calls(self) -> pl.DataFrame:
+        """Return calls.parquet, which has a row for each answered request."""
         return RunFolder(self.folder).read("calls")
 
 
@@ -72,6 +81,7 @@ class SeriesResult:
 
     @property
     def notices(self) -> list[str]:
+        """Return the caveats that go with the figures."""
         return SeriesFolder(self.folder).manifest().notices
 
     @property
@@ -101,6 +111,8 @@ def open_run(folder: str | Path) -> RunResult | SeriesResult:
     path = Path(folder).expanduser()
     if (kind := kind_of(path)) == "history":
         raise InputError(f"{path}: is the folder of a schedule; give the folder of one of its firings")
+    if kind == "optimize":
+        raise InputError(f"{path}: is the folder of a search; open its report.html")
     return RunResult(path) if kind == "run" else SeriesResult(path)
 
 
@@ -114,8 +126,5 @@ def _column(values: list[Any]) -> pl.Series:
 
 
 def _stacked(frames: dict[str, pl.DataFrame]) -> pl.DataFrame:
-    named = [
-        frame.rename({"run": "verdict_run"}, strict=False).select(pl.lit(name).alias("run"), pl.all())
-        for name, frame in frames.items()
-    ]
+    named = [frame.with_columns(run=pl.lit(name)) for name, frame in frames.items()]
     return pl.concat(named, how="diagonal_relaxed") if named else pl.DataFrame()

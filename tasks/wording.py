@@ -20,21 +20,26 @@ def counted(number: int, noun: str) -> str:
 
 
 def dollars(usd: float | None) -> str:
+    """Return an amount in US dollars, with four decimals if it is under one."""
     return "unknown" if usd is None else f"${usd:,.2f}" if usd >= 1 or not usd else f"${usd:.4f}"
 
 
 def percent(fraction: float | None) -> str:
+    """Return a fraction as a percentage with one decimal."""
     return NOTHING if fraction is None else f"{100 * fraction:.1f}%"
 
 
 def p_value(p: float | None) -> str:
+    """Return a p-value with four decimals."""
     return NOTHING if p is None else "<0.0001" if p < 1e-4 else f"{p:.4f}"
 
 
 def amount(figure: Mapping[str, Any], column: str = "value") -> str:
     """Return the value, baseline or ceiling of a row of metrics.parquet."""
     value = figure[column]
-    return f"{value:.4g}" if value is not None and figure["unit"] != "fraction" else percent(value)
+    if value is None or figure["unit"] == "fraction":
+        return percent(value)
+    return f"{round(value, 2) + 0:.2f}" if figure["unit"] == "number" else f"{value:.4g}"
 
 
 def interval(figure: Mapping[str, Any]) -> str:

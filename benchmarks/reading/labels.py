@@ -3,7 +3,7 @@
 import difflib
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from autojudge.errors import InputError
 from autojudge.plumbing.files import read_json, read_json_lines, read_parquet_rows, read_text
@@ -23,6 +23,13 @@ from autojudge_benchmarks.scorers.field_types import (
 from autojudge_benchmarks.scorers.verdicts import speaker_key, step_id
 
 _Rows = Iterator[tuple[str, Mapping[str, Any]]]  # each row's place for errors, and its cells by `column_key`
+
+
+class Marks(NamedTuple):
+    """These optional columns of a labels file say how a label came about."""
+
+    random_queue: bool  # whether its trace was drawn at random, and labelled without a look at the verdict
+    trace_hash: str | None  # of the content that was labelled
 
 
 def read_labels(
@@ -50,9 +57,7 @@ def read_labels(
     for place, trace_id, label in given:
         if not label.keys() & scored:
             continue
-        if isinstance(trace_id, float) and trace_id.is_integer():
-            trace_id = int(trace_id)
-        if type(trace_id) not in (str, int) or not (trace_id := str(trace_id).strip()):
+        if not (trace_id := _as_id(trace_id)):
             raise InputError(f"{place}: a label needs a trace_id, as text or a whole number")
         if labels.setdefault(trace_id, label) != label:
             raise InputError(f"{place}: trace {trace_id!r} already has another label")
@@ -60,6 +65,19 @@ def read_labels(
         fields = ", ".join(scored_among(schema.fields))
         raise InputError(f"{path}: no labels; beside trace_id, give one or more of {fields}")
     return labels
+
+
+def read_marks(path: Path, schema: OutputSchema) -> dict[str, Marks]:
+    """Return the marks of each trace that a labels file names."""
+    marks, yes_or_no = {}, {"type": "boolean"}
+    for place, row in _rows(path, schema):
+        drawn = "" if "random_queue" in schema.fields else row.get("random_queue", "")
+        try:
+            drawn = not is_missing(drawn, yes_or_no) and convert(drawn, yes_or_no)
+        except ValueError as error:
+            raise InputError(f"{place}: random_queue: {error}") from None
+        marks[_as_id(row.get("trace_id"))] = Marks(drawn, row.get("trace_hash") or None)
+    return marks
 
 
 def label_problems(label: Mapping[str, Any], trace: Trace, schema: OutputSchema) -> list[str]:
@@ -83,6 +101,13 @@ def label_problems(label: Mapping[str, Any], trace: Trace, schema: OutputSchema)
             yield f"trace {trace.id!r} has no speaker {value!r}; it has {', '.join(trace.speakers)}"
 
     return list(check(label, schema.json_schema))
+
+
+def _as_id(value: Any) -> str:
+    """Return a trace's id as text, or nothing if the value is neither text nor a whole number."""
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return str(value).strip() if type(value) in (str, int) else ""
 
 
 def _label(row: Mapping[str, Any], schema: OutputSchema) -> dict[str, Any]:
@@ -109,7 +134,7 @@ def _check_columns(
     absent = [
         key for key, name in fields.items() if key not in columns and not is_explanation(schema.fields[name])
     ]
-    unknown = [column for column in columns if column not in (*fields, "trace_id")]
+    unknown = [column for column in columns if column not in (*fields, "trace_id", *Marks._fields)]
     for column in unknown:
         if near := difflib.get_close_matches(column, absent, n=1, cutoff=0.75):
             raise InputError(

@@ -65,7 +65,8 @@ def scorer_of(schema: OutputSchema, names: Sequence[str]) -> Scorer:
 
     return Scorer(
         metrics=lambda rows: [metric for field in fields for metric in field.metrics(rows)],
-        headline=tuple(f"{field.name}_{'f1' if is_list(field.schema) else 'accuracy'}" for field in fields),
+        headline=tuple(name for field in fields for name in field.headline),
+        beside_headline=[f"{f.name}_{'quadratic_kappa' if scale(f.schema) else 'kappa'}" for f in fields],
         scored_fields=tuple(names),
         is_right=is_right,
         scored_part=lambda verdict: [answer_key(verdict.get(field.name), field.schema) for field in fields],
@@ -118,6 +119,12 @@ class _Field:
             values = list(range(int(ends[0]), int(ends[1]) + 1))
             values += [None] * ("null" in keyword(self.schema, "type"))
         return {answer_key(value, self.schema): value_name(value) for value in values}
+
+    @property
+    def headline(self) -> list[str]:
+        """Return the field's main metrics. Accuracy cannot tell a rating's near miss from a wild one."""
+        main = f"{self.name}_{'f1' if is_list(self.schema) else 'accuracy'}"
+        return [main, f"{self.name}_mean_absolute_error"] if scale(self.schema) else [main]
 
     def keys(self, row: Judged) -> tuple[set[str] | None, set[str]]:
         """Return what the verdict says (None if nothing) and what the label says, as sets."""

@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -13,9 +14,11 @@ import pyarrow.parquet as pq
 
 from autojudge.errors import InputError
 from autojudge.plumbing.files import disk_errors, read_json, reading, write_text
-from autojudge.plumbing.text import digest, encodable, to_json
+from autojudge.plumbing.text import digest, encodable, one_line, to_json
 from autojudge.trace import Trace
 from autojudge_benchmarks.base import Case
+from autojudge_tasks.data.metadata import matching
+from autojudge_tasks.data.sampling import sample
 from autojudge_tasks.data.source import NoTraces, Source
 from autojudge_tasks.manifests import FORMAT, VERSION
 from autojudge_tasks.parquet import columns, read_table, writing
@@ -30,12 +33,14 @@ LABELS = (
     | columns(pl.Int64, "characters")
     | columns(pl.String, "trace_hash")
     | columns(pl.Int64, "group offset")  # where the trace is in traces.parquet
-    | columns(pl.String, "metadata")
+    | columns(pl.String, "metadata task task_hash")
 )
 
 
 @dataclass(frozen=True)
 class Dataset:
+    """This reads the folder of one ingested source."""
+
     folder: Path
 
     @classmethod
@@ -92,10 +97,9 @@ class Dataset:
         """Return all of labels.parquet."""
         return read_table(self.folder / "labels.parquet", "delete its folder, and run again")
 
-    def sample(self, limit: int | None, seed: int) -> pl.DataFrame:
+    def sample(self, limit: int | None, seed: int, where: Sequence[str] = ()) -> pl.DataFrame:
         """Return rows of labels.parquet, in the source's order. A larger sample contains a smaller one."""
-        cases = self.cases()
-        return cases if limit is None else cases[sorted(shuffled(cases, seed)[:limit])]
+        return sample(matching(self.cases(), where), limit, seed)
 
     def trace(self, case: dict[str, Any]) -> Trace | None:
         """Return the trace of a row of labels.parquet, or None if it was unreadable."""
@@ -104,15 +108,15 @@ class Dataset:
         return Trace.from_dict(json.loads(plain)) if plain else None
 
 
-def shuffled(cases: pl.DataFrame, seed: Any) -> list[int]:
-    """Return row numbers, in an order that depends on nothing but the seed and each row's id."""
-    ranks = [digest([seed, *key]) for key in cases.select("subset", "trace_id").iter_rows()]
-    return sorted(range(len(ranks)), key=ranks.__getitem__)
-
-
 def cases_hash(cases: pl.DataFrame, *names: str) -> str:
     """Return a hash of these columns of labels.parquet, whatever the order of its rows."""
     return digest(sorted(cases.select("subset", "trace_id", *names).rows(), key=lambda row: row[:2]))
+
+
+def task_columns(trace: Trace | None) -> dict[str, str]:
+    """Return the start of the trace's task and a hash of all of it. Both are empty without a task."""
+    task = trace.task.strip() if trace else ""
+    return {"task": one_line(task), "task_hash": task and digest(task)}
 
 
 def _first(notices: list[str]) -> list[str]:
@@ -136,4 +140,5 @@ def _about(case: Case) -> dict[str, Any]:
         "step_speakers": to_json([step.speaker for step in steps]),
         "characters": case.trace.characters if case.trace else 0,
         "metadata": to_json(dict(case.metadata)),
+        **task_columns(case.trace),
     }

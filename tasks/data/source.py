@@ -1,24 +1,29 @@
 """A source is where a run's traces come from: a benchmark, the user's files, or Langfuse."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import polars as pl
+
 from autojudge.errors import InputError
 from autojudge.importers import ImportedTrace, Unreadable, read_traces
 from autojudge.objective import Objective, ready_objectives
 from autojudge.plumbing.environment import variable
-from autojudge.plumbing.files import read_json, reading, walk_files
-from autojudge.plumbing.text import digest
+from autojudge.plumbing.files import read_json, walk_files
+from autojudge.plumbing.text import digest, to_json
 from autojudge.workspace.requirements import Assignment
 from autojudge_benchmarks import registry
-from autojudge_benchmarks.base import Benchmark, Case, Scorer
-from autojudge_benchmarks.reading.labels import read_labels
+from autojudge_benchmarks.base import Case, Scorer
+from autojudge_benchmarks.reading.labels import label_problems, read_labels, read_marks
 from autojudge_benchmarks.scorers.fields import field_scorer
 from autojudge_tasks.config import RunConfig
+from autojudge_tasks.data.downloads import check_subsets, locate
+from autojudge_tasks.data.metadata import conditions, matching
+from autojudge_tasks.data.sampling import pool_sample, sample
 from autojudge_tasks.data.workspaces import survey_workspaces
 
 OWN = "traces"  # stands where a benchmark's name would
@@ -49,38 +54,24 @@ class Source:
     notice: str = ""
     folder: Path | None = None  # a benchmark's
     labels: Mapping[str, Any] = field(default_factory=dict)  # the user's own, by trace id
+    random_queue: Collection[str] = ()  # the ids of the labels that are marked as drawn at random
     filters: Sequence[str] = ()  # what chooses a user's own traces, besides their paths
     assignment: Callable[[str, str], Assignment] | None = None  # where the cases are workspaces
 
 
-def open_source(config: RunConfig, now: datetime | None = None) -> Source:
+def open_source(config: RunConfig, now: datetime | None = None, *, large_downloads: bool = True) -> Source:
     """Return the config's source. `now` ends an open range of time in Langfuse."""
     if bool(config.benchmark) + bool(config.traces) + config.langfuse != 1:
         raise InputError("give one thing to judge: a benchmark, trace files, or --langfuse")
     if not config.langfuse and (config.since or config.until or config.tags):
         raise InputError("since, until and tags choose traces in Langfuse, and need --langfuse")
-    return (
-        _benchmark(config, config.benchmark) if config.benchmark else _own(config, now or datetime.now(UTC))
-    )
+    conditions(config.where)
+    if config.benchmark:
+        return _benchmark(config, config.benchmark, large_downloads)
+    return _own(config, now or datetime.now(UTC))
 
 
-def locate(benchmark: Benchmark, data: Path | None, subsets: list[str]) -> Path:
-    """Return the path of the benchmark's data on this disk, downloaded if need be."""
-    dataset = benchmark.dataset
-    if unknown := [subset for subset in subsets if subset not in dataset.subsets]:
-        raise InputError(
-            f"{benchmark.name} has no subset {unknown[0]!r}; it has {', '.join(dataset.subsets)}"
-        )
-    if data:
-        with reading(data):
-            data.stat()
-        return data
-    if not dataset.fetch:
-        raise InputError(f"{benchmark.name} needs --data. {dataset.how_to_get}".strip())
-    return dataset.fetch(subsets or None)
-
-
-def _benchmark(config: RunConfig, name: str) -> Source:
+def _benchmark(config: RunConfig, name: str, large_downloads: bool) -> Source:
     if config.labels:
         raise InputError(f"{name} has its own labels; --labels is for `autojudge judge`")
     if config.exclude or config.group_by:
@@ -88,9 +79,24 @@ def _benchmark(config: RunConfig, name: str) -> Source:
         raise InputError(f"{key} is for your own traces; {name} takes --subset and --limit")
     benchmark = registry.load(name)
     dataset, objective = benchmark.dataset, objective_of(config, benchmark.objective)
-    data = locate(benchmark, config.data, config.subset)
+    check_subsets(benchmark, config.subset)
+    listed = dataset.list_cases(config.subset or None) if dataset.list_cases and not config.data else []
+    wanted = _wanted(listed, config) if listed else None
+    data = locate(benchmark, config.data, config.subset, wanted, large_downloads=large_downloads)
+
+    def cases() -> Iterable[Case]:
+        if wanted is None:
+            return dataset.read(data, config.subset or None)
+        # The cache may hold other traces too, and a run must not depend on that.
+        subsets = sorted({case.subset for case in listed if case.trace_id in wanted})
+        read = dataset.read(data, subsets) if subsets else ()
+        fetched = {case.trace_id: case for case in read if case.trace_id in wanted}
+        return (fetched.get(case.trace_id) or replace(case, error="not downloaded") for case in listed)
+
     stamps: Any
-    if dataset.assignment:
+    if wanted is not None:
+        stamps, notice = [dataset.revision, sorted(wanted)], ""
+    elif dataset.assignment:
         stamps, notice = survey_workspaces(benchmark, data, config)
     else:
         stamps, notice = _stamps([data], config.results), ""
@@ -99,7 +105,7 @@ def _benchmark(config: RunConfig, name: str) -> Source:
         objective=objective,
         scorer=benchmark.scorer,
         folder=benchmark.folder,
-        records=lambda: map(Record, dataset.read(data, config.subset or None)),
+        records=lambda: map(Record, cases()),
         signature=digest([benchmark.name, dataset.version, config.subset, stamps]),
         notice=f"{benchmark.notice} {notice}".strip(),
         origin=str(config.data or "default"),
@@ -108,10 +114,20 @@ def _benchmark(config: RunConfig, name: str) -> Source:
     )
 
 
+def _wanted(listed: Sequence[Case], config: RunConfig) -> set[str]:
+    """Return the ids of the listed cases whose traces the run will read."""
+    rows = [(case.subset, case.trace_id, to_json(dict(case.metadata))) for case in listed]
+    cases = matching(pl.DataFrame(rows, ["subset", "trace_id", "metadata"], orient="row"), config.where)
+    repeats = range(config.repeats if config.pool == "per-batch" else 0)
+    drawn = [sample(cases, config.limit, config.seed), *(pool_sample(cases, config.seed, n) for n in repeats)]
+    return set(pl.concat(drawn)["trace_id"])
+
+
 def _own(config: RunConfig, now: datetime) -> Source:
     objective = objective_of(config, None)
     notes: list[str] = []
     labels = read_labels(config.labels, objective.schema, notes.append) if config.labels else {}
+    marks = read_marks(config.labels, objective.schema) if config.labels else {}
     excluded = _ids(config.exclude) if config.exclude else set()
     filters = [f"without {digest(sorted(excluded))[:12]}"] if excluded else []
     read: Callable[..., Iterable[ImportedTrace | Unreadable]]
@@ -133,12 +149,13 @@ def _own(config: RunConfig, now: datetime) -> Source:
             config.prompts,
             config.guidelines,
         )
-        skip = [path for path in (*ours, Path(config.pool)) if path]
+        skip = [path for path in (*ours, Path(config.pool).expanduser()) if path]
         signature = [_stamps(config.traces, config.results), [str(path) for path in skip]]
         read = partial(read_traces, config.traces, skip=skip)
 
     def records() -> Iterator[Record]:
         unmatched, errors, readable = set(labels), [], False
+        problems: list[str] = []
         for item in read(group_by=config.group_by):
             unmatched.discard(item.id)
             if item.id in excluded:
@@ -150,22 +167,29 @@ def _own(config: RunConfig, now: datetime) -> Source:
                 )
             else:
                 readable = True
+                if label := labels.get(item.id):
+                    problems += label_problems(label, replace(item.trace, id=item.id), objective.schema)
                 case = Case("all", item.id, item.trace, labels.get(item.id), metadata=item.metadata)
             yield Record(case, item.notices)
         if errors and not readable:
             raise (NoTraces if config.langfuse else InputError)(errors[0])
         if unmatched and unmatched == set(labels):
             raise InputError(f"{config.labels}: no trace_id, such as {min(unmatched)!r}, is that of a trace")
+        if problems:
+            more = f" ({len(problems) - 1:,} more like it)" * (len(problems) > 1)
+            raise InputError(f"{config.labels}: {problems[0]}{more}")
 
+    checked_by = objective.schema.json_schema if labels else None
     return Source(
         name=OWN,
         objective=objective,
         scorer=field_scorer(objective.schema, labels.values()),
         records=records,
-        signature=digest([signature, labels, sorted(excluded), config.group_by]),
+        signature=digest([signature, labels, checked_by, sorted(excluded), config.group_by]),
         origin="Langfuse" if config.langfuse else ", ".join(map(str, config.traces)),
         notice=" ".join(notes),
         labels=labels,
+        random_queue={trace_id for trace_id in labels if marks[trace_id].random_queue},
         filters=filters,
     )
 

@@ -18,8 +18,8 @@ from autojudge_tasks.runs.scores import save_scores
 class _Bill:
     """This writes each call once, however many rows used it, so that the rows' costs add up to the bill."""
 
-    def __init__(self, rows: RowWriter, benchmark: str, paid: set[str]) -> None:
-        self._rows, self._benchmark, self._paid = rows, benchmark, paid
+    def __init__(self, rows: RowWriter, about: dict[str, str], paid: set[str]) -> None:
+        self._rows, self._about, self._paid = rows, about, paid
         self.seen: set[str] = set()
         self.replayed = 0
         self.saved: float | None = 0.0
@@ -30,7 +30,7 @@ class _Bill:
         for call in calls:
             if call.id not in self.seen:
                 self.seen.add(call.id)
-                self._rows.add(dict(call) | {"benchmark": self._benchmark, "paid": call.id in self._paid})
+                self._rows.add(dict(call) | self._about | {"paid": call.id in self._paid})
                 self.replayed += call.replayed
                 self.saved = total([self.saved, call.saved_usd if call.cached_tokens else 0])
                 costs.append(call.cost_usd)
@@ -45,14 +45,15 @@ def write_files(run: Run) -> None:
 
 def write_rows(run: Run, stopped: str | None = None) -> None:
     """Write the labels, calls, findings and verdicts, and then the manifest that sums them up."""
-    folder, ledger, name = run.folder, run.store.ledger, run.job.source.name
+    folder, ledger = run.folder, run.store.ledger
+    names = {"run": run.job.run, "benchmark": run.job.source.name}
     hashes = run.cases.hashes()
     batches = dict.fromkeys(map(batch_key, range(run.job.config.repeats)))
     costs: dict[RowKey, float | None] = {}
 
     run.save_labels()
     with writing(folder.file("calls"), COLUMNS["calls"]) as calls:
-        bill = _Bill(calls, name, {call.id for call in ledger.paid_by(run.payer.run)})
+        bill = _Bill(calls, names, {call.id for call in ledger.paid_by(run.payer.run)})
         for key, trace_hash in (batches | hashes).items():
             outcome = run.outcomes.get(key, trace_hash)
             outcome = as_replayed(outcome) if outcome and key in run.skipped else outcome
@@ -72,10 +73,11 @@ def write_rows(run: Run, stopped: str | None = None) -> None:
             outcome = run.outcomes.get(key, trace_hash)
             shared = costs[batch_key(key.repeat)]
             cost = total([costs[key], shared and shared / sharing[key.repeat]])
-            keys = {"benchmark": name, **key._asdict()}
+            keys = names | key._asdict()
             row = _verdict_row(run, key, outcome) if outcome else {"status": "pending"}
-            about = {"cost_usd": cost, "trace_hash": trace_hash, "metadata": run.cases[key]["metadata"]}
-            verdicts.add(keys | row | about)
+            case = run.cases[key]
+            about = {column: case[column] for column in ("metadata", "fitted")}
+            verdicts.add(keys | row | about | {"cost_usd": cost, "trace_hash": trace_hash})
             for finding in outcome.findings if outcome else ():
                 findings.add(keys | dict(finding) | {"evidence": _evidence(finding.evidence)})
             tally.update([row["status"], *["lost_to_outage"] * (row.get("cause") == "outage")])
@@ -97,7 +99,8 @@ def _verdict_row(run: Run, key: RowKey, outcome: Outcome) -> dict[str, Any]:
     return (
         dict(outcome)
         | {column: None if value is None else to_json(value) for column, value in as_json.items()}
-        | {"evidence": _evidence(outcome.evidence), "right": run.is_right(key, outcome)}
+        | {"evidence": _evidence(outcome.evidence), "runners_up": _evidence(outcome.runners_up)}
+        | {"right": run.is_right(key, outcome)}
     )
 
 

@@ -1,6 +1,7 @@
 """This module names the files of a run's folder, and reads them back. results/README.md describes them."""
 
 import json
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -13,15 +14,16 @@ from autojudge.trace import Trace
 from autojudge_benchmarks import registry
 from autojudge_benchmarks.base import Benchmark, Judged, Scorer
 from autojudge_benchmarks.scorers.fields import field_scorer
-from autojudge_tasks.data.dataset import Dataset
+from autojudge_tasks.data.dataset import Dataset, task_columns
 from autojudge_tasks.manifests import FORMAT, Summary, has_manifest, read_manifest, validating, write_manifest
 from autojudge_tasks.parquet import Columns, columns, read_table
 from autojudge_tasks.runs import format_1
 from autojudge_tasks.runs.identity import Identity, Selection
 
-Table = Literal["verdicts", "findings", "calls", "metrics", "labels"]
+Table = Literal["verdicts", "findings", "calls", "metrics", "scores", "labels", "unsampled", "themes"]
+Key = tuple[str, str]  # a trace's subset and id
 
-_KEYS = columns(pl.String, "benchmark subset trace_id") | columns(pl.Int64, "repeat")
+_KEYS = columns(pl.String, "run benchmark subset trace_id") | columns(pl.Int64, "repeat")
 COLUMNS: dict[Table, Columns] = {
     "verdicts": _KEYS
     | columns(pl.String, "status verdict error")
@@ -29,7 +31,8 @@ COLUMNS: dict[Table, Columns] = {
     | columns(pl.String, "cause context evidence pool graph")
     | columns(pl.Float64, "agreement")
     | columns(pl.Boolean, "escalated right")
-    | columns(pl.String, "trace_hash metadata"),
+    | columns(pl.String, "trace_hash metadata runners_up")
+    | columns(pl.Boolean, "fitted"),
     "findings": _KEYS | columns(pl.String, "judge instructions score justification evidence error"),
     "calls": _KEYS
     | columns(pl.String, "stage judge model served_model")
@@ -40,15 +43,20 @@ COLUMNS: dict[Table, Columns] = {
     | columns(pl.String, "fault id")
     | columns(pl.List(pl.String), "concessions")
     | columns(pl.Boolean, "paid"),
-    "metrics": columns(pl.String, "benchmark subset protocol metric")
+    "metrics": columns(pl.String, "run benchmark subset protocol metric")
     | columns(pl.Float64, "value ci_low ci_high")
     | columns(pl.Int64, "n")
     | columns(pl.Float64, "coverage baseline")
     | columns(pl.String, "baseline_name")
     | columns(pl.Float64, "ceiling")
     | columns(pl.String, "unit"),
+    "scores": _KEYS
+    | columns(pl.String, "protocol metric")
+    | columns(pl.Float64, "value weight")
+    | columns(pl.Boolean, "failed"),
+    "themes": _KEYS | columns(pl.String, "theme description step quote verdict_hash"),
 }
-_JSON_COLUMNS = ("verdict", "label", "evidence", "pool", "graph", "metadata")
+_JSON_COLUMNS = ("verdict", "label", "evidence", "runners_up", "pool", "graph", "metadata")
 
 
 class Data(BaseModel):
@@ -86,6 +94,11 @@ class Manifest(BaseModel):
     summary: Summary = Summary()
 
     @property
+    def run(self) -> str:
+        """Return the path from the results folder to the run's, which is the column `run` of its files."""
+        return "/".join([*self.settings.get("within", ()), self.name])
+
+    @property
     def verdict_schema(self) -> OutputSchema:
         """Return the schema as it was stored, without the checks that a user's new one goes through."""
         return OutputSchema(self.output_schema)
@@ -104,6 +117,7 @@ class RunFolder:
 
     @property
     def exists(self) -> bool:
+        """Return whether the folder has a manifest."""
         return has_manifest(self.path)
 
     @property
@@ -111,19 +125,33 @@ class RunFolder:
         """Return the folder that holds the run's copy of its prompts."""
         return self.path / "prompts"
 
+    @property
+    def reader_labels(self) -> Path:
+        """Return the file for a reader's labels. It lies beside the run, whose folder is safe to delete."""
+        path = self.path.resolve()
+        return path.parent / "labels" / f"{path.name}.jsonl"
+
     def manifest(self) -> Manifest:
+        """Return the run's manifest, or raise InputError if this is not a run's folder."""
         plain = read_manifest(self.path, ["run"], "a run")
         with validating(self.path):
             return Manifest(**format_1.upgrade_manifest(plain) if plain["format"] == 1 else plain)
 
     def save(self, manifest: Manifest) -> None:
+        """Write the run's manifest."""
         write_manifest(self.path, manifest)
 
     def file(self, table: Table) -> Path:
+        """Return the path of one of the run's Parquet files."""
         return self.path / f"{table}.parquet"
 
     def read(self, table: Table) -> pl.DataFrame:
+        """Return one of the run's Parquet files, with today's columns."""
+        if table == "unsampled" and not self.file(table).exists():
+            return self.read("labels").clear()
         rows = read_table(self.file(table))
+        if "run" not in rows:
+            rows = rows.select(pl.lit(self.manifest().run).alias("run"), pl.all())
         if table == "labels" and "data" not in rows:
             return format_1.upgrade_labels(rows, self.manifest().data.folder)
         if table == "verdicts" and "trace_hash" not in rows:
@@ -148,16 +176,56 @@ class RunFolder:
         labels = self.read("labels")["label"].drop_nulls()
         return field_scorer(manifest.verdict_schema, map(json.loads, labels))
 
-    def judged(self) -> list[Judged]:
-        """Return every labelled row. One that failed or is pending stays in, without a verdict."""
+    def rows(self, without: Collection[Key] = ()) -> list[Judged]:
+        """Return every row, with `{}` as the label of an unlabelled one and None for a missing verdict.
+
+        The traces that the run's guidelines were fitted on are left out, and so are those in `without`.
+        """
+        return self._rows(self.read("labels"), without)
+
+    def judged(self, without: Collection[Key] = ()) -> list[Judged]:
+        """Return those of `rows` that have a label."""
+        return self._rows(self.read("labels").drop_nulls("label"), without)
+
+    def _rows(self, cases: pl.DataFrame, without: Collection[Key]) -> list[Judged]:
         verdicts = self.read("verdicts").select("subset", "trace_id", "repeat", "verdict")
         rows = verdicts.join(
-            self.read("labels").drop_nulls("label"), on=["subset", "trace_id"], maintain_order="left"
+            cases.filter(~pl.col("fitted")), on=["subset", "trace_id"], maintain_order="left"
         )
         return [
             as_judged(row, json.loads(row["verdict"] or "null"), row["repeat"])
             for row in rows.iter_rows(named=True)
+            if (row["subset"], row["trace_id"]) not in without
         ]
+
+    def all_labels(self) -> list[Judged]:
+        """Return a row without a verdict for every labelled trace, those outside a sample included."""
+        cases = pl.concat([self.read("labels"), self.read("unsampled")], how="diagonal")
+        counted = cases.drop_nulls("label").filter(~pl.col("fitted"))
+        return [as_judged(case, None, 0) for case in counted.iter_rows(named=True)]
+
+    def fitted(self) -> set[Key]:
+        """Return the traces that the run's guidelines were fitted on."""
+        return set(self.read("labels").filter("fitted").select("subset", "trace_id").rows())
+
+    def tasks(self) -> dict[Key, str]:
+        """Return the start of each trace's task, on one line."""
+        return self._task_column("task")
+
+    def task_hashes(self) -> dict[Key, str]:
+        """Return a hash of each trace's task, which is empty where the task is unknown."""
+        return self._task_column("task_hash")
+
+    def _task_column(self, column: str) -> dict[Key, str]:
+        data = self.data_folder()
+
+        def value(case: dict[str, Any]) -> str:
+            if case[column] is not None:
+                return str(case[column])
+            dataset = Dataset(data / case["data"])  # Format 1 kept the task only with the trace.
+            return task_columns(dataset.trace(case) if dataset.folder.exists() else None)[column]
+
+        return {(c["subset"], c["trace_id"]): value(c) for c in self.read("labels").iter_rows(named=True)}
 
     def data_folder(self) -> Path:
         """Return the folder that holds the ingested data sets."""

@@ -45,12 +45,18 @@ def upgrade_manifest(plain: dict[str, Any]) -> dict[str, Any]:
 
 def upgrade_labels(labels: pl.DataFrame, data_folder: str) -> pl.DataFrame:
     """Return labels.parquet with the columns that it gained."""
-    return labels.with_columns(metadata=pl.lit(None, pl.String), data=pl.lit(Path(data_folder).name))
+    return labels.with_columns(
+        **dict.fromkeys(("metadata", "task", "task_hash"), pl.lit(None, pl.String)),
+        **dict.fromkeys(("source_random_queue", "random_queue", "fitted"), pl.lit(False)),
+        data=pl.lit(Path(data_folder).name),
+        source_label=pl.col("label"),
+    )
 
 
 def upgrade_verdicts(verdicts: pl.DataFrame, labels: pl.DataFrame) -> pl.DataFrame:
     """Return verdicts.parquet with the columns that it gained."""
-    gained = labels.select("subset", "trace_id", "trace_hash", "metadata")
+    gained = labels.select("subset", "trace_id", "trace_hash", "metadata", "fitted")
+    verdicts = verdicts.with_columns(runners_up=pl.lit(None, pl.String))
     return verdicts.join(gained, on=["subset", "trace_id"], how="left", maintain_order="left")
 
 

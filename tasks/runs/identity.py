@@ -51,6 +51,7 @@ class JudgingSettings(BaseModel, frozen=True):
 
     @classmethod
     def of(cls, config: RunConfig) -> "JudgingSettings":
+        """Return the config's settings that affect verdicts."""
         values = config.model_dump(mode="json", include=set(JudgingSettings.model_fields))
         url = config.base_url.get_secret_value() if config.base_url else None
         values["guidelines"] = config.guidelines and digest(read_guidelines(config.guidelines))
@@ -69,6 +70,7 @@ class Identity(JudgingSettings, frozen=True):
 
     @classmethod
     def of_plan(cls, config: RunConfig, plan: Plan) -> Self:
+        """Return the identity of a run with this config and plan."""
         objective = plan.objective
         contents = {
             "pool": digest(plan.pool.to_dict()) if plan.pool else config.pool,
@@ -99,6 +101,7 @@ class Selection(BaseModel, frozen=True):
 
 
 def schema_hash(schema: OutputSchema) -> str:
+    """Return a hash of the schema, and of the prose that it was given in."""
     return digest([schema.json_schema, schema.prose])
 
 

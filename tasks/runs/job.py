@@ -13,7 +13,6 @@ import polars as pl
 from autojudge.errors import InputError
 from autojudge.gateway.servers.endpoint import Endpoint
 from autojudge.methods import Plan, models_for
-from autojudge.methods.design import BATCH_SAMPLES
 from autojudge.objective import Objective
 from autojudge.plumbing.text import digest, one_line
 from autojudge.prompts import Prompts
@@ -22,9 +21,12 @@ from autojudge.store.outcomes import RowKey
 from autojudge.trace import Trace
 from autojudge.workspace.method import WorkspaceMethod
 from autojudge_benchmarks import registry
+from autojudge_benchmarks.stats.rate_gate import named_rates
 from autojudge_tasks.config import RunConfig
-from autojudge_tasks.data.dataset import Dataset, cases_hash, shuffled
-from autojudge_tasks.data.source import Source, open_source
+from autojudge_tasks.data.dataset import Dataset, cases_hash
+from autojudge_tasks.data.metadata import conditions, describe_keys, matching
+from autojudge_tasks.data.sampling import pool_sample, sample
+from autojudge_tasks.data.source import NoTraces, Source, open_source
 from autojudge_tasks.data.workspaces import workspace_hash
 from autojudge_tasks.runs.folder import Manifest, RunFolder
 from autojudge_tasks.runs.identity import (
@@ -42,6 +44,8 @@ from autojudge_tasks.runs.rows import Row
 
 @dataclass(frozen=True)
 class Job:
+    """This holds a config with its ingested data and its plan, and knows its folder."""
+
     config: RunConfig
     source: Source
     dataset: Dataset
@@ -60,10 +64,15 @@ class Job:
         # Keys come before a download, but after mistakes in the paths that were typed.
         if check_models and not (config.data or config.traces):
             require_models(config, models_for(config))
-        source = open_source(config, now)
+        source = open_source(config, now, large_downloads=check_models)
+        named_rates(source.objective.schema, config.good)
         method = WorkspaceMethod(source.assignment, config.box, config) if source.assignment else None
         plan = Plan.of(source.objective, config, method=method, scored_part=source.scorer.scored_part)
         job = cls(config, source, Dataset.ingest(source, config.results), plan)
+        if job.population.is_empty():
+            there = describe_keys(job.dataset.cases(), conditions(config.where))
+            error = NoTraces if config.langfuse else InputError
+            raise error(f"where: no trace has {' and '.join(config.where)}; {there}")
         if check_models:
             require_models(config, plan.models)
         if config.show_answer and job.cases["answer"].is_null().all():
@@ -153,6 +162,11 @@ class Job:
         others = () if folder.exists else map(RunFolder, named_alike(folder.path))
         return next(filter(self.goes_on_with, others), folder)
 
+    @property
+    def run(self) -> str:
+        """Return the path from the results folder to the run's, which is the column `run` of its files."""
+        return "/".join([*self.config.within, self.folder.path.name])
+
     def goes_on_with(self, folder: RunFolder) -> bool:
         """Return whether a folder that was not asked for by name holds this job's run."""
         try:
@@ -164,10 +178,12 @@ class Job:
 
     @cached_property
     def identity(self) -> Identity:
+        """Return how the job judges."""
         return Identity.of_plan(self.config, self.plan)
 
     @cached_property
     def selection(self) -> Selection:
+        """Return which traces the job takes."""
         config, assignment = self.config, self.source.assignment
         which: dict[str, Any] = {"traces": places(config.traces, config.results) + list(self.source.filters)}
         if config.benchmark:
@@ -179,6 +195,7 @@ class Job:
             benchmark=self.source.name,
             subset=sorted(self.cases["subset"].unique()),
             **config.model_dump(include={"limit", "seed", "repeats", "group_by"}),
+            where=sorted(f"{key}={v}" for key, values in conditions(config.where).items() for v in values),
             **which,
         )
 
@@ -191,9 +208,14 @@ class Job:
         return settings
 
     @cached_property
+    def population(self) -> pl.DataFrame:
+        """Return the rows of the data set's labels.parquet that `where` admits."""
+        return matching(self.dataset.cases(), self.config.where)
+
+    @cached_property
     def cases(self) -> pl.DataFrame:
         """Return the rows of the data set's labels.parquet that are in the sample."""
-        return self.dataset.sample(self.config.limit, self.config.seed)
+        return sample(self.population, self.config.limit, self.config.seed)
 
     @property
     def remarks(self) -> list[str]:
@@ -211,6 +233,7 @@ class Job:
 
     @property
     def row_count(self) -> int:
+        """Return the number of traces times the repeats."""
         return len(self.cases) * self.config.repeats
 
     def rows(self) -> Iterator[Row]:
@@ -229,9 +252,8 @@ class Job:
 
     def batch_samples(self, repeat: int) -> list[Trace]:
         """Return the traces for a batch's pool, drawn from all the data so that any limit shares the pool."""
-        cases = self.dataset.cases().filter(pl.col("characters") > 0)
-        rows = shuffled(cases, [self.config.seed, repeat])[:BATCH_SAMPLES]
-        return [trace for case in cases[rows].iter_rows(named=True) if (trace := self.trace(case))]
+        cases = pool_sample(self.population.filter(pl.col("characters") > 0), self.config.seed, repeat)
+        return [trace for case in cases.iter_rows(named=True) if (trace := self.trace(case))]
 
 
 def require_models(config: RunConfig, models: list[str]) -> None:
@@ -241,6 +263,7 @@ def require_models(config: RunConfig, models: list[str]) -> None:
 
 
 def prompts_lost_error(folder: Path) -> InputError:
+    """Return the error for an unfinished run whose prompts are no longer at hand."""
     return InputError(
         f"{folder} began with other prompts than today's and has no intact copy of them, so no more can "
         "be judged there. Its files are unchanged. Finish it with the release that began it, "

@@ -1,25 +1,31 @@
 """A run in progress is a job with its folder locked and its store open."""
 
+import json
 import os
 import uuid
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from functools import cached_property
 
-from autojudge.plumbing.files import disk_errors, replacing
+from autojudge.plumbing.files import disk_errors
 from autojudge.plumbing.text import digest
 from autojudge.records import Outcome
 from autojudge.store import Store
 from autojudge.store.ledger import Payer
 from autojudge.store.outcomes import RowKey
 from autojudge.store.spill import Spill
+from autojudge_benchmarks.base import Scorer
+from autojudge_benchmarks.scorers.fields import field_scorer
 from autojudge_tasks.data.dataset import cases_hash
 from autojudge_tasks.manifests import VERSION, Summary, locked, timestamp
+from autojudge_tasks.parquet import write_table
 from autojudge_tasks.runs.cases import RunCases
 from autojudge_tasks.runs.folder import Data, Manifest, as_judged
 from autojudge_tasks.runs.identity import prompt_files
 from autojudge_tasks.runs.job import Job
 from autojudge_tasks.runs.outcomes import RunOutcomes
 from autojudge_tasks.runs.restore import restore_bill, restore_outcomes
+from autojudge_tasks.wording import counted
 
 _SMALL_MODEL = (
     "A model as small as SmolLM2 only shows that the plumbing works: its verdicts are noise. "
@@ -33,6 +39,8 @@ _PROMPTS_LOST = (
 
 
 class Run:
+    """This holds a job's folder, store and outcomes while it is being judged."""
+
     def __init__(self, job: Job, store: Store, spill: Spill, account: str | None) -> None:
         self.job, self.folder, self.store, self.spill = job, job.folder, store, spill
         self._before = before = job.folder.manifest() if job.folder.exists else None
@@ -51,25 +59,38 @@ class Run:
 
     @property
     def name(self) -> str:
+        """Return the name of the run's folder."""
         return self.folder.path.name
 
     def save_manifest(self, summary: Summary) -> None:
+        """Write manifest.json, with this summary and the notices so far."""
         notices = list(dict.fromkeys([*self._manifest.notices, *self.announced]))
         update = {"summary": summary, "notices": notices, "announced": self.announced}
         self.folder.save(self._manifest.model_copy(update=update))
 
     def save_labels(self) -> None:
-        with replacing(self.folder.file("labels")) as scratch:
-            self.cases.table.write_parquet(scratch, use_pyarrow=True)
+        """Write labels.parquet, and unsampled.parquet if a sample left labels out."""
+        write_table(self.folder.file("labels"), self.cases.table)
+        if self.cases.unsampled.is_empty():
+            self.folder.file("unsampled").unlink(missing_ok=True)
+        else:
+            write_table(self.folder.file("unsampled"), self.cases.unsampled)
 
     def is_right(self, key: RowKey, outcome: Outcome) -> bool | None:
         """Return whether the verdict matches its label, or None without a label. No verdict is wrong."""
         case = self.cases[key]
         if case["label"] is None:
             return None
-        return outcome.verdict is not None and bool(
-            self.job.source.scorer.is_right(as_judged(case, outcome.verdict, key.repeat))
-        )
+        row = as_judged(case, outcome.verdict, key.repeat)
+        return outcome.verdict is not None and bool(self._scorer.is_right(row))
+
+    @cached_property
+    def _scorer(self) -> Scorer:
+        """Return the source's scorer or, for a user's own traces, one that knows a reader's labels too."""
+        if self.job.config.benchmark:
+            return self.job.source.scorer
+        labels = self.cases.table["label"].drop_nulls()
+        return field_scorer(self.job.plan.objective.schema, map(json.loads, labels))
 
     def _build_manifest(self) -> Manifest:
         """Build the manifest, keeping the id, date and prompts of a run that is being resumed."""
@@ -112,7 +133,11 @@ class Run:
         known = {*job.dataset.cases()["trace_id"], *self.cases.table["trace_id"]}
         if unmatched := set(job.source.labels) - known:
             yield f"{len(unmatched)} labels name no trace and are left out, such as {min(unmatched)!r}."
+        unknown = job.dataset.cases().filter(metadata="{}").drop_nulls("error") if job.config.where else ()
+        if len(unknown):
+            yield f"--where left out {counted(len(unknown), 'unreadable trace')}, whose metadata is unknown."
         yield self.cases.kept_notice
+        yield self.cases.fitted_notice
         if job.prompts_lost:
             yield _PROMPTS_LOST
 

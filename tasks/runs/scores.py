@@ -1,102 +1,167 @@
-"""This module scores a run from its folder alone: the benchmark's metrics, and the quality of the judging."""
+"""This module scores a run from its folder alone: agreement with labels, rates, and the judging's quality."""
 
-import json
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import combinations
 from typing import Any
 
 import polars as pl
 
+from autojudge.errors import InputError
 from autojudge_benchmarks.base import Judged, Metric, Scorer
-from autojudge_benchmarks.stats import metrics
-from autojudge_benchmarks.stats.scoring import Figure, score
+from autojudge_benchmarks.stats.rates import CORRECTED, JUDGED, rates, rates_of, uneven_labels
+from autojudge_benchmarks.stats.scoring import Figure, score, score_rows
+from autojudge_tasks.data.metadata import describe_keys, values_of
 from autojudge_tasks.parquet import writing
-from autojudge_tasks.runs.folder import COLUMNS, RunFolder, as_judged
+from autojudge_tasks.runs.folder import COLUMNS, Key, RunFolder
+from autojudge_tasks.runs.quality import QUALITY, TOP_THREE, quality_scorer, top_three
+from autojudge_tasks.wording import counted
 
-QUALITY = ("quotations_verified", "findings_citing_label", "repeat_agreement", "escalated")
 # Fixed bands of characters, so that runs on different data can be set side by side.
 LENGTHS = {"under_10k": 0, "10k_to_50k": 10_000, "50k_to_250k": 50_000, "over_250k": 250_000}
+NO_VALUE = "(none)"  # the slice of the traces that lack the key
+MOST_SLICES = 200
 
 
-def score_run(folder: RunFolder) -> list[dict[str, Any]]:
-    """Return the rows of the run's metrics.parquet, worked out from its other files."""
-    scorer, rows = folder.scorer(), folder.judged()
-    figures = [*score(scorer, rows), *_by_length(folder, scorer, rows), *_quality(folder, scorer)]
-    return as_rows(folder.manifest().benchmark, figures)
+class _Scoring:
+    """This holds what a run's figures are made of, so that its files are read once for all its slices."""
+
+    def __init__(self, folder: RunFolder) -> None:
+        self.manifest, self.scorer = folder.manifest(), folder.scorer()
+        self.rows, self.judged = folder.rows(), folder.judged()
+        self.cases = pl.concat([folder.read("labels"), folder.read("unsampled")], how="diagonal")
+        self.all_labels = folder.all_labels() if folder.file("unsampled").exists() else []
+        self.ranking, self.shortlists = top_three(folder, self.scorer, self.judged)
+        self.quality = quality_scorer(folder, self.scorer, self.rows)
+        self.rated = [] if self.manifest.settings["benchmark"] else _with_correcting_labels(folder, self.rows)
+
+    def figures(self, keys: Collection[Key] | None = None) -> list[dict[str, Any]]:
+        """Return rows of metrics.parquet for these traces, or for all."""
+
+        def among(rows: Sequence[Judged]) -> list[Judged]:
+            return [row for row in rows if keys is None or (row.subset, row.trace_id) in keys]
+
+        judged, all_labels = among(self.judged), among(self.all_labels)
+        figures = [
+            *score(self.scorer, judged, all_labels),
+            *score(self.ranking, among(self.shortlists), all_labels),
+            *rates(self.manifest.verdict_schema, among(self.rated)),
+            *self._by_length(judged, all_labels),
+            *score(self.quality, among(self.rows)),
+        ]
+        return [{"run": self.manifest.run, **row} for row in as_rows(self.manifest.benchmark, figures)]
+
+    def scores(self) -> Iterator[dict[str, Any]]:
+        """Yield the rows of scores.parquet."""
+        about = {"run": self.manifest.run, "benchmark": self.manifest.benchmark}
+        for found in (*score_rows(self.scorer, self.judged), *score_rows(self.ranking, self.shortlists)):
+            yield about | vars(found)
+        every_rate = rates_of(self.manifest.verdict_schema)
+        rating = Scorer(metrics=lambda rows: (rate.metric(rows) for rate in every_rate))
+        for found in score_rows(rating, self.rated):
+            yield about | vars(found) | {"protocol": JUDGED}
+
+    def _by_length(self, judged: Sequence[Judged], all_labels: Sequence[Judged]) -> Iterator[Figure]:
+        if not judged:
+            return
+        scorer = self.scorer
+        band_of = {
+            (subset, trace_id): [band for band, least in LENGTHS.items() if characters >= least][-1]
+            for subset, trace_id, characters in self.cases.select("subset", "trace_id", "characters").rows()
+        }
+
+        def headline(rows: Sequence[Judged]) -> Iterator[Metric]:
+            return (m for m in scorer.metrics(rows) if m.protocol == "strict" and m.name in scorer.headline)
+
+        for band in LENGTHS:
+            within, whole = (
+                [row for row in rows if band_of[row.subset, row.trace_id] == band]
+                for rows in (judged, all_labels)
+            )
+            for figure in score(replace(scorer, metrics=headline), within, whole):
+                yield replace(figure, metric=f"{figure.metric}/length:{band}")
 
 
-def as_rows(benchmark: str, figures: Iterable[Figure]) -> list[dict[str, Any]]:
-    """Return figures as rows of metrics.parquet."""
-    return [{"benchmark": benchmark, **vars(figure)} for figure in figures]
+def score_run(folder: RunFolder, by: str | None = None) -> list[dict[str, Any]]:
+    """Return the rows of the run's metrics.parquet, or with `by` those of each value of that metadata key."""
+    scoring = _Scoring(folder)
+    if by is None:
+        return scoring.figures()
+    return [
+        row | {"by": by, "slice": value}
+        for value, keys in slices(scoring.cases, by).items()
+        for row in scoring.figures(keys)
+    ]
 
 
 def save_scores(folder: RunFolder) -> list[dict[str, Any]]:
-    """Write the run's metrics.parquet, and return its rows."""
-    figures = score_run(folder)
+    """Write the run's scores.parquet and metrics.parquet, and return the rows of the latter."""
+    scoring = _Scoring(folder)
+    with writing(folder.file("scores"), COLUMNS["scores"]) as rows:
+        for row in scoring.scores():
+            rows.add(row)
+    figures = scoring.figures()
     with writing(folder.file("metrics"), COLUMNS["metrics"]) as rows:
-        for figure in figures:
-            rows.add(figure)
+        for row in figures:
+            rows.add(row)
     return figures
 
 
-def _by_length(folder: RunFolder, scorer: Scorer, rows: list[Judged]) -> Iterator[Figure]:
-    lengths = folder.read("labels").select("subset", "trace_id", "characters").iter_rows()
-    band_of = {
-        (subset, trace_id): [band for band, least in LENGTHS.items() if characters >= least][-1]
-        for subset, trace_id, characters in lengths
-    }
-
-    def headline(rows: Sequence[Judged]) -> Iterator[Metric]:
-        return (m for m in scorer.metrics(rows) if m.protocol == "strict" and m.name in scorer.headline)
-
-    for band in LENGTHS:
-        within = [row for row in rows if band_of[row.subset, row.trace_id] == band]
-        for figure in score(replace(scorer, metrics=headline), within):
-            yield replace(figure, metric=f"{figure.metric}/length:{band}")
+def as_rows(benchmark: str, figures: Iterable[Figure]) -> list[dict[str, Any]]:
+    """Return figures as rows of metrics.parquet, without a run."""
+    return [{"benchmark": benchmark, **vars(figure)} for figure in figures]
 
 
-def _quality(folder: RunFolder, scorer: Scorer) -> list[Figure]:
-    """Return the figures about the judging itself, over labelled and unlabelled rows alike."""
-    cited: defaultdict[tuple[Any, ...], list[list[dict[str, Any]]]] = defaultdict(list)
-    findings = folder.read("findings").filter(pl.col("error").is_null())
-    for *key, evidence in findings.select("subset", "trace_id", "repeat", "evidence").iter_rows():
-        cited[tuple(key)].append(
-            [{"step": e["step"], "verified": e["verified"]} for e in json.loads(evidence)]
+def slices(cases: pl.DataFrame, key: str) -> dict[str, set[Key]]:
+    """Return the traces with each value of a metadata key, and last those that lack it."""
+    groups: defaultdict[str | None, set[Key]] = defaultdict(set)
+    for subset, trace_id, metadata in cases.select("subset", "trace_id", "metadata").iter_rows():
+        for value in values_of(metadata, key) or [None]:
+            groups[value].add((subset, trace_id))
+    values = sorted(value for value in groups if value is not None)
+    if not values:
+        raise InputError(f"--by: no trace has the metadata key {key!r}; {describe_keys(cases, [key])}")
+    if len(values) > MOST_SLICES:
+        raise InputError(f"--by: {key} has {len(values):,} values, and at most {MOST_SLICES} can be scored")
+    return {value: groups[value] for value in values} | ({NO_VALUE: groups[None]} if None in groups else {})
+
+
+def is_shown(figure: Mapping[str, Any], scorer: Scorer) -> bool:
+    """Return whether a summary shows this row of metrics.parquet."""
+    names = (*scorer.headline, *scorer.beside_headline, TOP_THREE, *QUALITY)
+    return figure["protocol"] in (JUDGED, CORRECTED) or figure["metric"] in names
+
+
+def rate_notes(folder: RunFolder) -> list[str]:
+    """Return what a reader of the run's rates must know: what they leave out, and what corrects them."""
+    manifest = folder.manifest()
+    schema = manifest.verdict_schema
+    if manifest.settings["benchmark"] or not rates_of(schema):
+        return []
+    rows, notes = _with_correcting_labels(folder, folder.rows()), []
+    traces = {row.trace_id for row in rows}
+    judged = {row.trace_id: row.label for row in rows if row.verdict is not None}
+    if missing := len(traces) - len(judged):
+        notes.append(
+            f"The rates leave out {missing:,} of {counted(len(traces), 'trace')}, for lack of a verdict."
         )
-
-    rows, facts = [], {}
-    scored_parts: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
-    verdicts = (
-        folder.read("verdicts").drop("pool", "graph").join(folder.read("labels"), on=["subset", "trace_id"])
-    )
-    for row in verdicts.iter_rows(named=True):
-        judged = as_judged(row, json.loads(row["verdict"] or "null"), row["repeat"])
-        by_judge = cited[judged.subset, judged.trace_id, judged.repeat]
-        checks = [
-            item["verified"] for items in (*by_judge, json.loads(row["evidence"] or "[]")) for item in items
-        ]
-        labelled = {str(step) for step in scorer.labelled_steps(judged.label)} if row["label"] else set()
-        citing = [any(str(item["step"]) in labelled for item in items) for items in by_judge if labelled]
-        escalated = [] if row["escalated"] is None else [row["escalated"]]
-        facts[judged.subset, judged.trace_id, judged.repeat] = [checks, citing, escalated]
-        if judged.verdict is not None:
-            scored_parts[judged.subset, judged.trace_id].append(
-                json.dumps(scorer.scored_part(judged.verdict), sort_keys=True)
+    every_rate = rates_of(schema)
+    if used := sum(any(rate.is_stated_by(label) for rate in every_rate) for label in judged.values()):
+        if _randomly_drawn(folder):
+            notes.append(f"The corrected rates use only the {counted(used, 'label')} from the random queue.")
+        elif used < len(judged):
+            notes.append(
+                uneven_labels(schema, rows)
+                or f"The corrected rates assume that the {counted(used, 'labelled trace')} are a random sample."
             )
-        rows.append(judged)
+    return notes
 
-    def quality(rows: Sequence[Judged]) -> Iterator[Metric]:
-        agreeing = [
-            [a == b for a, b in combinations(scored_parts[row.subset, row.trace_id], 2)] for row in rows
-        ]
-        checks, citing, escalated = zip(
-            *(facts[row.subset, row.trace_id, row.repeat] for row in rows), strict=True
-        )
-        for name, trials in zip(QUALITY, (checks, citing, agreeing, escalated), strict=True):
-            if any(tried := [bool(row) for row in trials]):
-                hits, totals = [sum(row) for row in trials], [len(row) for row in trials]
-                yield metrics.ratio(name, hits, totals, included=tried, better="neither")
 
-    return score(replace(scorer, metrics=quality, baselines=lambda rows: {}, best_verdicts=()), rows)
+def _randomly_drawn(folder: RunFolder) -> set[str]:
+    return set(folder.read("labels").filter("random_queue", ~pl.col("fitted"))["trace_id"])
+
+
+def _with_correcting_labels(folder: RunFolder, rows: list[Judged]) -> list[Judged]:
+    """Return the rows with only the labels from the random queue, if there are any such."""
+    drawn = _randomly_drawn(folder)
+    return [row if row.trace_id in drawn else replace(row, label={}) for row in rows] if drawn else rows
