@@ -18,6 +18,7 @@ from autojudge_tasks.wording import amount, dollars, interval, percent
 from autojudge_ui.terminal import Exit, say, show, show_json, show_table
 
 ERRORS_SHOWN = 3
+SWEEP_KEYS = ("choices", "answer", "recommended", "best", "traces_needed", "margin", "cost_axis")
 
 
 def show_run(path: Path, *, as_json: bool, verdicts: bool = False) -> Exit:
@@ -69,7 +70,9 @@ def show_series(
     summary, kind = manifest.summary, manifest.kind
     rows = folder.read().to_dicts()
     if as_json:
-        results = manifest.model_dump(include={"runs", "notices", "choices" if kind == "sweep" else "wins"})
+        results = manifest.model_dump(
+            include={"runs", "notices", *(SWEEP_KEYS if kind == "sweep" else ["wins"])}
+        )
         show_json(
             {"name": manifest.name, "folder": folder.path, **summary.model_dump(), **results, "rows": rows}
         )
@@ -84,7 +87,7 @@ def show_series(
     line(f"{complete} of {len(manifest.runs)} runs complete: {summary.statuses}.")
     line(
         f"This {kind} paid {dollars(summary.paid_usd)}. "
-        f"Each alone, its runs would cost {dollars(summary.cost_usd)} in all."
+        f"Each alone and without a provider's cache, its runs would cost {dollars(summary.cost_usd)} in all."
     )
     if summary.unconfirmed_calls:
         line(_unanswered(summary))

@@ -152,7 +152,7 @@ def rate_notes(folder: RunFolder) -> list[str]:
         elif used < len(judged):
             notes.append(
                 uneven_labels(schema, rows)
-                or f"The corrected rates assume that the {counted(used, 'labelled trace')} are a random sample."
+                or f"The corrected rates assume that the labelled traces ({used:,}) are a random sample."
             )
     return notes
 

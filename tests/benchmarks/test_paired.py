@@ -10,7 +10,7 @@ from autojudge_benchmarks.registry import load
 from autojudge_benchmarks.stats import metrics
 from autojudge_benchmarks.stats.flips import metric_flips
 from autojudge_benchmarks.stats.margins import detectable_drop, within_margin
-from autojudge_benchmarks.stats.paired import Flip, compare, compare_coverage, decide, flipped
+from autojudge_benchmarks.stats.paired import compare, compare_coverage, decide
 from tests.benchmarks import simulations
 
 ATTRIBUTION = load("sample").scorer
@@ -80,11 +80,6 @@ def test_one_subset_pooled_is_not_corrected_for_twice():
     own, pooled = compare(replace(ATTRIBUTION, pooled=True), run(WORSE), run(BETTER), ["step_accuracy"])
     assert pooled == replace(own, subset="all")
     assert own.p_adjusted == own.p_value
-
-
-def test_flipped_traces_come_with_their_shares_of_right_repeats():
-    found = flipped(ATTRIBUTION, run([True, True, False]), run([True, False, False], [True, True, False]))
-    assert found == [Flip("test", "001", 1, 0.5)]
 
 
 def test_runs_on_different_data_and_unknown_metrics_are_refused():

@@ -126,6 +126,7 @@ def test_judge_quality_is_measured(cli, server):
     server.script = lambda request: answers.get(request.stage)
     figures = cli("run", config(server, labels="labels.csv"), "--json").json["metrics"]
     assert {f["metric"]: f["value"] for f in figures} == {
+        "step_in_top_3": 0.5,
         "step_accuracy": 0.5,
         "step_accuracy/length:under_10k": 1,
         "step_accuracy/length:10k_to_50k": 0,
@@ -146,7 +147,7 @@ def test_a_concession_is_said_once_and_kept_with_the_calls_and_the_notices(cli, 
 
 def test_a_figure_that_is_no_share_is_not_shown_in_percent():
     shown = [amount({"value": 0.8, "unit": unit}) for unit in ("fraction", "number", "count")]
-    assert shown == ["80.0%", "0.8", "0.8"]
+    assert shown == ["80.0%", "0.80", "0.8"]
 
 
 def test_a_cascade_records_agreement_and_escalation(cli, server):
