@@ -1,0 +1,109 @@
+import asyncio
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from autojudge.errors import InputError
+from autojudge_tasks.wording import amount, counted, dollars, interval, percent
+from autojudge_ui import options as shared
+from autojudge_ui.launch import TerminalWatcher, interruptible, watching
+from autojudge_ui.terminal import Exit, say, show, show_json, show_table
+
+if TYPE_CHECKING:
+    from autojudge_tasks.optimize.folder import SearchManifest
+
+
+@shared.with_options(shared.BENCHMARK, shared.OBJECTIVE, shared.OWN_TRACES, shared.METHOD, shared.GATEWAY)
+def optimize(
+    targets: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="CONFIG|BENCHMARK|PATH...", help="As for run, or for judge with --labels."),
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Where to write the guidelines, if they are a gain.")
+    ] = None,
+    rounds: Annotated[str | None, typer.Option(metavar="N", help="The most rounds of search (12).")] = None,
+    rewrite: Annotated[
+        bool | None, typer.Option("--rewrite", help="Try one plain rewrite, with no search.")
+    ] = None,
+    estimate: Annotated[bool, typer.Option("--estimate", help="Price the search, and send nothing.")] = False,
+    as_json: shared.AsJson = False,
+    **options: Any,
+) -> None:
+    """Search for guidelines that make the judge agree better with labels. The same command again resumes."""
+    from autojudge_tasks.optimize.config import SearchConfig
+    from autojudge_tasks.optimize.plan import Search
+    from autojudge_tasks.optimize.runner import run_search
+
+    options |= {"rounds": rounds, "rewrite": rewrite}
+    if estimate:
+        price_search(targets or [], options, as_json=as_json)
+        return
+    if not out:
+        raise InputError("say where to write the guidelines: --out FILE")
+    config, out = SearchConfig.of_targets(targets or [], options), out.expanduser()
+    with interruptible(), closing(TerminalWatcher()) as terminal:
+        search = Search.prepare(config)
+        search.check_out(out)
+        for remark in search.remarks:
+            say(remark)
+        with watching(terminal, sum(map(len, search.splits)), no_prefect=config.no_prefect) as watcher:
+            manifest = asyncio.run(run_search(search, watcher, out))
+    raise typer.Exit(_show_search(manifest, search.folder, out, as_json=as_json))
+
+
+def price_search(targets: Sequence[str], options: Mapping[str, Any], *, as_json: bool) -> None:
+    """Print what a search would cost."""
+    from autojudge_tasks.optimize.config import SearchConfig
+    from autojudge_tasks.optimize.estimate import estimate_search
+    from autojudge_tasks.optimize.plan import Search
+    from autojudge_ui.commands.estimate import show_estimate
+
+    search = Search.prepare(SearchConfig.of_targets(targets, options), check_models=False)
+    for remark in search.remarks:
+        say(remark)
+    show_estimate(asyncio.run(estimate_search(search)), as_json=as_json)
+    say("The low end finds its winner in one round, and the high end keeps a candidate in every round.")
+
+
+def _show_search(manifest: "SearchManifest", folder: Path, out: Path, *, as_json: bool) -> Exit:
+    """Print a search's test, guidelines and cost, and return the exit code."""
+    summary, test = manifest.summary, manifest.test
+    if as_json:
+        found = manifest.model_dump(include={"splits", "rounds", "candidates", "winner", "test", "notices"})
+        result = {
+            "gain": manifest.gain,
+            "guidelines": manifest.guidelines,
+            "out": out if manifest.gain else None,
+        }
+        spending = summary.model_dump(exclude={"ok", "partial", "failed", "pending", "lost_to_outage"})
+        show_json({"name": manifest.name, "folder": folder, **result, **found, **spending})
+    elif test:
+        rows = [
+            [
+                *(side, f["subset"], f["metric"], amount(f), interval(f)),
+                *(amount(f, "baseline"), percent(f["coverage"])),
+            ]
+            for side, figures in (("start", test.start), ("winner", test.winner))
+            for f in map(asdict, figures)
+        ]
+        show_table(
+            ["test", "subset", "metric", "value", "95% interval", "trivial", "coverage"], rows, words=3
+        )
+        show(f"\nThe winner fixed {counted(len(test.fixed), 'trace')} and broke {len(test.broken)}.")
+    line = say if as_json else show
+    line(manifest.conclusion)
+    line(f"The guidelines are in {out}." if manifest.gain else f"{out} was not written.")
+    line(f"Paid {dollars(summary.paid_usd)} for {counted(summary.calls - summary.replayed, 'call')}.")
+    if summary.unconfirmed_calls:
+        unanswered = counted(summary.unconfirmed_calls, "request")
+        line(f"{unanswered} got no answer, and may have cost up to {dollars(summary.unconfirmed_usd)} more.")
+    line(f"Report: {folder / 'report.html'}")
+    if summary.stopped:
+        say("Running again asks only for what is missing.")
+        return Exit.UNFINISHED
+    return Exit.DONE if manifest.gain else Exit.GATE_FAILED

@@ -1,0 +1,106 @@
+"""The proposer is the meta-model. It reads the judge's mistakes on training traces, and writes guidelines."""
+
+from collections.abc import Mapping, Sequence
+
+from autojudge.errors import ContextOverflow, RunStopped, TraceFailed
+from autojudge.gateway import Question, Session
+from autojudge.plumbing.text import count_tokens, digest
+from autojudge.records import Outcome
+from autojudge.schemas.output import Shape
+from autojudge.store.outcomes import RowKey
+from autojudge_tasks.optimize.evaluator import Evaluator
+from autojudge_tasks.optimize.excerpts import excerpt
+from autojudge_tasks.optimize.particulars import general
+from autojudge_tasks.optimize.scoring import Attempt
+
+# Candidates are merged part by part, so the guidelines have two. A plain rewrite has one, as long as both.
+PARTS = ("evidence", "decision")
+WHOLE = "whole"
+PART_CHARACTERS = 900
+MISTAKES_SHOWN = 6
+SUCCESSES_SHOWN = 2
+EXCERPT_TOKENS = 5000
+SHORTEST_EXCERPT = 500
+SPARE_TOKENS = 700  # for the answer's shape, and for a rejected answer with its note
+
+Parts = Mapping[str, str]
+
+
+def joined(start: str, parts: Parts) -> str:
+    """Return the text that judges are shown: the guidelines that the search began with, and then the parts."""
+    return "\n\n".join(dict.fromkeys(filter(None, [start, *(parts.get(name) for name in (*PARTS, WHOLE))])))
+
+
+async def propose(
+    evaluator: Evaluator, parts: Parts, part: str, attempts: Sequence[Attempt], round: int
+) -> str:
+    """Return a new text for one part of the guidelines, or the old one if the proposer gives none."""
+    key = RowKey("proposal", digest([dict(parts), part, [a.example.key for a in attempts]]), round)
+
+    async def ask() -> Outcome:
+        with Session(evaluator.gateway) as session:
+            try:
+                text = await _ask(session, evaluator, parts, part, attempts, round)
+            except TraceFailed as failure:
+                if failure.cause in ("outage", "too_long"):
+                    raise RunStopped(f"the proposer could not be asked: {failure}") from None
+                return Outcome(status="failed", error=str(failure), cause=failure.cause, calls=session.calls)
+        return Outcome(status="ok", verdict={"guidelines": text}, calls=session.calls)
+
+    if not (outcome := evaluator.outcomes.get(key)):
+        outcome = await evaluator.watcher.task("propose", f"proposal in round {round}", ask)
+        evaluator.outcomes.put(key, outcome)
+    evaluator.used(outcome.calls)
+    if not outcome.verdict:
+        evaluator.watcher.warn(f"Round {round} has no proposal: {outcome.error}")
+        return parts[part]
+    return general(outcome.verdict["guidelines"], evaluator.search) or parts[part]
+
+
+async def _ask(
+    session: Session, evaluator: Evaluator, parts: Parts, part: str, attempts: Sequence[Attempt], round: int
+) -> str:
+    plan, job, settings = evaluator.plan, evaluator.search.job, session.settings
+    prompts, characters = plan.prompts, PART_CHARACTERS * (len(PARTS) if part == WHOLE else 1)
+    system = prompts.text(
+        "proposer_system", taxonomy=plan.objective.taxonomy, schema=plan.objective.schema.describe()
+    )
+    own = prompts.text(
+        "proposer",
+        part=part,
+        current=parts[part],
+        rest=joined(plan.guidelines, {**parts, part: ""}),
+        words=characters // 9,
+    )
+    shown = [
+        *[attempt for attempt in attempts if attempt.score < 1][:MISTAKES_SHOWN],
+        *[attempt for attempt in attempts if attempt.score == 1][:SUCCESSES_SHOWN],
+    ]
+    await session.gateway.discover([settings.meta_model])
+    room = EXCERPT_TOKENS * len(shown)
+    if window := session.window([settings.meta_model]):
+        room = min(room, window - session.max_tokens(window) - count_tokens(system + own) - SPARE_TOKENS)
+    while True:
+        shown = shown[: max(1, room // SHORTEST_EXCERPT)]
+        excerpts = [
+            excerpt(attempt, trace, job.source.scorer, max(SHORTEST_EXCERPT, room // len(shown)))
+            for attempt in shown
+            if (trace := job.trace(attempt.example.case))
+        ]
+        question = Question(
+            stage="proposer",
+            model=settings.meta_model,
+            temperature=settings.meta_temperature,
+            prompts=prompts,
+            system=system,
+            shared="\n\n".join(excerpts),
+            own=own,
+            shape=Shape.of(prompts.shape("proposer", characters=characters)),
+            draw=round,
+        )
+        try:
+            return str((await session.ask(question))["guidelines"])
+        except ContextOverflow:
+            if room <= SHORTEST_EXCERPT:
+                raise
+            room = min(room, count_tokens(question.shared)) // 2
