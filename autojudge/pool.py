@@ -93,4 +93,6 @@ class Pool:
 
 def fixed_pool(settings: Settings) -> Pool | None:
     """Return the pool in the file that the settings name, if they name one."""
-    return None if settings.pool in ("per-trace", "per-batch") else Pool.load(settings.pool)
+    return (
+        None if settings.pool in ("per-trace", "per-batch") else Pool.load(Path(settings.pool).expanduser())
+    )

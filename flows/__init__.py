@@ -8,16 +8,27 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from autojudge_flows.optimize import optimize_guidelines
     from autojudge_flows.run import judge_traces, run_benchmark
     from autojudge_flows.sweep import run_sweep
     from autojudge_flows.table import run_table
     from autojudge_tasks.results import RunResult, SeriesResult, open_run
 
-__all__ = ["RunResult", "SeriesResult", "judge_traces", "open_run", "run_benchmark", "run_sweep", "run_table"]
+__all__ = [
+    "RunResult",
+    "SeriesResult",
+    "judge_traces",
+    "open_run",
+    "optimize_guidelines",
+    "run_benchmark",
+    "run_sweep",
+    "run_table",
+]
 
 # Imported on first use, since `autojudge --help` must not wait for polars and pydantic-ai.
 _MODULES = {
     **dict.fromkeys(("judge_traces", "run_benchmark"), "autojudge_flows.run"),
+    "optimize_guidelines": "autojudge_flows.optimize",
     "run_sweep": "autojudge_flows.sweep",
     "run_table": "autojudge_flows.table",
     **dict.fromkeys(("RunResult", "SeriesResult", "open_run"), "autojudge_tasks.results"),

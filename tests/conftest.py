@@ -115,7 +115,7 @@ def invoke(capsys, monkeypatch):
 
 def _without_prefect(arguments):
     command, *rest = arguments
-    return [command, *["--no-prefect"] * (command in ("run", "judge", "sweep", "table")), *rest]
+    return [command, *["--no-prefect"] * (command in ("run", "judge", "sweep", "table", "optimize")), *rest]
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ from pathlib import Path
 import psutil
 
 from autojudge_benchmarks import registry
-from autojudge_tasks.data.source import locate
+from autojudge_tasks.data.downloads import locate
 from tests.examples import long_trace
 from tests.stand_in import StandIn, Use
 from tests.workspace.scripts import MODEL, QUOTED, playing, read, says, write
