@@ -36,8 +36,9 @@ def show_run(path: Path, *, as_json: bool, verdicts: bool = False) -> Exit:
     else:
         if verdicts and len(rows) == 1 and rows["verdict"][0]:
             _show_verdict(decoded(rows.row(0, named=True)), folder.read("findings").to_dicts())
-        # One verdict makes no rate.
-        show_figures([f for f in figures if len(rows) > 1 or f["protocol"] != JUDGED], folder.scorer())
+        if not summary.waiting or summary.ok or summary.partial:
+            # One verdict makes no rate.
+            show_figures([f for f in figures if len(rows) > 1 or f["protocol"] != JUDGED], folder.scorer())
         for notice in notices:
             show(notice)
     line = say if as_json else show
@@ -52,7 +53,9 @@ def show_run(path: Path, *, as_json: bool, verdicts: bool = False) -> Exit:
         say(f"{row['status']}: {row['trace_id']}: {one_line(row['error'], 500)}")
     if summary.stopped:
         say(f"Stopped early: {summary.stopped}.")
-    if not summary.all_ok:
+    if summary.waiting:
+        _show_waiting(summary)
+    elif not summary.all_ok:
         wrong = "Rows without a verdict count as wrong. " if folder.judged() else ""
         say(f"{wrong}Running again asks only for what is missing.")
     return Exit.DONE if summary.all_ok else Exit.UNFINISHED
@@ -94,9 +97,17 @@ def show_series(
     line(f"Results: {folder.path}")
     if summary.stopped:
         say(f"Stopped early: {summary.stopped}.")
-    if not summary.all_ok and manifest.runs:
+    if summary.waiting:
+        _show_waiting(summary)
+    elif not summary.all_ok and manifest.runs:
         say("Running again asks only for what is missing.")
     return Exit.DONE if summary.all_ok else Exit.UNFINISHED
+
+
+def _show_waiting(summary: Summary) -> None:
+    for batch in summary.waiting:
+        say(batch)
+    say("Run the same command again to collect the answers.")
 
 
 def _spending(summary: Summary) -> str:

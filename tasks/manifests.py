@@ -13,6 +13,7 @@ from pydantic import BaseModel
 
 from autojudge.errors import InputError
 from autojudge.plumbing.files import read_json, write_text
+from autojudge.records import WaitingBatch
 from autojudge_tasks.wording import counted
 
 FORMAT = 2
@@ -36,6 +37,7 @@ class Summary(BaseModel):
     unconfirmed_usd: float | None = 0  # the most that unanswered requests can have cost
     unconfirmed_calls: int = 0
     stopped: str | None = None
+    waiting: list[WaitingBatch] = []  # the batches whose answers are not collected yet
 
     def __getitem__(self, field: str) -> Any:
         """Return a field by its name, as in the document that `--json` prints."""

@@ -90,6 +90,7 @@ def write_rows(run: Run, stopped: str | None = None) -> None:
         cost_usd=total(costs.values()),
         saved_usd=bill.saved,
         stopped=stopped,
+        waiting=run.store.batches.waiting(run.payer.run),
     )
     run.save_manifest(summary)
 

@@ -42,7 +42,8 @@ COLUMNS: dict[Table, Columns] = {
     | columns(pl.Float64, "seconds")
     | columns(pl.String, "fault id")
     | columns(pl.List(pl.String), "concessions")
-    | columns(pl.Boolean, "paid"),
+    | columns(pl.Boolean, "paid")
+    | columns(pl.String, "batch"),
     "metrics": columns(pl.String, "run benchmark subset protocol metric")
     | columns(pl.Float64, "value ci_low ci_high")
     | columns(pl.Int64, "n")
@@ -54,7 +55,7 @@ COLUMNS: dict[Table, Columns] = {
     | columns(pl.String, "protocol metric")
     | columns(pl.Float64, "value weight")
     | columns(pl.Boolean, "failed"),
-    "themes": _KEYS | columns(pl.String, "theme description step quote verdict_hash"),
+    "themes": _KEYS | columns(pl.String, "theme description step quote verdicts_hash"),
 }
 _JSON_COLUMNS = ("verdict", "label", "evidence", "runners_up", "pool", "graph", "metadata")
 

@@ -69,4 +69,6 @@ def upgrade_calls(calls: pl.DataFrame, paid_usd: float | None) -> pl.DataFrame:
     cost = pl.col("cost_usd").fill_null(0)
     rest = float("inf") if paid_usd is None else paid_usd + 1e-12 - cost.filter(~pl.col("replayed")).sum()
     paid = ~pl.col("replayed") | ((cost * pl.col("replayed")).cum_sum(reverse=True) <= rest)
-    return calls.with_columns(concessions=pl.lit([], pl.List(pl.String)), paid=paid)
+    return calls.with_columns(
+        concessions=pl.lit([], pl.List(pl.String)), paid=paid, batch=pl.lit(None, pl.String)
+    )

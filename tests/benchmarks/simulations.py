@@ -6,15 +6,17 @@ The tests run small ones. For the figures in docs/scoring.md, run python -m test
 from collections import defaultdict
 
 import numpy as np
+from scipy.stats import binom
 
 from autojudge.schemas.output import OutputSchema
 from autojudge_benchmarks.base import Judged, Scorer
 from autojudge_benchmarks.scorers.fields import field_scorer
 from autojudge_benchmarks.stats import metrics
+from autojudge_benchmarks.stats.intervals import interval
 from autojudge_benchmarks.stats.margins import within_margin
 from autojudge_benchmarks.stats.paired import compare
 from autojudge_benchmarks.stats.rate_gate import compare_rates
-from autojudge_benchmarks.stats.rates import corrected_rate
+from autojudge_benchmarks.stats.rates import clopper_pearson, corrected_rate
 from autojudge_benchmarks.stats.scoring import figure_of
 from autojudge_benchmarks.stats.traces import Traces
 
@@ -85,6 +87,20 @@ def corrected_coverage(labels, trials, rate=0.6, found=0.95, invented=0.4, trace
         _, low, high = corrected_rate(said * 1.0, np.where(np.arange(traces) < labels, true, np.nan))
         covered.append(low <= rate <= high)
     return np.mean(covered)
+
+
+def share_coverage(traces, *, labelled):
+    """Return the least and the mean coverage of an accuracy's or a rate's interval, by the binomial law."""
+
+    def bounds(hits):
+        metric = metrics.share("m", np.arange(traces) < hits)
+        return interval(metric, metric.counts, hits / traces) if labelled else clopper_pearson(hits, traces)
+
+    low, high = np.array([bounds(hits) for hits in range(traces + 1)]).T
+    truths = np.arange(5, 96)[:, None] / 100
+    chances = binom.pmf(np.arange(traces + 1), traces, truths)
+    covered = (chances * ((low <= truths) & (truths <= high))).sum(axis=1)
+    return float(covered.min()), float(covered.mean())
 
 
 def agreement_coverage(traces, trials, shares=(0.1, 0.1, 0.1, 0.2, 0.5), right=0.8):

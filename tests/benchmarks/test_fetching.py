@@ -1,6 +1,7 @@
 """These tests download from a hub on loopback."""
 
 import hashlib
+import json
 import logging
 import threading
 import time
@@ -14,6 +15,7 @@ from huggingface_hub import close_session, constants
 from autojudge.errors import InputError
 from autojudge_benchmarks.reading.downloads import has_token
 from autojudge_benchmarks.registry import load
+from autojudge_tasks.data import downloads
 from tests.benchmarks.fixtures import aegis, agent_reward_bench, trail, who_and_when
 
 
@@ -132,3 +134,25 @@ def test_a_login_counts_as_a_token(hub, tmp_path, monkeypatch):
     hub.root = aegis.write(tmp_path / "upstream")
     assert has_token()
     assert load("aegis").dataset.fetch(None).is_dir()
+
+
+def test_commands_say_the_size_and_fetch_only_what_they_read(hub, tmp_path, cli, model, monkeypatch):
+    hub.root = agent_reward_bench.write(tmp_path / "upstream")
+    first = load("agent_reward_bench").dataset.list_cases(None)[0].trace_id
+    (tmp_path / "p.jsonl").write_text(json.dumps({"trace_id": first, "verdict": {"success": True}}))
+    sliced = cli("score", "agent_reward_bench", "--predictions", "p.jsonl", "--by", "model", "--json").json
+    assert first.partition("/")[0] in {row["slice"] for row in sliced}
+
+    with monkeypatch.context() as small:
+        small.setattr(downloads, "LARGE_BYTES", 10)
+        refused = cli("estimate", "agent_reward_bench")
+    assert (refused.code, "kB, which an estimate does not start" in refused.err) == (2, True)
+    assert hub.sent == ["data/annotations.csv", "data/splits.csv"]
+
+    sample = ["agent_reward_bench", "--limit", 1, "--method", "single", *model]
+    assert "Downloading " in cli("estimate", *sample).err
+    run = cli("run", *sample, "--json").json
+    assert (run["ok"], len(hub.sent)) == (1, 3)
+    assert cli("run", "agent_reward_bench", "--method", "single", *model, "--json").json["ok"] == 3
+    for same in ([], ["--data", hub.root, "--subset", "webarena"]):
+        assert cli("run", *sample, *same, "--json").json["name"] == run["name"]

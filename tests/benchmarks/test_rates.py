@@ -92,3 +92,8 @@ def test_the_gate_rarely_blames_an_equal_release():
     alarms, covered = simulations.false_alarms(traces=20, trials=80)
     assert alarms <= 0.05
     assert covered >= 0.93
+
+
+@pytest.mark.parametrize("traces", [20, 58, 120])
+def test_a_rates_interval_covers_whatever_the_true_rate(traces):
+    assert simulations.share_coverage(traces, labelled=False)[0] >= 0.95
