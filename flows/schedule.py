@@ -15,10 +15,10 @@ from autojudge_flows.runtime.serving import RESUME, ask_to_resume, follow_runner
 from autojudge_flows.runtime.tracking import PrefectWatcher
 from autojudge_tasks.execute import fire
 from autojudge_tasks.schedule.history import Firing
+from autojudge_tasks.schedule.messages import describe, post
 from autojudge_tasks.schedule.plan import LAG_SECONDS, Schedule
 from autojudge_tasks.schedule.runner import Skipped
 from autojudge_tasks.watcher import Watcher
-from autojudge_tasks.wording import dollars
 
 # Prefect keeps and shows parameters, so the command's options, which may hold passwords, are inherited.
 OPTIONS = "AUTOJUDGE_SCHEDULE_OPTIONS"
@@ -31,9 +31,15 @@ def _schedule(
     baseline: str | None = None,
     lag: float = LAG_SECONDS,
 ) -> Schedule:
+    """Return the schedule that a flow run's parameters name."""
     load_dotenv()
     given = {key: value for key, value in {"name": name, "results": results}.items() if value}
-    return Schedule.load(config, json.loads(variable(OPTIONS) or "{}") | given, baseline, lag)
+    return Schedule.load(config, _inherited() | given, baseline, lag)
+
+
+def _inherited() -> dict[str, Any]:
+    """Return the options of the command that serves the schedule."""
+    return dict(json.loads(variable(OPTIONS) or "{}"))
 
 
 async def _resume(flow: Flow[Any, Any], flow_run: FlowRun, state: State[Any]) -> None:
@@ -67,11 +73,14 @@ async def firing_flow(
 
 
 async def _firing(*parameters: Any) -> State[Any]:
+    """Carry out a firing, and return the flow run's last state."""
+    webhook = _inherited().get("notify")
     flow_run: FlowRun = cast(Any, get_run_context()).flow_run
     watcher = PrefectWatcher(Watcher())
     due = flow_run.expected_start_time if flow_run.auto_scheduled else None
     try:
         schedule = _schedule(*parameters)
+        webhook = schedule.config.notify and schedule.config.notify.get_secret_value()
         follow_runner(schedule.folder.path)
         firing = await fire(schedule, watcher, due=due, resume_only=RESUME in flow_run.tags)
         state = _ending(firing, schedule.folder.path)
@@ -80,24 +89,17 @@ async def _firing(*parameters: Any) -> State[Any]:
     except Skipped as reason:
         state = skipped(reason)
     except AutoJudgeError as error:
-        state = Failed(message=f"error: {redact(str(error))}")
+        message = f"error: {redact(str(error))}"
+        if webhook and (problem := await post(webhook, f"{parameters[0]}: {message}", {"status": "error"})):
+            message += f". The notification was not delivered: {problem}."
+        state = Failed(message=message)
     watcher.warn(str(state.message))
     return state
 
 
 def _ending(firing: Firing, folder: Path) -> State[Any]:
     """Return the flow run's last state. A failure keeps its usual name, which automations listen for."""
-    about = f"{folder / firing.name}"
-    if firing.status == "open":
-        return Cancelled(message=f"{about} was interrupted, and will be resumed.")
-    if firing.status == "empty":
-        return Completed(message=f"No new traces ({firing.note}).")
-    about += f" paid {dollars(firing.paid_usd)}"
-    if firing.regressions:
-        return Failed(
-            message=f"Regression against {firing.baseline}: {'; '.join(firing.regressions)}. {about}."
-        )
-    if firing.note:
-        return Failed(message=f"{about} and is {firing.status}: {firing.note}.")
-    gate = f", with no regression against {firing.baseline}" if firing.baseline else ""
-    return Completed(message=f"{about} and is complete{gate}.")
+    message = describe(firing, folder)
+    if firing.status == "open" and not firing.waiting:
+        return Cancelled(message=message)
+    return Failed(message=message) if firing.failed else Completed(message=message)

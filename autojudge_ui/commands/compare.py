@@ -1,10 +1,11 @@
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from autojudge_tasks.wording import NOTHING, p_value
+from autojudge.errors import InputError
+from autojudge_tasks.wording import NOTHING, counted, p_value, percent
 from autojudge_ui import options as shared
 from autojudge_ui.terminal import Exit, say, show, show_json, show_table
 
@@ -12,7 +13,7 @@ if TYPE_CHECKING:
     from autojudge_benchmarks.stats.paired import Difference
     from autojudge_tasks.runs.comparison import Comparison
 
-FLIPS_SHOWN = 50
+FLIPS_SHOWN = 25  # for each metric
 
 
 def compare(
@@ -22,68 +23,141 @@ def compare(
         list[str] | None,
         typer.Option(metavar="NAME", help="A strict metric, in place of the headline ones. May be repeated."),
     ] = None,
+    good: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="FIELD=VALUE", help="A verdict that is good news about the agent. May be repeated."
+        ),
+    ] = None,
     gate: Annotated[
         bool, typer.Option("--fail-on-regression", help="Exit 3 if the candidate is really worse.")
     ] = False,
     as_json: shared.AsJson = False,
 ) -> None:
-    """Say which differences between two runs are real."""
-    from autojudge_tasks.runs.comparison import compare_runs
-    from autojudge_tasks.runs.folder import RunFolder
+    """Say which differences between two runs are real.
 
-    comparison = compare_runs(RunFolder(baseline), RunFolder(candidate), metric)
+    Runs on the same labelled traces are compared by accuracy, and others by their rates.
+    Either may be a file of predictions instead.
+    """
+    comparison = _compare(baseline.expanduser(), candidate.expanduser(), metric, good or [])
+    if gate and comparison.by == "rates" and not comparison.measures:
+        raise InputError(
+            f"the gate must know which verdicts are good, as in --good {comparison.differences[0].metric}"
+        )
     if as_json:
-        folders = {"baseline": baseline, "candidate": candidate}
-        show_json(folders | {"regressed": comparison.regressed} | asdict(comparison))
+        show_json({"baseline": baseline, "candidate": candidate} | _document(comparison))
     else:
         _show(comparison)
-
+    line = say if as_json else show
+    for note in comparison.notes:
+        line(note)
     for reason in comparison.incomplete:
-        say(f"{reason}. Its missing verdicts count as wrong; run it again to finish it.")
+        say(f"No difference counts as real, since {reason}. Run it again to finish it.")
+
     if gate and comparison.incomplete:
         say("The gate cannot pass with an incomplete run.")
         raise typer.Exit(Exit.UNFINISHED)
     if gate and comparison.regressed:
-        worse = [f"{d.metric} ({d.subset})" for d in comparison.differences if d.regression]
+        worse = [f"{d.metric} ({d.subset})" for d in comparison.gated if d.regression]
         say(f"The gate failed: the candidate is worse in {', '.join(worse)}.")
         raise typer.Exit(Exit.GATE_FAILED)
+    if comparison.could_have_missed:
+        line(f"Nothing is clearly worse. {comparison.could_have_missed}")
+
+
+def _compare(baseline: Path, candidate: Path, metrics: list[str] | None, good: list[str]) -> "Comparison":
+    """Compare two runs, or a run and a file of predictions."""
+    from autojudge_tasks.runs.comparison import compare_runs, compare_with_predictions
+    from autojudge_tasks.runs.folder import RunFolder
+
+    if not baseline.is_file() and not candidate.is_file():
+        return compare_runs(RunFolder(baseline), RunFolder(candidate), metrics, good)
+    if baseline.is_file() and candidate.is_file():
+        raise InputError("one of the two must be a run's folder, which has the labels")
+    if good:
+        raise InputError("predictions are compared by their labels, without --good")
+    run, file = (candidate, baseline) if baseline.is_file() else (baseline, candidate)
+    return compare_with_predictions(RunFolder(run), file, metrics, as_baseline=file == baseline)
+
+
+def _document(comparison: "Comparison") -> dict[str, Any]:
+    """Return the comparison as --json prints it."""
+    from autojudge_benchmarks.stats.margins import detectable_drop
+
+    def described(found: "Difference") -> dict[str, Any]:
+        caught = None if found.better == "neither" else detectable_drop(found, comparison.tests)
+        return asdict(found) | {"possible_drop": found.possible_drop, "detectable_drop": caught}
+
+    return asdict(comparison) | {
+        "regressed": comparison.regressed,
+        "could_have_missed": comparison.could_have_missed,
+        "differences": [described(found) for found in comparison.differences],
+    }
 
 
 def _show(comparison: "Comparison") -> None:
+    """Print the differences, both coverages and the flips."""
+    counts = ["fixed", "broke"] * (comparison.by == "labels")
     columns = ["subset", "metric", "baseline", "candidate", "difference", "95% interval", "n"]
     show_table(
-        [*columns, "fixed", "broke", "p", "adjusted p", "verdict"],
-        [[*_figures(found), _verdict(found, comparison)] for found in comparison.differences],
+        [*columns, *counts, "p", "adjusted p", "verdict"],
+        [_row(found, comparison) for found in (*comparison.differences, comparison.coverage)],
         words=2,
     )
     show("\nFractions are in percent. A difference is real when its adjusted p (Holm's) is under 0.05.")
-    flips = comparison.flips
-    show(f"\n{len(flips)} trace{'s' * (len(flips) != 1)} flipped{':' if flips else '.'}")
-    for flip in sorted(flips, key=lambda flip: flip.candidate - flip.baseline)[:FLIPS_SHOWN]:
-        change = "fixed" if flip.candidate > flip.baseline else "broke"
-        shares = f" (right in {flip.baseline:.0%} of repeats, now {flip.candidate:.0%})"
-        whole = abs(flip.candidate - flip.baseline) == 1
-        show(f"  {change}  {flip.subset}/{flip.trace_id}{'' if whole else shares}")
+    old, new = percent(comparison.coverage.baseline), percent(comparison.coverage.candidate)
+    show(f"Coverage, the share with a verdict, is {old} in the baseline and {new} in the candidate.")
+    if comparison.by == "rates":
+        how = "paired by their tasks" if comparison.paired else "not paired, since too few tasks match"
+        show(f"The rates are of the traces with a verdict, which are {how}.")
+    else:
+        for metric in dict.fromkeys(found.metric for found in comparison.differences):
+            _show_flips(metric, comparison)
+    show()
+
+
+def _show_flips(metric: str, comparison: "Comparison") -> None:
+    """Print the traces on which a metric changed, those that got worse first."""
+    words = {"wrong": "broke", "failed": "failed", "fixed": "fixed"}
+    flips = [
+        flip
+        for change in words
+        for flip in comparison.flips
+        if (flip.metric, flip.change) == (metric, change)
+    ]
+    repeated = any(flip.baseline_repeat or flip.candidate_repeat for flip in comparison.flips)
+    show(f"\n{counted(len(flips), 'trace')} flipped in {metric}{':' if flips else '.'}")
+    for flip in flips[:FLIPS_SHOWN]:
+        repeats = f" (repeat {flip.baseline_repeat}, then repeat {flip.candidate_repeat})" * repeated
+        show(f"  {words[flip.change]}  {flip.subset}/{flip.trace_id}{repeats}")
     if len(flips) > FLIPS_SHOWN:
         show(f"  and {len(flips) - FLIPS_SHOWN} more, which --json lists")
 
 
-def _figures(found: "Difference") -> list[object]:
+def _row(found: "Difference", comparison: "Comparison") -> list[object]:
+    """Return a difference's cells in the table."""
     scale, decimals = (100 if found.unit == "fraction" else 1), (2 if found.unit == "number" else 1)
 
     def number(value: float | None, sign: str = "") -> str:
         return NOTHING if value is None else f"{scale * value:{sign}.{decimals}f}"
 
     interval = f"{number(found.ci_low, '+')} to {number(found.ci_high, '+')}"
+    broke = f"{found.broke} ({found.failed} failed)" if found.failed else found.broke
+    counts = [NOTHING if count is None else count for count in (found.fixed, broke)]
     return [
         *(found.subset, found.metric, number(found.baseline), number(found.candidate)),
         *(number(found.difference, "+"), NOTHING if found.ci_low is None else interval, found.n),
-        *(NOTHING if count is None else count for count in (found.fixed, found.broke)),
-        *(p_value(found.p_value), p_value(found.p_adjusted)),
+        *counts * (comparison.by == "labels"),
+        *(p_value(found.p_value), p_value(found.p_adjusted), _verdict(found, comparison)),
     ]
 
 
 def _verdict(found: "Difference", comparison: "Comparison") -> str:
+    """Return what the test says of a difference, in words."""
+    from autojudge_benchmarks.stats.intervals import ALPHA
+
     if comparison.incomplete:
         return "incomplete"
-    return "worse" if found.regression else "better" if found.improvement else "no clear change"
+    if found.regression or found.improvement:
+        return "worse" if found.regression else "better"
+    return "changed" if found.p_adjusted is not None and found.p_adjusted < ALPHA else "no clear change"

@@ -21,6 +21,8 @@ from autojudge_ui.terminal import say, show, show_json
     shared.OWN_TRACES,
     shared.METHOD,
     shared.GATEWAY,
+    shared.SWEEP,
+    shared.SCHEDULE,
     without=("measurement", "no_prefect"),
 )
 def schedule(
@@ -40,7 +42,7 @@ def schedule(
 ) -> None:
     """Judge afresh on a timetable, and watch for regressions.
 
-    It serves a Prefect deployment until Ctrl-C. --budget is for each firing.
+    It serves a Prefect deployment until Ctrl-C. --budget is for each firing, and --monthly-budget for all.
     """
     if os.name != "posix":
         raise InputError("schedule needs Linux or macOS; elsewhere, deploy prefect.yaml to a work pool")
@@ -73,10 +75,13 @@ def schedule(
             line(f"Serving {name} until Ctrl-C. It fires next at {first:%Y-%m-%d %H:%M} ({timezone}).")
             line(f"Prefect's UI: {ui}")
             line(f"History: {plan.folder.path}")
-            if plan.config.budget is None:
-                say("Every firing pays afresh, and nothing caps that: consider --budget.")
+            if plan.config.langfuse and not plan.config.since:
+                say("Traces from before this schedule began are left out. To judge those too, give --since.")
+            if plan.config.monthly_budget is None:
+                say("Every firing pays afresh, and nothing caps their total: consider --monthly-budget.")
             sys.stdout.flush()
 
         with sole_server(plan.folder.path):
+            plan.start()
             wait_for_server()
             asyncio.run(serve(firing_flow, plan, times, parameters, ready))

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 Row = Mapping[str, Any]
 
 
-@shared.with_options(shared.BENCHMARK, shared.OBJECTIVE, shared.METHOD, shared.GATEWAY)
+@shared.with_options(shared.BENCHMARK, shared.OBJECTIVE, shared.METHOD, shared.GATEWAY, shared.SWEEP)
 def sweep(
     target: Annotated[str, typer.Argument(metavar="CONFIG", help="A TOML file with a [grid].")],
     as_json: shared.AsJson = False,
@@ -41,18 +41,21 @@ def sweep(
 
 
 def _show(rows: Sequence[Row], manifest: "SeriesManifest") -> None:
+    """Print what each cell used, its headline figures, and the sweep's answer."""
     show_table(
-        ["cell", "status", "cost alone", "paid here"],
+        ["cell", "status", "cost alone", "paid here", "tokens", "seconds"],
         [
             [
                 *(run.label, run.state),
                 NOTHING if run.status == "not run" else dollars(run.summary.cost_usd),
                 dollars(run.summary.paid_usd),
+                *(NOTHING if used is None else f"{used:,.0f}" for used in (run.tokens, run.seconds)),
             ]
             for run in manifest.runs
         ],
         words=2,
     )
+    show("The cost alone is without the provider's cache, so the order of the cells does not change it.")
     for choice in manifest.choices:
         keys = ("benchmark", "data", "subset", "protocol", "metric")
         group = [
@@ -63,29 +66,23 @@ def _show(rows: Sequence[Row], manifest: "SeriesManifest") -> None:
             f"\n{choice['benchmark']}, {choice['subset']}, {choice['metric']} "
             f"({first['n']} traces; the best trivial predictor gets {amount(first, 'baseline')})"
         )
-        columns = [
-            "cell",
-            "value",
-            "95% interval",
-            "coverage",
-            "cost",
-            "points/$",
-            "frontier",
-            "p against best",
-        ]
-        show_table(columns, [_figures(row) for row in sorted(group, key=lambda row: row["cost_usd"] or 0)])
-        label = next((row["label"] for row in group if row["chosen"]), "unknown, for want of a price")
-        show(f"The cheapest cell that is not clearly worse than the best: {label}")
+        group.sort(key=lambda row: (row[manifest.cost_axis] or 0, row["cell"]))
+        show_table(
+            ["cell", "value", "95% interval", "coverage", "points/$", "frontier", "p against best"],
+            map(_figures, group),
+        )
     show()
     for notice in manifest.notices:
         if notice not in manifest.announced:
             show(notice)
+    show(f"{manifest.answer}\n")
 
 
 def _figures(row: Row) -> list[str]:
+    """Return a cell's line in the table of one metric."""
     points = row["points_per_dollar"]
     return [
-        *(row["label"], amount(row), interval(row), percent(row["coverage"]), dollars(row["cost_usd"])),
+        *(row["label"], amount(row), interval(row), percent(row["coverage"])),
         NOTHING if points is None else f"{points:,.1f}",
         "yes" if row["on_frontier"] else "no",
         p_value(row["p_value"]),

@@ -22,7 +22,8 @@ class Standing:
     """This says whether a run is shown to be within the margin of every rival, on every headline metric.
 
     The other fields describe its closest call. `behind` and `at_most_behind` are how far it is behind
-    `rival` on `metric`, as measured and at the one-sided bound. A count is given for each question.
+    `rival` on `metric`, as measured and at the one-sided bound. A count is given for each question,
+    and a number, such as a rating's error, as a share of the most that it can be.
     """
 
     within: bool
@@ -51,6 +52,7 @@ def within_margin(
 
 
 def _standing(scorer: Scorer, name: str, runs: Mapping[str, Traces], margin: float, tail: float) -> Standing:
+    """Return how one run stands against all the others."""
     if name not in runs or not scorer.headline or all(row.verdict is None for row in runs[name].rows):
         return Standing(False)
     own = runs[name]
@@ -63,9 +65,8 @@ def _standing(scorer: Scorer, name: str, runs: Mapping[str, Traces], margin: flo
                 continue
             if ours is None:
                 return Standing(False, rival, pair.was.name)
-            calls.append(
-                _Call(rival, pair, ours - theirs, tail, questions if pair.was.unit == "count" else 1)
-            )
+            per = {"fraction": 1, "count": questions, "number": pair.was.limits[1]}[pair.was.unit]
+            calls.append(_Call(rival, pair, ours - theirs, tail, per))
     if not calls:
         return Standing(len(runs) == 1)
     bounds = [(call.at_most_behind(), call) for call in calls]
@@ -88,7 +89,7 @@ class _Call:
     pair: Pair
     change: float
     tail: float
-    per: int  # A count is divided by this, so that the margin is in points for it too.
+    per: float  # A count or a number is divided by this, so that the margin is in points for it too.
 
     @property
     def behind(self) -> float:

@@ -19,13 +19,11 @@ __all__ = [
     "COVERAGE",
     "SIGN",
     "Difference",
-    "Flip",
     "Pair",
     "check_paired",
     "compare",
     "compare_coverage",
     "decide",
-    "flipped",
     "holm",
 ]
 
@@ -69,16 +67,6 @@ class Difference:
         if self.ci_low is None or self.ci_high is None or self.better == "neither":
             return None
         return max(0.0, -self.ci_low if self.better == "higher" else self.ci_high)
-
-
-@dataclass(frozen=True)
-class Flip:
-    """This is a trace whose share of right repeats changed."""
-
-    subset: str
-    trace_id: str
-    baseline: float
-    candidate: float
 
 
 @dataclass(frozen=True)
@@ -199,17 +187,6 @@ def decide(tests: Sequence[Difference]) -> list[Difference]:
             replace(test, p_adjusted=p_adjusted, regression=gain < 0 or lost_all, improvement=gain > 0)
         )
     return decided
-
-
-def flipped(scorer: Scorer, baseline: Sequence[Judged], candidate: Sequence[Judged]) -> list[Flip]:
-    """Return the traces whose whole verdict is right more or less often than it was."""
-    check_paired(baseline, candidate)
-    if not baseline:
-        return []
-    old, new = Traces(baseline), Traces(candidate)
-    shares = [t.sums(np.array([scorer.is_right(row) for row in t.rows])) / t.repeats for t in (old, new)]
-    pairs = zip(old.keys, shares[0], shares[1], strict=True)
-    return [Flip(*key, float(was), float(now)) for key, was, now in pairs if was != now]
 
 
 def check_paired(baseline: Sequence[Judged], candidate: Sequence[Judged]) -> None:

@@ -29,7 +29,7 @@ from autojudge.plumbing.environment import public_url
 from autojudge.plumbing.files import disk_errors
 from autojudge.plumbing.interrupts import GRACE_SECONDS
 from autojudge.plumbing.text import digest
-from autojudge_tasks.schedule.plan import Schedule
+from autojudge_tasks.schedule.plan import SERVED_LOCK, Schedule
 from autojudge_tasks.schedule.runner import OVERDUE
 from autojudge_tasks.series.cells import slug
 
@@ -63,7 +63,7 @@ def sole_server(folder: Path) -> Iterator[None]:
     with disk_errors():
         folder.mkdir(parents=True, exist_ok=True)
         try:
-            lock = FileLock(folder / ".served.lock", timeout=0).acquire()
+            lock = FileLock(folder / SERVED_LOCK, timeout=0).acquire()
         except Timeout:
             raise InputError(f"{folder} is served by another process; choose another --name") from None
     with lock:
@@ -116,6 +116,7 @@ async def skip_backlog(deployment: UUID) -> None:
 
 
 def skipped(reason: object) -> State[Any]:
+    """Return the state of a flow run that had nothing to do."""
     return Completed(name="Skipped", message=f"Skipped a firing: {reason}.")
 
 

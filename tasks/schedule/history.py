@@ -23,8 +23,8 @@ COLUMNS: dict[str, Any] = {
     "served_models": pl.String,  # as the provider named them, joined by ", "
     "traces": pl.Int64,
     "cost_usd": pl.Float64,  # of the run, and so the same in all its rows
-    # As in metrics.parquet: the strict headline metrics, or without labels the share of verdicts with
-    # each value, named "field=value". A run with neither has the one metric "coverage".
+    # As in metrics.parquet: the strict headline metrics, and for own traces the rates, such as
+    # "success=true". A run with neither has the one metric "coverage".
     "benchmark": pl.String,
     "subset": pl.String,
     "metric": pl.String,
@@ -42,6 +42,8 @@ COLUMNS: dict[str, Any] = {
     "difference_high": pl.Float64,
     "p_adjusted": pl.Float64,
     "regression": pl.Boolean,
+    "reference_coverage": pl.Float64,
+    "protocol": pl.String,  # strict, or for a rate judged or corrected
 }
 
 
@@ -60,6 +62,15 @@ class Firing(BaseModel):
     baseline: str | None = None  # what it was compared with: a firing's name, or a path
     regressions: list[str] = []  # a sentence each
     note: str | None = None  # why it is incomplete or empty, or could not be compared
+    new_baseline: str | None = None  # why it took the place of the baseline
+    could_have_missed: str | None = None  # what its gate, which it passed, leaves open
+    waiting: bool = False  # It is open, with a batch submitted.
+    notify_error: str | None = None
+
+    @property
+    def failed(self) -> bool:
+        """Return whether it found a regression, or could not do its job."""
+        return bool(self.regressions or (self.note and self.status != "empty"))
 
 
 class History(BaseModel):
@@ -70,33 +81,49 @@ class History(BaseModel):
     name: str
     version: str = ""
     config: str = ""  # the file's path
-    gated: bool = True  # not without labels, nor with a Langfuse source
+    gated: bool = True  # not without labels, unless it is known which verdicts are good
     baseline: str | None = None  # as in a firing; None until one is complete
+    since: datetime | None = None  # where its traces in Langfuse begin, if the config does not say
     firings: list[Firing] = []  # oldest first
 
     @property
     def unfinished(self) -> Firing | None:
+        """Return the firing that is still open, if any."""
         return next((firing for firing in self.firings if firing.status == "open"), None)
 
 
 @dataclass(frozen=True)
 class HistoryFolder:
+    """This reads and writes a schedule's history."""
+
     path: Path
+
+    def empty(self) -> History:
+        """Return the history before the first firing."""
+        return History(name=self.path.name)
 
     def manifest(self) -> History:
         """Return the history, which is empty before the first firing."""
         if not has_manifest(self.path):
-            return History(name=self.path.name)
+            return self.empty()
         with validating(self.path):
             return History(**read_manifest(self.path, ["history"], "a schedule; choose another --name"))
 
     def save(self, history: History) -> None:
+        """Write the manifest."""
         write_manifest(self.path, history)
 
     def read(self) -> pl.DataFrame:
-        file = self.path / "history.parquet"
-        return (
-            read_table(file, "restore it, or move it away") if file.exists() else pl.DataFrame(schema=COLUMNS)
+        """Return history.parquet, with today's columns whichever release wrote it."""
+        if not (file := self.path / "history.parquet").exists():
+            return pl.DataFrame(schema=COLUMNS)
+        rows = read_table(file, "restore it, or move it away")
+        if "protocol" in rows:
+            return rows
+        is_rate = pl.col("metric").str.contains("=") | (pl.col("metric") == "coverage")
+        return rows.with_columns(
+            reference_coverage=pl.lit(None, pl.Float64),
+            protocol=pl.when(is_rate).then(pl.lit("judged")).otherwise(pl.lit("strict")),
         )
 
     def put(self, firing: Firing, rows: Sequence[Mapping[str, Any]]) -> None:

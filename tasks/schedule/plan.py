@@ -3,10 +3,12 @@
 import json
 import uuid
 from collections.abc import Mapping
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any, Self
+from urllib.parse import urlsplit
 
 import polars as pl
 
@@ -14,24 +16,30 @@ from autojudge.errors import InputError
 from autojudge.langfuse_io.connect import connect
 from autojudge.methods import models_for
 from autojudge.plumbing.files import write_text
+from autojudge.schemas.output import OutputSchema
 from autojudge.store import Store
+from autojudge_benchmarks.stats.rate_gate import named_rates
 from autojudge_tasks.config import RunConfig, config_kind, read_config
 from autojudge_tasks.data.source import open_source
-from autojudge_tasks.manifests import has_manifest, kind_of
+from autojudge_tasks.manifests import has_manifest, locked, read_manifest
+from autojudge_tasks.runs.comparison import directions
 from autojudge_tasks.runs.folder import RunFolder
 from autojudge_tasks.runs.job import Job, require_models
+from autojudge_tasks.schedule.baseline import own_baseline, runs_in, too_few_verdicts
 from autojudge_tasks.schedule.history import Firing, History, HistoryFolder
-from autojudge_tasks.series.cells import SeriesFolder
 from autojudge_tasks.series.sweep import Sweep
 from autojudge_tasks.work import Config, Work, load, prepare
 
 LAG_SECONDS = 120  # Langfuse shows data half a minute late, and an agent may still be at work.
+SERVED_LOCK = ".served.lock"
 
 
 @dataclass(frozen=True)
 class Schedule:
+    """A schedule is a config file with the options that it is served with, and the folder of its history."""
+
     file: Path
-    options: Mapping[str, Any]
+    options: Mapping[str, Any] = field(repr=False)  # They may hold secrets.
     config: RunConfig  # of a table or sweep, what its runs start from
     folder: HistoryFolder
     pinned: str | None
@@ -41,18 +49,29 @@ class Schedule:
     def load(
         cls, target: str, options: Mapping[str, Any], baseline: str | None = None, lag: float = LAG_SECONDS
     ) -> Self:
+        """Return the schedule of a config's path or name."""
         file, values = read_config(target, config_kind(target))
         loaded = load(str(file), **{"name": values.get("name", file.stem), **options})
         config = loaded if isinstance(loaded, RunConfig) else loaded.config
         if not 0 <= lag <= 86400:
             raise InputError("lag: must be 0 to 86400 seconds")
-        if baseline and config.langfuse:
-            raise InputError("each firing takes other traces from Langfuse, so no --baseline can be compared")
+        if config.notify and not _is_http(config.notify.get_secret_value()):
+            raise InputError("notify: must be a URL that begins with https:// or http://")
         folder = HistoryFolder(config.parent_folder / str(config.name))
         return cls(file.absolute(), options, config, folder, baseline, lag)
 
+    def start(self) -> None:
+        """Record from when Langfuse's traces are taken, so that those before the first firing count too."""
+        if self.config.langfuse and not self.config.since:
+            with suppress(InputError), locked(self.folder.path):  # A firing that has the lock records it.
+                self.begin(history := self.folder.manifest())
+                self.folder.save(history)
+
     def begin(self, history: History) -> Firing:
-        """Return a new firing. With Langfuse, it starts where the last one that missed nothing ended."""
+        """Return a new firing. With Langfuse, it starts where the last one that missed nothing ended.
+
+        Unless the config says `since`, the first takes no trace from before the schedule began.
+        """
         now = datetime.now(UTC)
         name = stem = f"{now:%Y-%m-%dT%H%M%SZ}"
         taken = {firing.name for firing in history.firings}
@@ -62,21 +81,47 @@ class Schedule:
         firing = Firing(name=name, measurement=f"{name}-{uuid.uuid4().hex[:8]}", started=now)
         if self.config.langfuse:
             ends = [f.until for f in history.firings if f.status in ("complete", "empty")]
-            firing.since = max(filter(None, [self.config.since, *ends]), default=None)
             until = min(filter(None, [self.config.until, now - timedelta(seconds=self.lag)]))
-            firing.until = max(until, firing.since or until)
+            if not (starts := list(filter(None, [self.config.since or history.since, *ends]))):
+                history.since = until
+            firing.since = max(starts, default=until)
+            firing.until = max(until, firing.since)
         return firing
 
-    def config_of(self, history: History, firing: Firing) -> Config:
+    def place_of(self, firing: Firing) -> dict[str, Any]:
+        """Return the settings that give a firing its own folder, measurement and range of time."""
+        within = [*self.config.within, self.config.name]
+        place: dict[str, Any] = {"within": within, "name": firing.name, "measurement": firing.measurement}
+        return place | ({"since": firing.since, "until": firing.until} if self.config.langfuse else {})
+
+    def config_of(self, history: History, firing: Firing, budget: float | None = None) -> Config:
         """Return a firing's config from the file as it is now, so that the next firing measures a change."""
-        own: dict[str, Any] = {
-            "within": [*self.config.within, self.config.name],
-            "name": firing.name,
-            "measurement": firing.measurement,
-        }
+        own = self.place_of(firing)
         if self.config.langfuse:
-            own |= {"since": firing.since, "until": firing.until, "exclude": self._judged(history, firing)}
+            own["exclude"] = self._judged(history, firing)
+        if budget is not None:
+            own["budget"] = budget
         return load(str(self.file), **{**self.options, **own})
+
+    def monthly_cap(self, history: History, firing: Firing) -> float | None:
+        """Return what the month's other firings have left for this one, if that is under its own budget."""
+        if self.config.monthly_budget is None:
+            return None
+        month = firing.started.year, firing.started.month
+        others = [
+            f for f in history.firings if (f.started.year, f.started.month) == month and f.name != firing.name
+        ]
+        with Store(self.config.store_location) as store:
+
+            def spent(other: Firing) -> float:
+                # The ledger also knows what a crash left unanswered, and the history outlives a lost ledger.
+                if not has_manifest(folder := self.folder.path / other.name):
+                    return other.paid_usd or 0
+                account = read_manifest(folder, ["run", "table", "sweep"], "a firing")["id"]
+                return max(other.paid_usd or 0, store.ledger.committed_usd(account))
+
+            left = self.config.monthly_budget - sum(map(spent, others))
+        return left if self.config.budget is None or left < self.config.budget else None
 
     def _judged(self, history: History, firing: Firing) -> Path | None:
         """Return a file of the traces in the firing's range that incomplete firings have paid for."""
@@ -94,7 +139,7 @@ class Schedule:
     def baseline(self, history: History) -> str | None:
         """Return the baseline as a firing's name or an absolute path, or None if there is none yet."""
         if not self.pinned:
-            return next((firing.name for firing in history.firings if firing.status == "complete"), None)
+            return own_baseline(self.folder.path, history)
         if any(firing.name == self.pinned for firing in history.firings):
             return self.pinned
         for path in (Path(self.pinned).expanduser(), self.config.results / self.pinned):
@@ -108,46 +153,65 @@ class Schedule:
         Return the work that a firing would do, unless its traces are still to come from Langfuse.
         """
         history = self.folder.manifest()
-        loaded = load(str(self.file), **{**self.options, "name": f"check-{uuid.uuid4().hex}"})
+        own: dict[str, Any] = {"name": f"check-{uuid.uuid4().hex}"}
+        if self.config.budget is None and self.config.monthly_budget is not None:
+            own["budget"] = self.config.monthly_budget  # Like a budget, it needs the models' prices.
+        loaded = load(str(self.file), **{**self.options, **own})
         if self.config.langfuse:  # Its traces are for the firings to fetch.
             connect(timeout=1).close()
             Store(self.config.store_location).close()
-            for config in loaded.configs if isinstance(loaded, Sweep) else [self.config]:
-                open_source(config)
+            for config in loaded.configs if isinstance(loaded, Sweep) else [loaded]:
+                assert isinstance(config, RunConfig)  # A table has no Langfuse source.
+                self._check_rates(history, config, open_source(config).objective.schema)
                 require_models(config, models_for(config))
             return None
         work = prepare(loaded)
         if not (jobs := {"": work} if isinstance(work, Job) else {c.name: c.job for c in work.cells}):
             raise InputError(f"{self.file}: no benchmark's data is at hand")
-        labelled = {name: job for name, job in jobs.items() if job.cases["label"].is_not_null().any()}
-        if self.pinned and not labelled:
-            raise InputError("the traces have no labels, so no --baseline can be compared")
-        if labelled and (baseline := self.baseline(history)):
-            _check_twins(labelled, self.folder.path / baseline)
+        if not (
+            labelled := {name: job for name, job in jobs.items() if job.cases["label"].is_not_null().any()}
+        ):
+            for job in jobs.values():
+                self._check_rates(history, job.config, job.plan.objective.schema)
+        elif baseline := self.baseline(history):
+            _check_twins(labelled, self.folder.path / baseline, pinned=bool(self.pinned))
         return work
 
+    def _check_rates(self, history: History, config: RunConfig, schema: OutputSchema) -> None:
+        """Raise InputError if a gate on the rates is asked for and cannot work."""
+        good, bad = directions(config.as_json(), schema)
+        named_rates(schema, good)
+        if self.pinned and not (good or bad):
+            raise InputError("the traces have no labels, so --baseline needs --good FIELD=VALUE")
+        self.baseline(history)
 
-def runs_in(folder: Path) -> dict[str, RunFolder]:
-    """Return a table's or sweep's runs by name, those not begun included. A run alone has no name."""
-    if not has_manifest(folder):
-        return {}
-    return SeriesFolder(folder).runs() if kind_of(folder) in ("table", "sweep") else {"": RunFolder(folder)}
+
+def _is_http(url: str) -> bool:
+    """Return whether the text is an HTTP URL with a host."""
+    try:
+        return urlsplit(url).scheme in ("http", "https") and bool(urlsplit(url).hostname)
+    except ValueError:
+        return False
 
 
-def _check_twins(jobs: Mapping[str, Job], baseline: Path) -> None:
+def _check_twins(jobs: Mapping[str, Job], baseline: Path, *, pinned: bool) -> None:
+    """Raise InputError unless the baseline has runs that these jobs can be compared with."""
     twins = {name: run for name, run in runs_in(baseline).items() if name in jobs}
     advice = "pin another --baseline, or start a new history with --name"
     if not twins:
         raise InputError(f"the baseline {baseline} has none of this config's runs; {advice}")
     for name, twin in twins.items():
         before = twin.manifest()
-        if reason := before.summary.why_incomplete:
+        if not pinned and before.prompt_hash != jobs[name].plan.prompts.hash:
+            return  # The next firing starts a new baseline.
+        if reason := before.summary.why_incomplete or too_few_verdicts({name: twin}):
             raise InputError(f"the baseline {twin.path} is incomplete ({reason}); {advice}")
         if (before.data.hash, before.data.labels_hash) != jobs[name].data_hashes:
             raise InputError(f"the baseline {twin.path} has other traces or labels; {advice}")
 
 
 def _finished(run: RunFolder) -> set[str]:
+    """Return the ids of the traces that the run need not ask about again."""
     if not run.file("verdicts").exists():
         return set()
     rows = run.read("verdicts")

@@ -1,23 +1,23 @@
 """This module closes a firing: it tests the figures against the baseline, and adds them to the history."""
 
-import json
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
 from autojudge.errors import InputError
-from autojudge.plumbing.text import to_json
-from autojudge.schemas.json_schema import MARK
-from autojudge_benchmarks.base import Judged, Metric, Scorer
+from autojudge_benchmarks.base import Scorer
 from autojudge_benchmarks.stats import metrics
-from autojudge_benchmarks.stats.paired import Difference
-from autojudge_benchmarks.stats.scoring import POOLED, score
-from autojudge_tasks.runs.comparison import compare_runs
+from autojudge_benchmarks.stats.paired import COVERAGE, Difference
+from autojudge_benchmarks.stats.rate_gate import named_rates
+from autojudge_benchmarks.stats.rates import CORRECTED, JUDGED, rates
+from autojudge_benchmarks.stats.scoring import POOLED, Figure, score
+from autojudge_tasks.runs.comparison import Basis, Comparison, compare_runs, corrected_together, directions
 from autojudge_tasks.runs.folder import RunFolder
+from autojudge_tasks.schedule.baseline import Runs, runs_in, why_new_baseline
 from autojudge_tasks.schedule.history import Firing, History
-from autojudge_tasks.schedule.plan import Schedule, runs_in
+from autojudge_tasks.schedule.plan import Schedule
 
 Row = dict[str, Any]
 
@@ -26,48 +26,80 @@ def record(schedule: Schedule, history: History, firing: Firing) -> None:
     """Add a firing that has ended to the history. Until the manifest is saved, a crash leaves it open."""
     runs = runs_in(schedule.folder.path / firing.name)
     runs = {name: run for name, run in runs.items() if run.file("metrics").exists()}
-    labelled = {name: run for name, run in runs.items() if run.read("labels")["label"].is_not_null().any()}
-    history.gated = not schedule.config.langfuse and (bool(labelled) if runs else history.gated)
+    # Each firing takes other traces from Langfuse, so their labels cannot be paired.
+    labelled = {} if schedule.config.langfuse else {name: run for name, run in runs.items() if run.judged()}
+    gated = labelled or {name: run for name, run in runs.items() if _knows_what_is_good(run)}
+    history.gated = bool(gated) if runs else history.gated
 
-    differences: dict[str, list[Difference]] = {}
+    comparisons: dict[str, Comparison] = {}
     try:
         history.baseline = schedule.baseline(history) if history.gated else None
         if firing.status == "complete" and history.baseline not in (None, firing.name):
-            differences = _compare(labelled, runs_in(schedule.folder.path / str(history.baseline)))
-            firing.baseline = history.baseline
+            comparisons = _gate(schedule, history, firing, gated, "labels" if labelled else "rates")
     except InputError as error:
         firing.note = firing.note or f"it could not be compared with the baseline: {error}"
-    firing.regressions = [
-        _sentence(name, found) for name, every in differences.items() for found in every if found.regression
-    ]
 
     about = {"firing": firing.name, "started": firing.started, "complete": firing.status == "complete"}
     rows = [
-        about | {"run": name, "folder": os.path.relpath(run.path, schedule.folder.path)} | row
+        row | about | {"run": name, "folder": os.path.relpath(run.path, schedule.folder.path)}
         for name, run in runs.items()
-        for row in _rows(run, differences.get(name, []), labelled=name in labelled)
+        for row in _rows(run, comparisons.get(name))
     ]
     firing.ended = datetime.now(UTC)
     schedule.folder.put(firing, rows)
     schedule.folder.save(history)
 
 
-def _compare(runs: dict[str, RunFolder], twins: dict[str, RunFolder]) -> dict[str, list[Difference]]:
-    comparisons = {name: compare_runs(twins[name], run) for name, run in runs.items() if name in twins}
+def _knows_what_is_good(run: RunFolder) -> bool:
+    """Return whether the run's settings say which of its rates are good or bad news."""
+    manifest = run.manifest()
+    return any(directions(manifest.settings, manifest.verdict_schema))
+
+
+def _gate(
+    schedule: Schedule, history: History, firing: Firing, runs: Runs, by: Basis
+) -> dict[str, Comparison]:
+    """Compare each run with its twin in the baseline, or make this firing the baseline if it must be."""
+    twins = runs_in(schedule.folder.path / str(history.baseline))
+    changed = why_new_baseline(twins, runs, by)
+    if changed and not schedule.pinned:
+        firing.new_baseline, history.baseline = changed, firing.name
+        return {}
+
+    comparisons = {name: compare_runs(twins[name], run, by=by) for name, run in runs.items() if name in twins}
     if not comparisons:
         raise InputError("it is gone, or has none of this firing's runs")
     if reasons := [reason for comparison in comparisons.values() for reason in comparison.incomplete]:
         raise InputError(reasons[0])
-    return {name: comparison.differences for name, comparison in comparisons.items()}
+    comparisons = corrected_together(comparisons)
+    firing.baseline = history.baseline
+    firing.regressions = [
+        _sentence(name, found) + f" (and {changed} since the pinned baseline)" * bool(changed)
+        for name, comparison in comparisons.items()
+        for found in comparison.gated
+        if found.regression
+    ]
+    if not firing.regressions:
+        name = max(comparisons, key=lambda name: _widest_gap(comparisons[name]))
+        if missed := comparisons[name].could_have_missed:
+            firing.could_have_missed = f"{name} is the least certain run. " * bool(name) + missed
+    return comparisons
+
+
+def _widest_gap(comparison: Comparison) -> float:
+    """Return the largest change for the worse that a comparison leaves open."""
+    return max((found.possible_drop or 0 for found in comparison.measures), default=0)
 
 
 def _sentence(run: str, found: Difference) -> str:
+    """Return a regression in words."""
     where = ", ".join(filter(None, [run, found.subset]))
     change = f"from {found.baseline:.3f} to {found.candidate:.3f}"
     return f"{found.metric} ({where}) went {change}, p = {found.p_adjusted:.2g}"
 
 
-def _rows(run: RunFolder, differences: Sequence[Difference], *, labelled: bool) -> Iterator[Row]:
+def _rows(run: RunFolder, comparison: Comparison | None) -> Iterator[Row]:
+    """Yield the run's rows of history.parquet."""
     manifest = run.manifest()
     about = {
         "served_models": ", ".join(sorted(run.read("calls")["served_model"].drop_nulls().unique())) or None,
@@ -75,58 +107,58 @@ def _rows(run: RunFolder, differences: Sequence[Difference], *, labelled: bool) 
         "traces": manifest.data.traces,
         "cost_usd": manifest.summary.cost_usd,
     }
-    tested = {(found.subset, found.metric): found for found in differences}
-    for figure in _headline(run) if labelled else _shares(run):
-        row = about | figure
-        if found := tested.get((figure["subset"], figure["metric"])):
-            row |= {
-                "reference": found.baseline,
-                "difference": found.difference,
-                "difference_low": found.ci_low,
-                "difference_high": found.ci_high,
-                "p_adjusted": found.p_adjusted,
-                "regression": found.regression,
-            }
-        yield row
+    tested = {(d.subset, d.protocol, d.metric): d for d in (comparison.measures if comparison else ())}
+    for figure in [*_headline(run), *_rates(run)] or _coverage(run):
+        found = tested.get((figure.subset, figure.protocol, figure.metric))
+        yield about | vars(figure) | (_against_baseline(found) if found else {})
 
 
-def _headline(run: RunFolder) -> list[Row]:
+def _against_baseline(found: Difference) -> Row:
+    """Return the columns that set a figure against the baseline's."""
+    return {
+        "reference": found.baseline,
+        "reference_coverage": found.baseline_coverage,
+        "difference": found.difference,
+        "difference_low": found.ci_low,
+        "difference_high": found.ci_high,
+        "p_adjusted": found.p_adjusted,
+        "regression": found.regression,
+    }
+
+
+def _headline(run: RunFolder) -> list[Figure]:
     """Return the headline figures, also of several subsets together, since the gate tests that."""
-    scorer, rows = run.scorer(), run.judged()
-    figures = score(replace(scorer, pooled=len({row.subset for row in rows} - {POOLED}) > 1), rows)
-    return [vars(f) for f in figures if f.protocol == "strict" and f.metric in scorer.headline]
-
-
-def _shares(run: RunFolder) -> list[Row]:
-    """Return the share of verdicts with each value of the yes-or-no and enum fields."""
-    fields = run.manifest().verdict_schema.fields
-    choices = [(name, value) for name, field in fields.items() for value in _values(field)]
-
-    def shares(rows: Sequence[Judged]) -> Iterator[Metric]:
-        given = [row.verdict is not None for row in rows]
-        for name, value in choices:
-            hits = [row.verdict is not None and _has(row.verdict.get(name), value) for row in rows]
-            label = value if isinstance(value, str) else to_json(value)
-            yield metrics.share(f"{name}={label}", hits, included=given, better="neither")
-        if not choices:
-            yield metrics.share("coverage", given, better="neither")
-
-    verdicts = run.read("verdicts").select("subset", "trace_id", "verdict", "repeat").iter_rows()
-    rows = [Judged(subset, key, {}, json.loads(text or "null"), n) for subset, key, text, n in verdicts]
-    return [vars(figure) for figure in score(Scorer(metrics=shares), rows)]
-
-
-def _values(field: Any) -> list[Any]:
-    """Return the values that a field or its items can take. False is left out, being the rest of true."""
-    if not isinstance(field, dict) or MARK in field:
+    if not (rows := run.judged()):
         return []
-    if "enum" in field:
-        return list(field["enum"])
-    if "boolean" in (kind if isinstance(kind := field.get("type"), list) else [kind]):
-        return [True]
-    parts = [field.get("items"), *field.get("anyOf", ()), *field.get("oneOf", ())]
-    return [value for part in parts for value in _values(part)]
+    scorer = run.scorer()
+    pooled = len({row.subset for row in rows} - {POOLED}) > 1
+    figures = score(replace(scorer, pooled=pooled), rows, run.all_labels())
+    return [figure for figure in figures if figure.protocol == "strict" and figure.metric in scorer.headline]
 
 
-def _has(said: Any, value: Any) -> bool:
-    return bool(said == value or (isinstance(said, list) and value in said))
+def _rates(run: RunFolder) -> list[Figure]:
+    """Return the rates of own or unlabelled traces. `FIELD=false` is the rest of true, unless it is good."""
+    manifest = run.manifest()
+    if manifest.settings["benchmark"] and run.judged():
+        return []
+    rows, schema = run.rows(), manifest.verdict_schema
+    good = {rate.name for rate in named_rates(schema, directions(manifest.settings, schema)[0])}
+    figures = rates(schema, rows, pooled=len({row.subset for row in rows} - {POOLED}) > 0)
+    names = {figure.metric for figure in figures}
+
+    def is_the_rest(name: str) -> bool:
+        return name.endswith("=false") and f"{name.removesuffix('false')}true" in names and name not in good
+
+    # Where every trace has a label, a corrected rate is that of the labels, and never changes.
+    protocols = (JUDGED,) if all(row.label for row in rows) else (JUDGED, CORRECTED)
+    return [f for f in figures if f.protocol in protocols and not is_the_rest(f.metric)]
+
+
+def _coverage(run: RunFolder) -> list[Figure]:
+    """Return the share of rows with a verdict, for a run that has no other figure."""
+    scorer = Scorer(
+        metrics=lambda rows: [
+            metrics.share(COVERAGE, [r.verdict is not None for r in rows], better="neither")
+        ]
+    )
+    return [replace(figure, protocol=JUDGED) for figure in score(scorer, run.rows())]

@@ -4,14 +4,16 @@ from collections.abc import Awaitable, Callable
 from contextlib import ExitStack
 from datetime import datetime
 
-from autojudge.errors import AutoJudgeError, InputError
+from autojudge.errors import AutoJudgeError, BudgetReached, InputError
 from autojudge.plumbing.environment import redact
 from autojudge.plumbing.files import disk_errors
 from autojudge.plumbing.text import encodable
 from autojudge_tasks.data.source import NoTraces
 from autojudge_tasks.manifests import VERSION, Summary, has_manifest, locked
+from autojudge_tasks.schedule.baseline import runs_in, too_few_verdicts
 from autojudge_tasks.schedule.history import Firing, History
-from autojudge_tasks.schedule.plan import Schedule, runs_in
+from autojudge_tasks.schedule.messages import describe, post
+from autojudge_tasks.schedule.plan import Schedule
 from autojudge_tasks.schedule.record import record
 from autojudge_tasks.work import Work, prepare
 
@@ -28,7 +30,7 @@ class Skipped(AutoJudgeError):
 async def run_firing(
     schedule: Schedule, execute: Execute, *, due: datetime | None = None, resume_only: bool = False
 ) -> Firing:
-    """Carry out a firing and return it. It is still open if it was interrupted.
+    """Carry out a firing and return it. It is still open if it was interrupted, or waits for a batch.
 
     One that was `due` before the last one ended is skipped, or a backlog would be paid for run by run.
     """
@@ -48,7 +50,7 @@ async def run_firing(
                 raise Skipped(OVERDUE)
             history.firings.append(firing := schedule.begin(history))
 
-        firing.attempts += 1
+        firing.attempts, firing.waiting = firing.attempts + 1, False
         folder.save(history)
         await _measure(schedule, history, firing, execute)
         if firing.status == "open":
@@ -56,22 +58,42 @@ async def run_firing(
             folder.save(history)
         else:
             record(schedule, history, firing)
+        if firing.failed and (url := schedule.config.notify):
+            details = firing.model_dump(mode="json", include={"status", "baseline", "regressions", "note"})
+            details |= {
+                "schedule": history.name,
+                "firing": firing.name,
+                "folder": str(folder.path / firing.name),
+            }
+            firing.notify_error = await post(url.get_secret_value(), describe(firing, folder.path), details)
+            folder.save(history)
     return firing
 
 
 async def _measure(schedule: Schedule, history: History, firing: Firing, execute: Execute) -> None:
+    """Judge the firing's traces, and set its status, cost and note."""
+    path, month_left = schedule.folder.path / firing.name, None
+    month_reached = f"the monthly budget of ${schedule.config.monthly_budget or 0:g} is reached"
     try:
         if firing.attempts > MOST_ATTEMPTS:
             raise AutoJudgeError(f"it crashed {MOST_ATTEMPTS} times")
-        summary = await execute(prepare(schedule.config_of(history, firing)))
+        if (month_left := schedule.monthly_cap(history, firing)) is not None and month_left <= 0:
+            raise BudgetReached(month_reached)
+        summary = await execute(prepare(schedule.config_of(history, firing, budget=month_left)))
     except AutoJudgeError as error:
         empty = isinstance(error, NoTraces) and schedule.config.langfuse
         firing.status, firing.note = "empty" if empty else "incomplete", encodable(redact(str(error)))
-        if has_manifest(schedule.folder.path / firing.name):
+        if has_manifest(path):
             firing.paid_usd = None  # It began, and its files may be behind the ledger.
         return
+
     firing.paid_usd = summary.paid_usd
-    if summary.complete and runs_in(schedule.folder.path / firing.name):
-        firing.status = "complete"
+    if summary.complete and (runs := runs_in(path)):
+        firing.note = too_few_verdicts(runs)
+        firing.status = "incomplete" if firing.note else "complete"
+    elif summary.waiting and not summary.stopped:
+        firing.waiting = True
     elif summary.stopped != "interrupted":
         firing.status, firing.note = "incomplete", summary.stopped or summary.why_incomplete
+        if month_left is not None and (summary.stopped or "").startswith("the budget"):
+            firing.note = f"{month_reached}, having left ${month_left:.4f} for this firing"

@@ -1,4 +1,4 @@
-"""A sweep and a table share this much: several runs, their cells, in one folder and under one budget."""
+"""A series is a sweep or a table: several runs, called its cells, in one folder and under one budget."""
 
 import re
 import uuid
@@ -28,9 +28,14 @@ from autojudge_tasks.manifests import (
 from autojudge_tasks.parquet import read_table
 from autojudge_tasks.runs.folder import RunFolder
 from autojudge_tasks.runs.job import Job, prompts_lost_error
+from autojudge_tasks.series.usage import usage_alone
 from autojudge_tasks.watcher import Watcher
 
-SHARED = ("budget", "results", "within", "name", "store", "no_prefect")  # No cell has these to itself.
+# No cell has these to itself.
+SHARED = (
+    *("budget", "results", "within", "name", "store", "no_prefect"),
+    *("no_wait", "margin", "monthly_budget", "notify"),
+)
 
 SeriesKind = Literal["sweep", "table"]
 Status = Literal["complete", "incomplete", "not run"]
@@ -43,7 +48,15 @@ class CellStatus(BaseModel):
     label: str
     values: dict[str, Any]  # the settings that tell it from the others
     status: Status
-    summary: Summary
+    summary: Summary  # In a manifest, its cost is without the provider's cache.
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    seconds: float | None = None  # of all its requests together
+
+    @property
+    def tokens(self) -> int | None:
+        """Return the tokens that the run read and wrote, or None if it has not begun."""
+        return None if self.input_tokens is None else self.input_tokens + (self.output_tokens or 0)
 
     @property
     def state(self) -> str:
@@ -65,9 +78,16 @@ class SeriesManifest(BaseModel):
     summary: Summary  # of all the runs together
     notices: list[str] = []
     announced: list[str] = []  # the notices that arose while judging, and were shown then
-    grid: dict[str, list[Any]] = {}  # a sweep's
-    choices: list[dict[str, Any]] = []  # a sweep's
     wins: list[dict[str, Any]] = []  # a table's
+    # The rest is a sweep's.
+    grid: dict[str, list[Any]] = {}
+    choices: list[dict[str, Any]] = []  # the best cell in each subset and headline metric
+    answer: str = ""
+    recommended: str | None = None
+    best: str | None = None
+    traces_needed: int | None = None
+    margin: float | None = None  # in points
+    cost_axis: Literal["cost_usd", "tokens"] = "cost_usd"  # the column that ranks the cells by cost
 
 
 @dataclass(frozen=True)
@@ -78,14 +98,17 @@ class SeriesFolder:
 
     @property
     def exists(self) -> bool:
+        """Return whether the series has begun."""
         return has_manifest(self.path)
 
     def manifest(self) -> SeriesManifest:
+        """Return the manifest, whichever release wrote it."""
         plain = read_manifest(self.path, ["sweep", "table"], "a sweep or table")
         with validating(self.path):
             return SeriesManifest.model_validate(plain | {"settings": masked(plain["settings"])})
 
     def save(self, manifest: SeriesManifest) -> None:
+        """Write the manifest."""
         write_manifest(self.path, manifest)
 
     def read(self) -> pl.DataFrame:
@@ -100,12 +123,15 @@ class SeriesFolder:
 
 @dataclass(frozen=True)
 class Cell:
+    """A cell is one run of a series, with the settings that tell it from the others."""
+
     label: str
     values: dict[str, Any]
     job: Job
 
     @property
     def name(self) -> str:
+        """Return the name of the cell's folder."""
         return self.job.folder.path.name
 
     def status(self) -> CellStatus:
@@ -134,7 +160,13 @@ class Series(ABC):
 
     @property
     def jobs(self) -> list[Job]:
+        """Return each cell's job."""
         return [cell.job for cell in self.cells]
+
+    @property
+    def run_name(self) -> str:
+        """Return the series' path from the results folder, as the `run` column gives it."""
+        return "/".join([*self.config.within, self.folder.path.name])
 
     async def check_models(self, account: str, watcher: Watcher, warnings: list[str]) -> None:  # noqa: B027
         """Make any paid checks that come before the first cell, and add what they warn of to `warnings`."""
@@ -148,6 +180,11 @@ class Series(ABC):
         before = self.folder.manifest() if self.folder.exists else None
         account = before.id if before else uuid.uuid4().hex
         statuses = [cell.status() for cell in self.cells]
+        usages = usage_alone({cell.name: cell.job.folder for cell in self.cells})
+        for status in statuses:
+            if used := usages.get(status.name):
+                status.summary.cost_usd, status.seconds = used.cost_usd, used.seconds
+                status.input_tokens, status.output_tokens = used.input_tokens, used.output_tokens
         with Store(self.config.store_location) as store:
             own = Summary(**vars(store.ledger.spending(account)))
         begun = [job.folder.manifest() for job in self.jobs if job.folder.exists]
@@ -178,7 +215,6 @@ def resumed(cells: Sequence[Cell]) -> list[Cell]:
     """
     jobs = [cell.job.resumed() for cell in cells]
     begun = {job.identity.prompts: job for job in jobs if job.folder.exists}
-
     kin = {job.source.name: job for job in jobs if job.folder.exists}
 
     def aligned(job: Job) -> Job:
@@ -201,11 +237,14 @@ def slug(text: str) -> str:
 
 
 def refuse_keys(values: Mapping[str, Any], keys: Collection[str], where: str, reason: str) -> None:
+    """Raise InputError if the values have any of these keys."""
     if found := [key for key in values if key in keys]:
         raise InputError(f"{where}: cannot set {found[0]!r}: {reason}")
 
 
 def _sum(summaries: Sequence[Summary], stopped: str | None) -> Summary:
-    figures = [name for name in Summary.model_fields if name != "stopped"]
+    """Return the summary of several runs together."""
+    figures = [name for name in Summary.model_fields if name not in ("stopped", "waiting")]
     sums = {name: total(summary[name] for summary in summaries) for name in figures}
-    return Summary.model_validate(sums | {"stopped": stopped})
+    waiting = {batch.name: batch for summary in summaries for batch in summary.waiting}
+    return Summary.model_validate(sums | {"stopped": stopped, "waiting": list(waiting.values())})

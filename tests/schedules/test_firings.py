@@ -36,7 +36,7 @@ def test_an_incomplete_firing_enters_no_gate_and_blocks_nothing(server):
     assert (also_broke.baseline, also_broke.regressions) == (None, [])
     assert (worse.baseline, len(worse.regressions)) == (first.name, 1)
     assert sum(f.paid_usd for f in FOLDER.manifest().firings) == pytest.approx(server.bill)
-    rows = FOLDER.read()
+    rows = FOLDER.read().filter(metric="success_accuracy")
     assert rows["complete"].to_list() == [False, True, False, True]
     assert rows["difference"].to_list() == [None, None, None, -1.0]
 
@@ -56,7 +56,9 @@ def test_each_run_of_a_sweep_is_compared_with_its_twin(server):
     second = fire_once()
 
     assert len(server.requests) == 4 * TRACES
-    rows = FOLDER.read().filter(firing=second.name)
+    rows = FOLDER.read().filter(firing=second.name, metric="success_accuracy")
+    # Two runs, each with its metric and its coverage, are one family of four tests.
+    assert rows["p_adjusted"][1] == 4 * 2 / 2**TRACES
     assert [(run[:3], worse) for run, worse in rows.select("run", "regression").rows()] == [
         ("0.0", False),
         ("1.0", True),
@@ -108,6 +110,7 @@ def test_a_firing_that_keeps_crashing_is_given_up(server):
 def test_with_langfuse_each_new_trace_is_judged_once_whatever_became_of_the_last_firing(server, require):
     require(find_spec("langfuse"), 'needs pip install ".[langfuse]"')
     config(server, langfuse=True, traces=[], objective="task-success", method="single", max_tokens=500)
+    Path("run.toml").write_text(Path("run.toml").read_text() + "\nsince = 2020-01-01T00:00:00Z")
     server.script = judge_that_is_right_on(2)
     with Receiver() as langfuse:
         os.environ |= langfuse.env
@@ -129,7 +132,7 @@ def test_with_langfuse_each_new_trace_is_judged_once_whatever_became_of_the_last
     assert statuses == ["complete", "empty", "incomplete", "incomplete", "complete"]
     assert broke.paid_usd > 0
     assert len(server.requests) == len({request.prompt for request in server.requests}) == 12
-    assert (FOLDER.manifest().gated, rest.baseline) == (False, None)
+    assert (FOLDER.manifest().gated, rest.baseline) == (True, first.name)
     [row] = FOLDER.read().filter(firing=first.name).to_dicts()
     assert (row["metric"], row["value"], row["n"], row["coverage"]) == ("success=true", 0.5, 4, 1)
     assert row["ci_low"] < 0.5 < row["ci_high"]
@@ -146,6 +149,8 @@ def test_with_langfuse_each_new_trace_is_judged_once_whatever_became_of_the_last
         (["--model", "unpriced", "--budget", 1], "needs a price"),
         (["--name", "../out"], "plain folder name"),
         (["--lag", "nan"], "lag"),
+        (["--model", "unpriced", "--monthly-budget", 1], "needs a price"),
+        (["--notify", "hooks.test/secret"], "notify: must be a URL"),
     ],
 )
 def test_what_no_firing_could_do_is_refused_before_serving(cli, prefect_url, server, options, message):

@@ -105,7 +105,10 @@ def test_two_firings_ask_afresh_and_a_regression_fails_the_second_though_it_cras
         ("complete", 2),
         ("open", 0),
     ]
-    assert FOLDER.read().select("value", "regression").rows() == [(1.0, None), (0.1, True)]
+    assert FOLDER.read().filter(metric="success_accuracy").select("value", "regression").rows() == [
+        (1.0, None),
+        (0.1, True),
+    ]
     # Each firing asked for every trace, and only the request that the crash cut off was sent again.
     prompts = [request.prompt for request in server.requests if request.fault != "drop"]
     assert prompts[:TRACES] == prompts[TRACES : 2 * TRACES]

@@ -8,17 +8,25 @@ from autojudge_tasks.runs.export import write_files
 from autojudge_tasks.runs.run import opened
 
 
-def plant(job, wrong=(), *, fields=("agent", "step"), cost=1.0, pending=(), outage=()):
+def plant(job, wrong=(), *, fields=("agent", "step"), cost=1.0, tokens=0, pending=(), outage=(), failed=()):
     """An attribution run that is right but for these positions. It costs `cost` in all."""
     with opened(job) as run:
         for at, (key, trace_hash) in enumerate(run.cases.hashes().items()):
             label = json.loads(run.cases[key]["label"])
             mistakes = {"agent": "nobody", "step": 9999}
             verdict = label | {field: mistakes[field] for field in fields if at in wrong}
-            call = Call(id=str(at), stage="single", model="m", cost_usd=cost and cost / job.row_count)
+            call = Call(
+                id=str(at),
+                stage="single",
+                model="m",
+                cost_usd=cost and cost / job.row_count,
+                input_tokens=tokens,
+            )
             outcome = Outcome(status="ok", verdict=verdict, calls=[call])
             if at in outage:
                 outcome = Outcome(status="failed", error="503", cause="outage")
+            if at in failed:
+                outcome = Outcome(status="failed", error="too long", cause="too_long")
             if at not in pending:
                 run.outcomes.put(key, outcome.model_copy(update={"trace_hash": trace_hash}))
         write_files(run)

@@ -1,5 +1,6 @@
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -14,7 +15,7 @@ SPREAD = [0, 1, 2, 3, 96, 97, 98, 99]  # four in each subset, where neither alon
 
 
 @pytest.fixture
-def job(who_and_when):
+def job(who_and_when, ingested):
     def job(name, **options):
         usual = {"data": who_and_when, "limit": 100, "name": name}
         return Job.prepare(RunConfig.load("who_and_when", **usual | options), check_models=False)
@@ -34,7 +35,9 @@ def test_eight_traces_in_a_hundred_are_a_real_difference(cli, job, fields):
     assert {flip["subset"] for flip in better.json["flips"]} == {"algorithm_generated", "hand_crafted"}
 
     worse = cli("compare", good, bad, "--fail-on-regression")
-    assert (worse.code, worse.out.count("  broke  ") - 1) == (3, 8)  # One is the column's name.
+    assert (worse.code, worse.out.count("\n  broke  ")) == (3, 8 * len(fields))
+    assert f"{8 * ('step' in fields)} traces flipped in step_accuracy" in worse.out
+    assert "8 traces flipped in agent_accuracy" in worse.out
     assert "0.0078" in worse.out
     assert "0.0156" in worse.out
     assert "worse in agent_accuracy (all)" in worse.err
@@ -56,6 +59,41 @@ def test_an_incomplete_run_neither_passes_nor_fails_the_gate(cli, job, how, reas
         result = cli("compare", *pair, "--fail-on-regression", "--json")
         assert (result.code, result.json["regressed"], reason in result.err) == (1, False, True)
         assert not any(found["improvement"] for found in result.json["differences"])
+
+
+def test_a_loss_of_coverage_fails_the_gate_and_a_failed_trace_is_not_called_wrong(cli, job):
+    wrong = plant(job("wrong", limit=12), range(12)).path
+    failed = plant(job("failed", limit=12), failed=range(12)).path
+    result = cli("compare", wrong, failed, "--fail-on-regression")
+    assert (result.code, "worse in coverage" in result.err) == (3, True)
+    assert "100.0% in the baseline and 0.0% in the candidate" in result.out
+    assert cli("compare", failed, wrong, "--fail-on-regression").code == 0
+    assert cli("compare", failed, failed, "--fail-on-regression").code == 1
+
+    result = cli("compare", plant(job("right", limit=12)).path, failed)
+    assert ("12 (12 failed)" in result.out, "\n  broke  " in result.out) == (True, False)
+
+
+def test_a_pass_says_what_it_could_have_missed(cli, job):
+    same = plant(job("same", limit=20)).path
+    result = cli("compare", same, same, "--fail-on-regression", "--json")
+    found = result.json["differences"][0]
+    assert found["ci_low"] < -0.1 < 0.1 < found["ci_high"]
+    assert (result.code, found["possible_drop"]) == (0, -found["ci_low"])
+    assert f"could have missed a drop of up to {100 * found['possible_drop']:.1f} points" in result.err
+    assert f"a true drop of {100 * found['detectable_drop']:.1f} points is caught" in result.err
+
+
+def test_predictions_made_elsewhere_are_compared_on_the_runs_traces(cli, job):
+    run = plant(job("run", limit=20), range(10))
+    lines = [{"subset": r.subset, "trace_id": r.trace_id, "verdict": r.label} for r in run.all_labels()]
+    Path("theirs.jsonl").write_text("\n".join(map(json.dumps, lines)))
+
+    result = cli("compare", "theirs.jsonl", run.path, "--fail-on-regression", "--json")
+    found = result.json["differences"][0]
+    assert (result.code, found["n"], found["baseline"], found["candidate"]) == (3, 20, 1, 0.5)
+    assert cli("compare", run.path, "theirs.jsonl", "--fail-on-regression").code == 0
+    assert cli("compare", "theirs.jsonl", "theirs.jsonl").code == 2
 
 
 def test_other_traces_or_labels_are_refused(job, tmp_path):

@@ -13,8 +13,10 @@ from autojudge.plumbing.interrupts import gently, noting
 from autojudge_benchmarks import sample
 from autojudge_tasks.config import RunConfig, config_kind
 from autojudge_tasks.series.sweep import Sweep
+from tests.examples import write_traces
 from tests.series.planting import plant, toml
-from tests.stand_in import PRICE
+from tests.series.simulation import bad_recommendations
+from tests.stand_in import PRICE, StandIn
 
 
 def config(server, grid, top='benchmark = "sample"\nlimit = 2\nmax_judges = 1', models=("any",)):
@@ -27,10 +29,10 @@ def figures(metric="step_accuracy", folder="results/s"):
 
 
 def test_killed_and_resumed_it_finds_the_frontier_at_the_accuracy_that_the_server_knows(
-    cli, spawn, server, who_and_when
+    cli, spawn, server, who_and_when, ingested
 ):
     top = f'benchmark = "who_and_when"\ndata = "{who_and_when}"\nsubset = "algorithm_generated"\n'
-    top += 'limit = 12\nmethod = "single"\nconcurrency = 2\nbudget = 5'
+    top += 'limit = 12\nmargin = 45\nmethod = "single"\nconcurrency = 2\nbudget = 5'
     file = config(server, 'model = ["weak", "strong"]\nrepeats = [1, 2]', top, ["weak", "strong"])
     job = Sweep.load(file).prepare().jobs[0]
     known = [(job.trace(case), json.loads(case["label"])) for case in job.cases.iter_rows(named=True)]
@@ -63,7 +65,9 @@ def test_killed_and_resumed_it_finds_the_frontier_at_the_accuracy_that_the_serve
         ("strong", 2, 0.75, False, False, False),
     ]
     cost, paid = rows["cost_usd"], rows["paid_usd"]
-    assert list(cost) == pytest.approx([paid[0], paid[0] + paid[1], paid[2], paid[2] + paid[3]])
+    assert list(cost - rows["saved_usd"]) == pytest.approx(
+        [paid[0], paid[0] + paid[1], paid[2], paid[2] + paid[3]]
+    )
     lost = sum(request.cost for request in server.requests[28:30])
     assert paid.sum() == pytest.approx(result.json["paid_usd"]) == pytest.approx(server.bill - lost)
     assert rows["points_per_dollar"][2] == pytest.approx(75 / cost[2])
@@ -77,7 +81,7 @@ def test_one_budget_covers_all_cells_and_they_share_their_pools(cli, server):
 
     # The first cell's last answer takes the whole budget, which would be ample for any other alone.
     server.script = lambda request: (
-        request.example() | {"reason": "word " * 80_000}
+        request.example() | {"answer": "word " * 80_000}
         if (request.model, request.stage) == ("a", "verdict")
         else None
     )
@@ -93,7 +97,7 @@ def test_one_budget_covers_all_cells_and_they_share_their_pools(cli, server):
     assert cli("sweep", file, "--budget", 5).code == 0
     assert (len(server.requests), len(server.of_stage("pool"))) == (7, 1)
     rows, pool = figures(), server.of_stage("pool")[0].cost
-    assert list(rows["cost_usd"] - rows["paid_usd"]) == pytest.approx([0, pool, pool])
+    assert list(rows["cost_usd"] - rows["saved_usd"] - rows["paid_usd"]) == pytest.approx([0, pool, pool])
 
 
 def test_a_resume_that_stops_early_keeps_the_cells_that_had_finished(cli, server):
@@ -133,23 +137,128 @@ def written(file, plants):
     return series.write(series.manifest())
 
 
-def test_the_choice_is_the_cheapest_that_the_paired_test_cannot_tell_from_the_best(server, who_and_when):
-    top = f'benchmark = "who_and_when"\ndata = "{who_and_when}"\nsubset = "hand_crafted"'
+def sweep_of(server, data, cells, top=""):
+    """Return the manifest of a sweep on Who&When whose cells are planted as given, in that order."""
+    top = f'benchmark = "who_and_when"\ndata = "{data}"\n{top}'
+    return written(config(server, f"model = {json.dumps(list(cells))}", top, ()), cells.values())
+
+
+def test_it_recommends_the_cheapest_cell_that_is_shown_to_be_within_the_margin(
+    server, who_and_when, ingested
+):
     cells = {
         "best": {"cost": 9},
-        "close": {"cost": 3, "wrong": range(3)},
-        "poor": {"cost": 1, "wrong": range(20)},
+        "close": {"cost": 3, "wrong": range(1)},
+        "doubtful": {"cost": 2, "wrong": range(5)},
+        "bad_steps": {"cost": 1, "wrong": range(20), "fields": ["step"]},
         "beaten": {"cost": 4, "wrong": range(4)},
         "unpriced": {"cost": None},
-        "unfinished": {"cost": 0.1, "pending": [0]},
+        "no_verdict": {"failed": range(184)},
     }
-    manifest = written(config(server, f"model = {json.dumps(list(cells))}", top), cells.values())
-    rows = figures()
-    assert list(rows.filter("on_frontier")["model"]) == ["best", "close", "poor"]
-    assert list(rows["p_value"]) == [1, 0.25, 2 / 2**20, 0.125, 1, None]
+    manifest = sweep_of(server, who_and_when, cells)
+    rows = figures().filter(subset="algorithm_generated")
+    assert list(rows.filter("on_frontier")["model"]) == ["best", "close", "doubtful", "bad_steps"]
+    assert list(rows["p_value"]) == [1, 1, 2 / 2**5, 2 / 2**20, 0.125, 1, None]
     assert rows.filter(model="unpriced").select("cost_usd", "points_per_dollar").row(0) == (None, None)
-    assert list(rows.filter("chosen")["model"]) == ["close"]
-    assert (manifest.choices[1]["best"], manifest.choices[1]["cheapest"]) == tuple(rows["cell"][:2])
+    assert set(pl.read_parquet("results/s/sweep.parquet").filter("chosen")["model"]) == {"close"}
+    assert (manifest.best, manifest.recommended) == tuple(rows["cell"][:2])
+    assert {choice["cheapest"] for choice in manifest.choices} == {manifest.recommended}
+    assert manifest.answer.startswith("Use model=close")
+    assert (
+        f"{manifest.traces_needed:,} traces in all would decide whether the cheaper model=doubtful"
+        in manifest.answer
+    )
+    assert rows["run"][0] == f"s/{manifest.best}"
+
+
+def test_on_eight_traces_a_far_worse_cell_is_not_recommended(server, who_and_when, ingested):
+    cells = {"cheap": {"cost": 1, "wrong": range(5)}, "dear": {"cost": 2}}
+    manifest = sweep_of(server, who_and_when, cells, "limit = 8")
+    assert not any(figures().filter(model="cheap")["chosen"])
+    assert manifest.recommended == manifest.best == manifest.runs[1].name
+
+
+def test_where_no_cell_is_shown_to_be_close_it_names_the_best_and_the_traces_needed(
+    server, who_and_when, ingested
+):
+    manifest = sweep_of(server, who_and_when, {"a": {"cost": 1, "wrong": [0]}, "b": {"cost": 2}}, "limit = 8")
+    assert (manifest.recommended, manifest.best) == (None, manifest.runs[1].name)
+    assert manifest.traces_needed > 8
+    assert "The best as measured is model=b" in manifest.answer
+    assert f"about {manifest.traces_needed} traces" in manifest.answer
+
+
+def test_nothing_is_recommended_while_a_cell_is_unfinished(server, who_and_when, ingested):
+    manifest = sweep_of(server, who_and_when, {"done": {}, "left": {"pending": [0]}}, "limit = 8")
+    assert (manifest.recommended, "1 of 2 cells unfinished" in manifest.answer) == (None, True)
+
+
+def test_cells_without_prices_are_ranked_by_their_tokens(server, who_and_when, ingested):
+    cells = {"wordy": {"cost": None, "tokens": 20}, "terse": {"cost": None, "tokens": 10}}
+    manifest = sweep_of(server, who_and_when, cells, 'limit = 20\nmargin = 30\nsubset = "hand_crafted"')
+    assert figures().select("tokens", "on_frontier", "chosen").rows() == [
+        (400, False, False),
+        (200, True, True),
+    ]
+    assert (manifest.cost_axis, figures()["seconds"].null_count()) == ("tokens", 0)
+
+
+@pytest.mark.parametrize("priced", [True, False], ids=["listed prices", "only the bills"])
+def test_the_order_of_the_grid_changes_no_cost_and_no_recommendation(cli, priced):
+    write_traces("traces", 4, 3000)
+    Path("traces/t0.json").write_text(Path("traces/t0.json").read_text().replace("w" * 99, ""))
+    Path("labels.csv").write_text("trace_id,success\n" + "".join(f"t{n},true\n" for n in range(4)))
+    top = (
+        'traces = "traces"\nlabels = "labels.csv"\nobjective = "task-success"\nmethod = "single"\nmargin = 90'
+    )
+
+    def swept(temperatures):
+        with StandIn() as server:
+            server.script = lambda request: {
+                "success": True,
+                "reason": "x" * int(400 * request.body["temperature"]),
+            }
+            file = config(
+                server, f"temperature = {temperatures}", f"concurrency = 1\n{top}", ["any"] * priced
+            )
+            result = cli("sweep", file, "--results", f"from{temperatures[0]}", "--json").json
+        assert any(request.cached for request in server.requests)
+        uncached = (
+            server.bill
+            + sum(r.cached for r in server.requests) / 4 * (PRICE["input"] - PRICE["cached_input"]) / 1e6
+        )
+        assert result["cost_usd"] == pytest.approx(uncached, rel=0.01)
+        costs = {row["cell"]: row["cost_usd"] for row in result["rows"]}
+        assert costs == {run["name"]: run["summary"]["cost_usd"] for run in result["runs"]}
+        return costs, result["recommended"], result["answer"]
+
+    first = swept([0.9, 0.5, 0.1])
+    assert first == swept([0.1, 0.9, 0.5])
+    assert first[1].startswith("0.1")
+
+
+def test_a_cell_that_is_truly_too_bad_is_rarely_recommended():
+    assert bad_recommendations(traces=20, trials=40) <= 0.05
+
+
+def test_guidelines_can_be_swept_against_none(cli, server):
+    Path("advice.md").write_text("Distrust round numbers.")
+    file = config(
+        server, 'guidelines = ["", "advice.md"]', 'benchmark = "sample"\nlimit = 1\nmethod = "single"'
+    )
+    result = cli("sweep", file, "--json")
+    assert [run["label"] for run in result.json["runs"]] == ["guidelines=none", "guidelines=advice.md"]
+    assert ["round numbers" in request.prompt for request in server.requests] == [False, True]
+
+
+def test_a_margin_that_looks_like_a_fraction_is_refused(cli, server):
+    result = cli("sweep", config(server, "temperature = [0, 1]"), "--margin", 0.05)
+    assert (result.code, "in points" in result.err, "write 5" in result.err, server.requests) == (
+        2,
+        True,
+        True,
+        [],
+    )
 
 
 def test_cells_on_different_data_are_not_ranked_together(server):
@@ -165,7 +274,9 @@ def test_where_lower_is_better_the_frontier_takes_the_lower(server, monkeypatch)
         usual.scorer, metrics=lambda rows: [replace(m, better="lower") for m in usual.scorer.metrics(rows)]
     )
     monkeypatch.setattr(sample, "BENCHMARK", replace(usual, scorer=turned))
-    written(config(server, 'model = ["a", "b"]', 'benchmark = "sample"'), [{}, {"wrong": range(6)}])
+    written(
+        config(server, 'model = ["a", "b"]', 'benchmark = "sample"\nmargin = 50'), [{}, {"wrong": range(6)}]
+    )
     assert figures().select("value", "on_frontier", "chosen").rows() == [(1, False, False), (0, True, True)]
 
 
@@ -199,6 +310,7 @@ def test_a_name_takes_a_larger_grid_but_no_other_settings(server):
         ("temperature = [1, 1.0]", "temperature=1.0 twice"),
         ("temprature = [1]", "did you mean 'temperature'"),
         ("budget = [1, 2]", "all cells share it"),
+        ('notify = ["http://a", "http://b"]', "all cells share it"),
         ('pool = ["per-trace", "absent.json"]', "absent.json"),
         (f"seed = {list(range(50))}\nlimit = {list(range(1, 51))}", "2,500 cells"),
     ],
@@ -209,7 +321,9 @@ def test_a_mistake_in_any_cell_is_found_before_the_spending(cli, server, grid, c
     assert cause in result.err
 
 
-@pytest.mark.parametrize(("name", "cells"), [("sweep_pools", 2), ("sweep_context", 2), ("sweep_models", 4)])
+@pytest.mark.parametrize(
+    ("name", "cells"), [("sweep_pools", 2), ("sweep_context", 2), ("sweep_models", 4), ("accuracy", 4)]
+)
 def test_the_shipped_sweeps_load_and_run_names_their_command(name, cells):
     assert (config_kind(name), len(Sweep.load(f"configs/{name}.toml").configs)) == ("sweep", cells)
     with pytest.raises(InputError, match="use `autojudge sweep`"):

@@ -82,7 +82,14 @@ def test_with_only_some_data_it_finishes_and_marks_the_other_rows(cli, server, d
     runs = [Path(result.json["folder"], row[f"{variant}_run"]) for variant in ("summary", "full")]
     assert [pl.read_parquet(run / "verdicts.parquet")["context"][0] for run in runs] == ["summary", "full"]
     assert [row[f"{variant}_coverage"] for variant in ("summary", "full", "single")] == [1, 1, 1]
-    assert row["single_cost_usd"] == pytest.approx(server.requests[-1].cost)
+    single = pl.read_parquet(Path(result.json["folder"], row["single_run"], "calls.parquet"))
+    assert row["single_cost_usd"] == pytest.approx(server.requests[-1].cost + single["saved_usd"].sum())
+    assert (row["source"], rows["Aegis"]["source"], row["run"]) == (
+        "measured here",
+        "published",
+        result.json["name"],
+    )
+    assert "A pool has 1 to 1 judges, where the paper has 3 to 9" in row["model_note"]
     assert result.json["paid_usd"] == pytest.approx(server.bill)
     (warning,) = result.json["notices"]
     assert warning.startswith("Warning: google/gemini-3-flash-preview was asked for")
@@ -133,7 +140,7 @@ def test_every_row_finds_its_metric_in_its_benchmark():
     assert rows.filter(metric="agent_f1_micro")["ceiling"].item() < 1
 
 
-def test_wins_are_counted_over_complete_runs_and_paired_against_single(who_and_when):
+def test_wins_are_counted_over_complete_runs_and_paired_against_single(who_and_when, ingested):
     series = prepared(data=who_and_when)
     plants = [
         *({"wrong": range(10)}, {"wrong": range(18)}, {"wrong": range(20)}),  # Hand-Crafted
@@ -156,6 +163,20 @@ def test_wins_are_counted_over_complete_runs_and_paired_against_single(who_and_w
     assert wins["single", "own judge"] == (4, 4, 3, 0)
 
 
+def test_a_sample_shows_its_size_and_the_trivial_predictor_of_all_the_labels(who_and_when, ingested):
+    series = prepared(data=who_and_when, limit=10)
+    for job in series.jobs[:3]:
+        plant(job)
+    row = written(series)[0].row(0, named=True)
+    assert (row["n"], row["trivial"]) == (10, pytest.approx(35 / 58))
+    assert r"Hand-Crafted & agent accuracy & 10 & 100.0" in Path("results/t/table.tex").read_text()
+    official = series.jobs[0].folder.read("metrics").filter(protocol="official", metric="agent_accuracy")
+    assert row["ceiling_official"] == official["ceiling"][0]
+
+    assert "A pool has 3 to 9 judges, as in the paper" in row["model_note"]
+    assert Path("results/t/table.md").read_text().count("no instructions for the aggregator") == 1
+
+
 def test_users_and_models_text_stays_text():
     root = invent("agentracer").rename("=cmd|x")
     nasty = r"a|b <script> [x](y) \input{z} 5% $1 _x_ #&"
@@ -172,7 +193,7 @@ def test_users_and_models_text_stays_text():
         r"a\textbar{}b \textless{}script\textgreater{} {[}x](y) \textbackslash{}input\{z\} 5\% \$1 \_x\_ \#\&"
         in latex
     )
-    assert r"Who\&When Hand-Crafted & agent accuracy & no data" in latex
+    assert r"Who\&When Hand-Crafted & agent accuracy & -- & no data" in latex
 
 
 def test_only_small_public_downloads_start_unasked_and_a_failure_marks_the_row(downloads):
@@ -218,6 +239,8 @@ def test_more_data_goes_on_in_the_same_folder_and_other_settings_do_not():
         ('benchmarks = ["aegis"]', "must hold sections"),
         ("[benchmarks.aegys]", "has no 'aegys'"),
         ('method = "single"\n[benchmarks]', "cannot set 'method'"),
+        ('guidelines = "g.md"\n[benchmarks]', "cannot set 'guidelines'"),
+        ('[benchmarks.aegis]\nguidelines = "g.md"', "cannot set 'guidelines'"),
         ("[benchmarks.aegis]\nbudget = 1", "cannot set 'budget'"),
         ('[benchmarks.aegis]\ndownload = "no"', "download must be true or false"),
         ("[benchmarks.aegis]\nlimit = 0", r"\[benchmarks.aegis\]: limit"),

@@ -73,7 +73,10 @@ def test_the_same_command_finds_its_folder_and_costs_nothing(cli, server, printe
     for _ in range(2):
         result = cli(*COMMANDS[name], "--json")
         assert (result.code, result.json["folder"], server.requests) == (0, printed[name]["folder"], [])
-        for key in ("ok", "calls", "cost_usd", "paid_usd"):
+        # A series now gives the cost of its runs without the provider's cache.
+        cached = printed[name]["saved_usd"] if name in ("sweep", "table") else 0
+        assert result.json["cost_usd"] == pytest.approx(printed[name]["cost_usd"] + cached)
+        for key in ("ok", "calls", "paid_usd"):
             assert result.json[key] == pytest.approx(printed[name][key])
     assert open_run(printed[name]["folder"]).verdicts["verdict"].equals(verdicts)
 
@@ -99,12 +102,22 @@ def test_own_traces_that_have_grown_start_a_new_run_with_todays_prompts(cli, pri
     assert (result["ok"], result["folder"] == printed["own"]["folder"]) == (3, False)
 
 
-def test_a_schedule_goes_on_against_its_baseline():
+def test_a_schedule_starts_a_new_baseline_with_todays_prompts():
     folder = HistoryFolder(Path("results/nightly"))
-    first, rows = folder.manifest().firings[0], folder.read()
-    third = fire_once("nightly.toml")
-    assert (third.status, third.baseline, third.note) == ("complete", first.name, None)
+    rows = folder.read()
+    third, fourth = fire_once("nightly.toml"), fire_once("nightly.toml")
+    assert (third.status, third.baseline, third.note) == ("complete", None, None)
+    assert "prompts" in third.new_baseline
+    assert (fourth.baseline, fourth.new_baseline) == (third.name, None)
     assert folder.read().head(len(rows)).equals(rows)
+
+
+def test_a_table_is_found_though_its_config_has_gained_the_papers_number_of_judges(cli, server, printed):
+    file = Path("table.toml")
+    file.write_text(file.read_text().replace("max_judges = 1", "min_judges = 3\nmax_judges = 9"))
+    result = cli(*COMMANDS["table"], "--max-judges", 1, "--json")
+    assert (result.code, result.json["folder"], server.requests) == (0, printed["table"]["folder"], [])
+    assert "earlier release's settings" in result.err
 
 
 def test_the_entrypoint_of_stored_deployments_still_loads():

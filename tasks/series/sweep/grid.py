@@ -1,6 +1,7 @@
 """This module turns a config with a [grid] into a cell for each combination of its values."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import product
@@ -28,9 +29,12 @@ MOST_CELLS = 200
 
 
 class SweepSeries(Series):
+    """This is a sweep with its cells."""
+
     kind = "sweep"
 
     def write(self, manifest: SeriesManifest) -> SeriesManifest:
+        """Write sweep.parquet, and return the manifest with the answer."""
         return write_sweep(self, manifest)
 
 
@@ -54,8 +58,13 @@ class Sweep:
         if (size := math.prod(map(len, grid.values()))) > MOST_CELLS:
             raise InputError(f"{path}: the grid has {size:,} cells, and the limit is {MOST_CELLS}")
         config = RunConfig.of(values, options, str(path))
+        if config.margin < 1:
+            raise InputError(
+                f"margin is in points, and must be 1 or more: for a fraction of {config.margin:g}, "
+                f"write {100 * config.margin:g}"
+            )
         configs = tuple(
-            RunConfig.of(values | dict(zip(grid, chosen, strict=True)), options, f"{path}: [grid]")
+            RunConfig.of(values | _settings(grid, chosen), options, f"{path}: [grid]")
             for chosen in product(*grid.values())
         )
         if not configs[0].names_a_source:
@@ -110,7 +119,13 @@ class Sweep:
         return next(filter(is_same, others), folder)
 
 
+def _settings(keys: Iterable[str], chosen: Iterable[Any]) -> dict[str, Any]:
+    """Return one cell's settings. TOML has no null, so an empty text leaves a setting at its default."""
+    return {key: None if value == "" else value for key, value in zip(keys, chosen, strict=True)}
+
+
 def _checked(grid: Any, where: str) -> dict[str, list[Any]]:
+    """Return the grid, or raise InputError if it is malformed."""
     if not isinstance(grid, dict) or not grid:
         raise InputError(f'{where}: must give some settings a list each, as in method = ["single", "pool"]')
     refuse_keys(grid, SHARED, where, "all cells share it")
@@ -121,14 +136,17 @@ def _checked(grid: Any, where: str) -> dict[str, list[Any]]:
 
 
 def _text(value: Any) -> str:
-    return value if isinstance(value, str) else to_json(value)
+    """Return a setting's value as text."""
+    return "none" if value is None else value if isinstance(value, str) else to_json(value)
 
 
 def _label(values: dict[str, Any]) -> str:
+    """Return a cell's settings in words."""
     return (
         one_line(", ".join(f"{key}={_text(value)}" for key, value in values.items()), 1000) or "the only cell"
     )
 
 
 def _short(values: dict[str, Any]) -> str:
+    """Return the readable part of a cell's folder name."""
     return "-".join(_text(value).rpartition("/")[2] for _, value in sorted(values.items()))

@@ -28,7 +28,7 @@ _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
 
 def write_table(series: Series, absent: Mapping[str, str], manifest: SeriesManifest) -> SeriesManifest:
     """Write the files, and return the manifest with the wins and the warnings about served models added."""
-    rows = [all_encodable(row) for row in table_rows(series, absent)]
+    rows = [all_encodable(row) for row in table_rows(series, absent, manifest.runs)]
     notices = list(dict.fromkeys([*manifest.notices, *served_warnings(series.jobs)]))
     manifest = manifest.model_copy(update={"wins": count_wins(rows), "notices": notices})
     folder = series.folder.path
@@ -42,6 +42,8 @@ def write_table(series: Series, absent: Mapping[str, str], manifest: SeriesManif
 
 
 def _write_csv(path: Path, rows: Sequence[Row]) -> None:
+    """Write the rows as a CSV file."""
+
     def inert(value: Any) -> Any:
         """Return the value so that a spreadsheet cannot run it as a formula."""
         return f"'{value}" if isinstance(value, str) and re.match(r"\s*[=+\-@]", value) else value
@@ -51,10 +53,13 @@ def _write_csv(path: Path, rows: Sequence[Row]) -> None:
 
 
 def _printable(text: str) -> str:
+    """Return the text with a space for each control character."""
     return "".join(character if character.isprintable() else " " for character in text)
 
 
 def _markdown(rows: Sequence[Row], manifest: SeriesManifest) -> Iterator[str]:
+    """Yield the lines of table.md."""
+
     def text(plain: str) -> str:
         # An underscore inside a word, and an ampersand that starts no entity, mean nothing.
         return re.sub(r"[\\`*\[\]<>|~$]|(?<![^\W_])_|_(?![^\W_])|&(?=#?\w+;)", r"\\\g<0>", _printable(plain))
@@ -75,6 +80,8 @@ def _markdown(rows: Sequence[Row], manifest: SeriesManifest) -> Iterator[str]:
 
 
 def _latex(rows: Sequence[Row], manifest: SeriesManifest) -> Iterator[str]:
+    """Yield the lines of table.tex."""
+
     def text(plain: str) -> str:
         return "".join(_LATEX.get(character, character) for character in _printable(plain))
 

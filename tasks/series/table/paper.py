@@ -9,6 +9,21 @@ from typing import Literal
 
 MODEL, TEMPERATURE = "google/gemini-2.5-flash", 0.1
 META_MODEL, META_TEMPERATURE = "google/gemini-3-flash-preview", 0.3
+JUDGES = {"min_judges": 3, "max_judges": 9}
+
+# These hold whatever the settings are.
+METHOD_DIFFERENCES = (
+    "The prompts are our own, and put the trace before each judge's instructions.",
+    "The meta-agent sees six example roles of ours, and is told to name no suspect step.",
+    "It writes no instructions for the aggregator, where the paper's does.",
+    "A judge scores its own question alone, and lists candidates with quotations that code checks; "
+    "the paper's gives a score and a justification.",
+    "The aggregator sees each judge's question and which quotations were found, "
+    "and for one step it also names runners-up.",
+    "A verdict may name only speakers and steps that the trace has, and is asked for again if it does not.",
+    "Summaries follow our own prompts, and the aggregator is also shown the passages that judges cite.",
+    "The single variant is ours, and is not in the paper.",
+)
 
 VARIANTS = {
     "summary": {"method": "pool", "context": "summary"},

@@ -1,7 +1,7 @@
 """This module turns a table's config into its cells: each variant on each benchmark whose data is at hand."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -30,13 +30,17 @@ from autojudge_tasks.series.cells import (
     slug,
 )
 from autojudge_tasks.series.table.files import write_table
-from autojudge_tasks.series.table.paper import BACKGROUNDS, PARTS, VARIANTS, Part
+from autojudge_tasks.series.table.paper import BACKGROUNDS, JUDGES, PARTS, VARIANTS, Part
 from autojudge_tasks.series.table.probe import models_to_try, substitutions, try_model
+from autojudge_tasks.series.table.rows import began_in_format_1
 from autojudge_tasks.watcher import Watcher
 
 SET_BY_ROWS = (
     *("benchmark", "subset", "method", "context", "objective", "taxonomy", "schema", "output_schema"),
     *("traces", "labels", "langfuse", "since", "until", "tags", "box", "group_by"),
+)
+_NO_GUIDELINES = (
+    "the paper's table uses no prompt that is fitted to a benchmark; try them in a run or a sweep"
 )
 
 
@@ -51,10 +55,13 @@ class Section:
 
 @dataclass(frozen=True)
 class TableSeries(Series):
+    """This is a table with its cells."""
+
     kind = "table"
     absent: Mapping[str, str]  # why, by the title of each part that has no cells
 
     async def check_models(self, account: str, watcher: Watcher, warnings: list[str]) -> None:
+        """Send each model one tiny request, and warn if another is served in its place."""
         if not self.cells:
             raise RunStopped("no benchmark's data is at hand")
         for job, model in models_to_try(self.jobs):
@@ -64,6 +71,7 @@ class TableSeries(Series):
                 warnings.append(warning)
 
     def write(self, manifest: SeriesManifest) -> SeriesManifest:
+        """Write the table in each format, and return the manifest with the wins."""
         return write_table(self, self.absent, manifest)
 
 
@@ -74,11 +82,27 @@ class Table:
     title: str
     config: RunConfig  # its `data` holds the benchmarks' downloads, in folders named after them
     sections: Mapping[str, Section]
+    notices: tuple[str, ...] = ()
 
     @classmethod
     def load(cls, target: str, **options: Any) -> Self:
         """Load a config by its path or name. An option beats a section, which beats the file's top."""
         path, values = read_config(target, "table")
+        table = cls._of(path, values, options)
+        if not JUDGES.items() <= values.items():
+            return table
+        # In format 1 the paper's config did not set the number of judges, and such a table is paid for.
+        earlier = cls._of(path, {key: value for key, value in values.items() if key not in JUDGES}, options)
+        folder = earlier._folder()
+        if folder.exists and any(map(began_in_format_1, folder.runs().values())):
+            notice = f"{folder.path} keeps an earlier release's settings. For the paper's, give a new --name."
+            return replace(earlier, notices=(notice,))
+        return table
+
+    @classmethod
+    def _of(cls, path: Path, values: dict[str, Any], options: dict[str, Any]) -> Self:
+        """Return the table that a file's values and the options describe."""
+        values = dict(values)
         options = {key: value for key, value in options.items() if value is not None}
         sections, download = values.pop("benchmarks"), _flag(values, "download", str(path))
         if not isinstance(sections, dict) or not all(isinstance(s, dict) for s in sections.values()):
@@ -86,11 +110,13 @@ class Table:
         if unknown := [name for name in sections if name not in BACKGROUNDS]:
             raise InputError(f"{path}: the table has no {unknown[0]!r}; it has {', '.join(BACKGROUNDS)}")
         refuse_keys(values | options, SET_BY_ROWS, str(path), "the table's rows and variants do")
+        refuse_keys(values | options, ["guidelines"], str(path), _NO_GUIDELINES)
         config = RunConfig.of(values, options, str(path))
 
         def resolve(name: str) -> Section:
             section, where = dict(sections.get(name, {})), f"{path}: [benchmarks.{name}]"
             refuse_keys(section, SET_BY_ROWS, where, "the table's rows and variants do")
+            refuse_keys(section, ["guidelines"], where, _NO_GUIDELINES)
             refuse_keys(section, SHARED, where, "all benchmarks share it")
             own, skip = _flag(section, "download", where), _flag(section, "skip", where)
             merged = values | {"benchmark": name, "data": None} | section
@@ -114,7 +140,7 @@ class Table:
             config, reason = self._locate(part)
             if not reason and check_models:  # Keys come before a download.
                 require_models(config, models_for(config))
-            if reason := reason or _trouble(config):
+            if reason := reason or _trouble(config, large_downloads=check_models):
                 absent[part.title] = one_line(reason, 1000)
                 continue
             for variant, settings in VARIANTS.items():
@@ -125,7 +151,7 @@ class Table:
                 values = {"benchmark": part.benchmark, "subset": part.subset, "variant": variant}
                 cells.append(Cell(f"{part.title}, {variant}", values, job))
         remarks = [f"Left out: {title}: {reason}" for title, reason in absent.items()]
-        return TableSeries(self.config, folder, resumed(cells), remarks, absent)
+        return TableSeries(self.config, folder, resumed(cells), [*self.notices, *remarks], absent)
 
     def _folder(self) -> SeriesFolder:
         """Return the folder of the given name, or else the one that follows from the settings.
@@ -173,6 +199,7 @@ class Table:
 
 
 def _flag(values: dict[str, Any], key: str, where: str) -> bool | None:
+    """Take a true-or-false key out of the values, and return it."""
     flag = values.pop(key, None)
     if not isinstance(flag, bool | None):
         raise InputError(f"{where}: {key} must be true or false")
@@ -180,17 +207,18 @@ def _flag(values: dict[str, Any], key: str, where: str) -> bool | None:
 
 
 def _in_root(root: Path, name: str) -> Path | None:
+    """Return a benchmark's folder in the folder of all downloads, or None if it has none."""
     with reading(root):
         return root / name if (root / name).exists() else root if root.absolute().name == name else None
 
 
-def _trouble(config: RunConfig) -> str | None:
+def _trouble(config: RunConfig, *, large_downloads: bool) -> str | None:
     """Download and ingest the data, and return why it cannot be judged and scored, if so."""
     try:
-        dataset = Dataset.ingest(open_source(config), config.results)
+        dataset = Dataset.ingest(open_source(config, large_downloads=large_downloads), config.results)
     except InputError as error:
         return f"only its labels can be read: {error}" if _has_labels(config) else str(error)
-    cases = dataset.sample(config.limit, config.seed)
+    cases = dataset.sample(config.limit, config.seed, where=config.where)
     if not cases["characters"].sum():
         return f"none of its traces can be read: {cases['error'][0]}"
     if cases["label"].is_null().all():
@@ -202,6 +230,7 @@ def _trouble(config: RunConfig) -> str | None:
 
 
 def _has_labels(config: RunConfig) -> bool:
+    """Return whether the benchmark's labels can be read without its traces."""
     assert config.benchmark
     read = registry.load(config.benchmark).dataset.read_labels
     try:

@@ -59,5 +59,6 @@ def same_model(asked: str, served: str) -> bool:
 
 
 def _bare(name: str) -> str:
+    """Return a model's name without its vendor and routing variant."""
     _, slash, model = name.lower().rpartition("/")
     return model.partition(":")[0] if slash else model

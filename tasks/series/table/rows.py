@@ -7,10 +7,13 @@ import polars as pl
 
 from autojudge_benchmarks import registry
 from autojudge_benchmarks.stats.paired import ALPHA, holm
+from autojudge_benchmarks.stats.scoring import Figure, score
 from autojudge_tasks.parquet import Columns, ColumnType, columns
+from autojudge_tasks.runs import format_1
 from autojudge_tasks.runs.comparison import difference_in
+from autojudge_tasks.runs.folder import RunFolder
 from autojudge_tasks.runs.job import Job
-from autojudge_tasks.series.cells import Cell, Series
+from autojudge_tasks.series.cells import Cell, CellStatus, Series
 from autojudge_tasks.series.table import paper
 from autojudge_tasks.series.table.paper import BACKGROUNDS, PARTS, PUBLISHED, VARIANTS, Part
 from autojudge_tasks.series.table.probe import substitutions
@@ -22,6 +25,7 @@ Row = dict[str, Any]
 
 
 def _columns() -> Iterator[dict[str, ColumnType]]:
+    """Yield the columns of table.parquet, in groups."""
     yield columns(pl.String, "title metric_title benchmark subset metric status reason")
     yield columns(pl.Int64, "n")
     yield columns(pl.Float64, " ".join([*PUBLISHED, "trivial trivial_official ceiling"]))
@@ -32,28 +36,38 @@ def _columns() -> Iterator[dict[str, ColumnType]]:
         yield columns(pl.Float64, figures, f"{variant}_")
         if variant in POOLS:
             yield columns(pl.Float64, "gain gain_low gain_high p_value p_adjusted", f"{variant}_")
-    yield {f"{note}_note": pl.String for note in NOTES}
+    yield {f"{note}_note": pl.String for note in (*NOTES, "method")}
+    yield columns(pl.String, "run source") | columns(pl.Float64, "ceiling_official")
 
 
 COLUMNS: Columns = {name: kind for group in _columns() for name, kind in group.items()}
 
 
-def table_rows(series: Series, absent: Mapping[str, str]) -> list[Row]:
-    rows = []
+def table_rows(series: Series, absent: Mapping[str, str], runs: Sequence[CellStatus]) -> list[Row]:
+    """Return the rows of table.parquet. `absent` says why a part has no data."""
+    rows, statuses = [], {run.name: run for run in runs}
     for part in PARTS:
         about = {"benchmark": part.benchmark, "subset": part.subset}
         cells = {
             cell.values["variant"]: cell for cell in series.cells if about.items() <= cell.values.items()
         }
         published = {(p.subset, p.metric, p.source): p.value for p in registry.load(part.benchmark).published}
-        shared = _standing(part, cells) if cells else {"status": "no data", "reason": absent[part.title]}
+        shared = (
+            _standing(part, cells, statuses) if cells else {"status": "no data", "reason": absent[part.title]}
+        )
+        complete = {v: cell.job for v, cell in cells.items() if shared[f"{v}_status"] == "complete"}
+        shared |= {"run": series.run_name, "source": "measured here" if complete else "published"}
+        trivial = _trivial(next(iter(complete.values())), part.subset) if complete else {}
         for metric, title in part.metrics.items():
             row: Row = dict.fromkeys(COLUMNS) | about | shared
             row |= {"title": part.title, "metric_title": title, "metric": metric}
             row |= {column: published[part.subset, metric, source] for column, source in PUBLISHED.items()}
-            for variant, cell in cells.items():
-                if row[f"{variant}_status"] == "complete":
-                    row |= _figures(variant, cell.job, part.subset, metric)
+            for variant, job in complete.items():
+                row |= _figures(variant, job, part.subset, metric)
+            if strict := trivial.get(("strict", metric)):
+                row |= {"trivial": strict.baseline, "trivial_name": strict.baseline_name}
+            if official := trivial.get(("official", metric)):
+                row["trivial_official"] = official.baseline
             rows.append(row | _gains(row, cells))
     for variant in POOLS:
         for row, adjusted in zip(rows, holm([row[f"{variant}_p_value"] for row in rows]), strict=True):
@@ -61,9 +75,9 @@ def table_rows(series: Series, absent: Mapping[str, str]) -> list[Row]:
     return rows
 
 
-def _standing(part: Part, cells: Mapping[str, Cell]) -> Row:
+def _standing(part: Part, cells: Mapping[str, Cell], statuses: Mapping[str, CellStatus]) -> Row:
     """Return what all the rows of a part have in common."""
-    members = {variant: cell.status() for variant, cell in cells.items()}
+    members = {variant: statuses[cell.name] for variant, cell in cells.items()}
     unfinished = [f"{variant} is {m.state}" for variant, m in members.items() if m.status != "complete"]
     row: Row = {"status": "incomplete" if unfinished else "complete", "reason": "; ".join(unfinished) or None}
     for variant, member in members.items():
@@ -73,7 +87,14 @@ def _standing(part: Part, cells: Mapping[str, Cell]) -> Row:
     return row | _notes(part, [cell.job for cell in cells.values()])
 
 
+def _trivial(job: Job, subset: str) -> dict[tuple[str, str], Figure]:
+    """Return the figures whose baselines are the best trivial predictor's on all of the subset's labels."""
+    figures = score(job.source.scorer, job.folder.all_labels())
+    return {(figure.protocol, figure.metric): figure for figure in figures if figure.subset == subset}
+
+
 def _figures(variant: str, job: Job, subset: str, metric: str) -> Row:
+    """Return one variant's columns in one row, by both protocols."""
     row: Row = {}
     for figure in job.folder.read("metrics").filter(subset=subset, metric=metric).iter_rows(named=True):
         column = f"{variant}_{figure['protocol']}"
@@ -84,9 +105,8 @@ def _figures(variant: str, job: Job, subset: str, metric: str) -> Row:
         }
         if figure["protocol"] == "strict":
             row |= {"n": figure["n"], "ceiling": figure["ceiling"], f"{variant}_coverage": figure["coverage"]}
-            row |= {"trivial": figure["baseline"], "trivial_name": figure["baseline_name"]}
         else:
-            row["trivial_official"] = figure["baseline"]
+            row["ceiling_official"] = figure["ceiling"]
     return row
 
 
@@ -105,12 +125,14 @@ def _gains(row: Row, cells: Mapping[str, Cell]) -> Row:
 
 
 def served_warnings(jobs: Sequence[Job]) -> list[str]:
+    """Return a warning for each model in whose place the provider served another."""
     calls = (job.folder.read("calls") for job in jobs if job.folder.exists)
     pairs = (frame.select("model", "served_model").unique(maintain_order=True).rows() for frame in calls)
     return substitutions(pair for found in pairs for pair in found)
 
 
 def _notes(part: Part, jobs: Sequence[Job]) -> Row:
+    """Return the columns that say how the part's runs differ from the paper's."""
     job, background = jobs[0], BACKGROUNDS[part.benchmark]
     config, source, traces = job.config, job.source, len(job.cases)
 
@@ -121,6 +143,9 @@ def _notes(part: Part, jobs: Sequence[Job]) -> Row:
         temperature = "its own temperature" if isinstance(ours[1], str) else f"{ours[1]:g}"
         return f"{name} {ours[0]} at {temperature}, {likeness}."
 
+    judges = f"{min(config.min_judges, config.max_judges)} to {config.max_judges}"
+    theirs = "{min_judges} to {max_judges}".format(**paper.JUDGES)
+    beside_theirs = "as in the paper" if judges == theirs else f"where the paper has {theirs}"
     model = [
         role("Judges are", (config.model, config.temperature), (paper.MODEL, paper.TEMPERATURE)),
         role(
@@ -128,6 +153,10 @@ def _notes(part: Part, jobs: Sequence[Job]) -> Row:
             (config.meta_model, config.meta_temperature),
             (paper.META_MODEL, paper.META_TEMPERATURE),
         ),
+        f"A pool has {judges} judges, {beside_theirs}.",
+        f"Each trace is judged {config.repeats} times." if config.repeats > 1 else "",
+        f"Reasoning is set to {config.reasoning}." if config.reasoning else "",
+        f"The context window is set to {config.context_window:,} tokens." if config.context_window else "",
         f"Requests go to {job.settings['base_url']}." if config.base_url else "",
         f"Summaries are by {config.summary_model}." if config.summary_model else "",
         f"The pool is {config.pool}, not per-trace." if config.pool != "per-trace" else "",
@@ -145,13 +174,24 @@ def _notes(part: Part, jobs: Sequence[Job]) -> Row:
         "model": model,
         "data": [
             f"{amount} traces{sample} from {origin} (hash {job.data_hashes[0][:8]}).",
+            f"Only traces with {', '.join(config.where)} are taken." if config.where else "",
             background.data,
             flaws and f"Flaws handled: {flaws}.",
         ],
         "scorer": ["Strict counts a missing verdict as wrong.", background.scorer],
         "answer": [sight, background.answer],
     }
-    return {f"{note}_note": " ".join(filter(None, sentences[note])) for note in NOTES}
+    notes = {f"{note}_note": " ".join(filter(None, sentences[note])) for note in NOTES}
+    if any(began_in_format_1(job.folder) for job in jobs):
+        return notes | {
+            "method_note": "These runs have an earlier release's prompts, which are not the paper's."
+        }
+    return notes | {"method_note": " ".join(paper.METHOD_DIFFERENCES)}
+
+
+def began_in_format_1(run: RunFolder) -> bool:
+    """Return whether the run has begun, and did so with the prompts of format 1."""
+    return run.exists and run.manifest().prompt_hash == format_1.PROMPT_HASH
 
 
 def count_wins(rows: Sequence[Row]) -> list[Row]:
@@ -182,11 +222,13 @@ def _against(rows: Sequence[Row], ours: str, theirs: str) -> list[tuple[float, b
 
 
 def _paired(rows: Sequence[Row], variant: str) -> list[tuple[float, bool]]:
+    """Return each gain over `single`, and whether its paired test calls it real."""
     tested = [row for row in rows if row[f"{variant}_p_adjusted"] is not None]
     return [(round(row[f"{variant}_gain"], 12), row[f"{variant}_p_adjusted"] < ALPHA) for row in tested]
 
 
 def _tally(variant: str, rival: str, outcomes: Sequence[tuple[float, bool]]) -> Row:
+    """Return the counts of a variant's wins and losses against one rival."""
     return {
         "variant": variant,
         "against": rival,

@@ -40,6 +40,7 @@ class Sheet:
 
 
 def sheets(rows: Sequence[Row], manifest: SeriesManifest) -> list[Sheet]:
+    """Return the sheets that have any row."""
     measured = [row for row in rows if row["status"] != "no data"]
     every = [_strict(rows), _official(measured), _against_single(measured), _costs(measured), _wins(manifest)]
     return [sheet for sheet in every if sheet.rows]
@@ -50,21 +51,25 @@ def notes(rows: Sequence[Row], manifest: SeriesManifest) -> Iterator[tuple[str, 
     for title, row in {row["title"]: row for row in rows}.items():
         remarks = [(row["status"], row["reason"]), *((note, row[f"{note}_note"]) for note in NOTES)]
         yield title, [f"{topic.capitalize()}: {text}" for topic, text in remarks if text]
+    if methods := list(dict.fromkeys(filter(None, (row.get("method_note") for row in rows)))):
+        yield "How the method differs from the paper's", methods
     stopped = manifest.summary.stopped
     if remarks_on_all := [*manifest.notices, *([f"Stopped early: {stopped}."] if stopped else [])]:
         yield "The whole table", remarks_on_all
 
 
 def _strict(rows: Sequence[Row]) -> Sheet:
+    """Return the main sheet, with all the paper's rows."""
     others = ("paper_summary", "paper_full", "own_judge", "best_published", "trivial")
     return Sheet(
         "Strict scoring",
-        "Percent, with 95% intervals. Summary, full, single, trivial and ceiling are measured here; the "
-        "paper's, own judge and best are published figures. A ceiling is shown where labels name speakers or "
-        "steps that the traces lack.",
+        "Percent, with 95% intervals. Summary, full and single are measured here, on the number of traces "
+        "shown; the paper's, own judge and best are published figures. Trivial is the best trivial predictor "
+        "on all the labels. A ceiling is shown where labels name speakers or steps that the traces lack.",
         [
             "benchmark",
             "metric",
+            "traces",
             *VARIANTS,
             "paper's summary",
             "paper's full",
@@ -75,10 +80,10 @@ def _strict(rows: Sequence[Row]) -> Sheet:
         ],
         [
             [
-                *(row["title"], row["metric_title"]),
+                *(row["title"], row["metric_title"], str(row["n"] or NOTHING)),
                 *(_ours(row, variant, "strict") for variant in VARIANTS),
                 *(_percent(row[column], 2) for column in others),
-                _percent(row["ceiling"] if (row["ceiling"] or 0) < 1 - 1e-9 else None, 2),
+                _ceiling(row["ceiling"]),
             ]
             for row in rows
         ],
@@ -86,17 +91,22 @@ def _strict(rows: Sequence[Row]) -> Sheet:
 
 
 def _official(rows: Sequence[Row]) -> Sheet:
+    """Return the sheet of the figures by the benchmarks' own scorers."""
     others = ("paper_summary", "paper_full", "own_judge", "trivial_official")
     return Sheet(
         "Official scoring",
         "The same verdicts by each benchmark's own scorer, where it has one. Some of these leave out traces "
         "without a verdict, so read them beside coverage.",
-        ["benchmark", "metric", *VARIANTS, "paper's summary", "paper's full", "own judge", "trivial"],
+        [
+            *("benchmark", "metric", "traces", *VARIANTS),
+            *("paper's summary", "paper's full", "own judge", "trivial", "ceiling"),
+        ],
         [
             [
-                *(row["title"], row["metric_title"]),
+                *(row["title"], row["metric_title"], str(row["n"] or NOTHING)),
                 *(_ours(row, variant, "official") for variant in VARIANTS),
                 *(_percent(row[column], 2) for column in others),
+                _ceiling(row.get("ceiling_official")),
             ]
             for row in rows
             if any(row[f"{variant}_official"] is not None for variant in VARIANTS)
@@ -105,6 +115,8 @@ def _official(rows: Sequence[Row]) -> Sheet:
 
 
 def _against_single(rows: Sequence[Row]) -> Sheet:
+    """Return the sheet of the pools' gains over one call."""
+
     def test(row: Row, variant: str) -> list[str]:
         return [_with_interval(row, f"{variant}_gain", "+"), p_value(row[f"{variant}_p_adjusted"])]
 
@@ -122,6 +134,8 @@ def _against_single(rows: Sequence[Row]) -> Sheet:
 
 
 def _costs(rows: Sequence[Row]) -> Sheet:
+    """Return the sheet of each run's coverage and cost."""
+
     def run(row: Row, variant: str) -> list[str]:
         usd = row[f"{variant}_cost_usd"]
         cost = NOTHING if not row[f"{variant}_run"] else "unknown" if usd is None else f"${usd:,.4f}"
@@ -129,7 +143,7 @@ def _costs(rows: Sequence[Row]) -> Sheet:
 
     return Sheet(
         "Coverage and cost",
-        "The percentage of traces with a verdict, and what each run would cost alone.",
+        "The percentage of traces with a verdict, and what each run would cost alone, without a cache.",
         [
             "benchmark",
             "traces",
@@ -144,6 +158,7 @@ def _costs(rows: Sequence[Row]) -> Sheet:
 
 
 def _wins(manifest: SeriesManifest) -> Sheet:
+    """Return the sheet of wins and losses."""
     return Sheet(
         "Wins",
         "Over complete runs, by strict scoring unless it says otherwise. Against single, clear means an "
@@ -164,15 +179,23 @@ def _wins(manifest: SeriesManifest) -> Sheet:
     )
 
 
+def _ceiling(ceiling: float | None) -> str:
+    """Return a ceiling in percent, if it is under 100."""
+    return _percent(ceiling if (ceiling or 0) < 1 - 1e-9 else None, 2)
+
+
 def _ours(row: Row, variant: str, protocol: str) -> str:
+    """Return a variant's figure, or else the reason that it has none."""
     status: str = row[f"{variant}_status"] or row["status"]
     return _with_interval(row, f"{variant}_{protocol}") if status == "complete" else status
 
 
 def _with_interval(row: Row, column: str, sign: str = "") -> str:
+    """Return a figure with its interval."""
     value, low, high = (_percent(row[column + end], 1, sign) for end in ("", "_low", "_high"))
     return value if low == NOTHING else f"{value} ({low} to {high})"
 
 
 def _percent(fraction: float | None, decimals: int, sign: str = "") -> str:
+    """Return a fraction in percent, without the sign for percent."""
     return NOTHING if fraction is None else f"{100 * fraction:{sign}.{decimals}f}"

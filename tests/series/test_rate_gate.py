@@ -1,0 +1,82 @@
+"""`compare` of two releases of an agent, without labels."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture
+def release(cli, server, model):
+    """Judges a release whose first `good` traces of `count` succeeded, and returns its folder."""
+    server.script = lambda request: {"reason": "", "success": "It worked." in request.prompt}
+
+    def release(name, good, count=60, *options, tasks=None, objective=("--objective", "task-success")):
+        traces = [
+            {
+                "id": f"{name}-{n}",
+                "task": f"Task {tasks or name}-{n}.",
+                "steps": [{"speaker": "agent", "text": "It worked." if n < good else "It broke."}],
+            }
+            for n in range(count)
+        ]
+        Path(f"{name}.jsonl").write_text("\n".join(map(json.dumps, traces)))
+        result = cli(
+            "judge", f"{name}.jsonl", *objective, "--method", "single", "--name", name, *model, *options
+        )
+        assert result.code in (0, 1), result.err
+        return f"results/{name}"
+
+    return release
+
+
+def test_the_gate_fails_from_90_to_50_percent_and_passes_the_other_way(cli, release):
+    old, new = release("old", 54), release("new", 30)
+    worse = cli("compare", old, new, "--fail-on-regression", "--json")
+    found = worse.json["differences"][0]
+    assert (worse.code, worse.json["by"], worse.json["paired"]) == (3, "rates", False)
+    assert (found["metric"], found["baseline"], found["candidate"]) == ("success=true", 0.9, 0.5)
+    assert cli("compare", new, old, "--fail-on-regression").code == 0
+    assert cli("compare", new, old, "--fail-on-regression", "--good", "success=false").code == 3
+    assert "could have missed a drop" in cli("compare", old, old, "--fail-on-regression").out
+    assert "there is no rate" in cli("compare", old, new, "--good", "sucess=true").err
+
+
+def test_traces_of_the_same_tasks_are_paired(cli, release):
+    old, new = release("old", 14, 20, tasks="same"), release("new", 7, 20, tasks="same")
+    result = cli("compare", old, new, "--fail-on-regression", "--json")
+    assert (result.code, result.json["paired"], result.json["differences"][0]["p_value"]) == (
+        3,
+        True,
+        2 / 2**7,
+    )
+
+
+def test_the_agent_is_not_blamed_when_the_judge_differs(cli, release):
+    old, new = release("old", 8, 8), release("new", 0, 8, "--temperature", 1)
+    result = cli("compare", old, new, "--fail-on-regression")
+    assert (result.code, "judges differ in temperature" in result.err) == (2, True)
+
+
+def test_with_an_own_schema_the_gate_needs_good_from_the_command_or_a_run(cli, release):
+    Path("taxonomy.md").write_text("Did it work?")
+    Path("schema.json").write_text('{"reason": "why", "success": true}')
+    own = {"objective": ("--taxonomy", "taxonomy.md", "--schema", "schema.json")}
+    old, new = release("old", 8, 8, **own), release("new", 0, 8, **own)
+    refused = cli("compare", old, new, "--fail-on-regression")
+    assert (refused.code, "--good success=true" in refused.err) == (2, True)
+    assert "changed" in cli("compare", old, new).out
+    assert (
+        cli(
+            "compare", old, release("new", 0, 8, "--good", "success=true", **own), "--fail-on-regression"
+        ).code
+        == 3
+    )
+
+
+def test_a_release_that_could_not_be_judged_does_not_pass(cli, release, server):
+    old = release("old", 2, 4)
+    server.script = lambda request: "prose"
+    new = release("new", 4, 4)
+    assert cli("compare", old, new, "--fail-on-regression").code == 3
+    assert cli("compare", new, old, "--fail-on-regression").code == 1
