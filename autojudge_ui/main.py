@@ -24,6 +24,7 @@ from autojudge_ui.commands import (
     spend,
     sweep,
     table,
+    themes,
     verify,
 )
 from autojudge_ui.terminal import Exit, say
@@ -46,6 +47,7 @@ for command in (
     check.check,
     spend.spend,
     score.score,
+    themes.themes,
     table.table,
     sweep.sweep,
     compare.compare,

@@ -153,5 +153,6 @@ if __name__ == "__main__":
         print(
             "corrected", traces, [f"{corrected_coverage(traces, 500, rate):.1%}" for rate in (0.1, 0.6, 0.9)]
         )
+        print("rate, accuracy", traces, [share_coverage(traces, labelled=each) for each in (False, True)])
         print("agreement", traces, agreement_coverage(traces, 300))
         print("rate gate", traces, false_alarms(traces, 300))
