@@ -149,7 +149,7 @@ def show_defects(defects: Mapping[str, int]) -> None:
 def _show_verdict(row: Mapping[str, Any], findings: Sequence[Mapping[str, Any]]) -> None:
     for finding in findings:
         show(f"{finding['judge']}: {finding['score'] or 'failed'}")
-        show(f"  {one_line(finding['justification'] or finding['error'], 1000)}")
+        show(f"  {one_line(finding['justification'] or finding['error'] or '', 1000)}")
         _show_evidence(json.loads(finding["evidence"]))
     show("\nVerdict" if findings else "Verdict")
     for field, value in row["verdict"].items():

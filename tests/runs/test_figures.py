@@ -185,16 +185,16 @@ def test_the_summary_tells_a_rating_that_is_off_by_one_from_a_reversed_one(cli, 
 
 
 def test_runners_up_are_kept_printed_scored_and_restored(cli, server):
-    write_traces("traces", 1)
+    write_traces("traces", 1, characters=10)
     Path("labels.csv").write_text("trace_id,step\nt0,2\n")
-    cited = [{"step": n, "quote": f"<{n}> wwww", "reason": f"Reason {n}."} for n in (1, 2)]
+    cited = [{"step": n, "quote": f"<{n}> wwwwww", "reason": f"Reason {n}."} for n in (1, 2)]
     cited += [{"step": "task", "quote": "Task t0.", "reason": "It was asked."}]
     answer = {"cited_evidence": cited, "reason": "", "agent": "Agent1", "step": 1}
     finding = {"evidence": [], "justification": "", "score": "poor"}
     server.script = lambda request: {"verdict": answer, "judge": finding}.get(request.stage)
     out = cli("run", config(server, labels="labels.csv", max_judges=1)).out
     assert 'the task, verified: "Task t0."\n    It was asked.' in out
-    assert 'Runners-up\n  step 2, verified: "<2> wwww"\n    Reason 2.' in out
+    assert 'Runners-up\n  step 2, verified: "<2> wwwwww"\n    Reason 2.' in out
     assert dict(re.findall(r"strict +(step\w+) +(\S+)", out)) == {
         "step_accuracy": "0.0%",
         "step_in_top_3": "100.0%",

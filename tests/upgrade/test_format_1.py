@@ -10,7 +10,9 @@ import pytest
 from autojudge_flows import open_run
 from autojudge_tasks.report import write_report
 from autojudge_tasks.runs.folder import RunFolder
+from autojudge_tasks.runs.labelling import apply_labels
 from autojudge_tasks.schedule.history import HistoryFolder
+from tests.docs import manual
 from tests.examples import write_traces
 from tests.schedules.helpers import fire_once
 from tests.upgrade.write_format_1 import ARCHIVE, COMMANDS, through
@@ -124,3 +126,26 @@ def test_the_entrypoint_of_stored_deployments_still_loads():
     from prefect.flows import load_flow_from_entrypoint
 
     assert load_flow_from_entrypoint("autojudge_ui.deployment.firing_flow").name == "autojudge-schedule"
+
+
+def test_the_manuals_example_finds_every_run_old_and_new(cli, model):
+    cli("run", "sample", "--method", "single", "--limit", 1, "--name", "new", *model)
+    page = manual.blocks(manual.ROOT / "results" / "README.md")
+    exec(next(block.text for block in page if "scan_parquet" in block.text), found := {})
+    runs = set(found["verdicts"].collect()["run"])
+    assert "new" in runs
+    assert len(runs) == len(list(Path("results").rglob("verdicts.parquet"))) > 8
+
+
+def test_an_old_run_has_todays_columns_and_takes_a_readers_labels(cli, server, printed):
+    folder = RunFolder(Path(printed["own"]["folder"]))
+    assert set(folder.read("verdicts")["run"]) == {folder.path.name}
+    assert all(task.startswith("Task t") for task in folder.tasks().values())
+    verdicts = folder.read("verdicts")["verdict"]
+    folder.reader_labels.parent.mkdir()
+    label = {"trace_id": folder.read("verdicts")["trace_id"][0], "label": json.loads(verdicts[0])}
+    folder.reader_labels.write_text(json.dumps(label))
+    apply_labels(folder)
+    again = cli(*COMMANDS["own"])
+    assert (again.code, server.requests, folder.read("verdicts")["right"][0]) == (0, [], True)
+    assert folder.read("verdicts")["verdict"].equals(verdicts)
