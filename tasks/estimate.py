@@ -1,10 +1,12 @@
 """An estimate is a dry run against the ledger. It needs no key, sends nothing and changes no run."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from autojudge.gateway import Gateway
+from autojudge.gateway.servers.endpoint import Endpoint
 from autojudge.gateway.transports.dry_run import DryRun
 from autojudge.records import Call, Outcome, total
 from autojudge.store import Store
@@ -31,42 +33,64 @@ class Stage:
 
 @dataclass(frozen=True)
 class Estimate:
+    """This is what some work has still to pay for."""
+
     rows: int
     calls_in_ledger: int
     stages: list[Stage]
     total: Stage
+    # The whole again, at the low and the high end, whichever way the settings would send it.
+    live_usd: tuple[float | None, float | None] = (None, None)
+    batch_usd: tuple[float | None, float | None] = (None, None)
+    budget_needed: float | None = None  # the high end, and what the dearest request reserves beside it
 
 
 async def estimate(jobs: Sequence[Job]) -> Estimate:
     """Return what the jobs would cost if they ran one after another on one ledger."""
     light, heavy = _DryPass(heavy=False), _DryPass(heavy=True)
     for job in jobs:
+        for model in job.plan.models:
+            Endpoint(model, job.config).check_delivery()
         await light.add(job)
         await heavy.add(job)
 
     def stage(name: str) -> Stage:
-        low, high = ([c for c in dry.calls if name in (c.stage, "total")] for dry in (light, heavy))
-        return Stage(
-            stage=name,
-            calls=len(high),
-            input_tokens=sum(call.input_tokens for call in high),
-            output_tokens=sum(call.output_tokens for call in high),
-            calls_low=len(low),
-            usd_low=total(call.cost_usd for call in low),
-            usd_high=total(call.cost_usd for call in high),
-        )
+        low, high = light.stages[name], heavy.stages[name]
+        return Stage(name, high.calls, high.input_tokens, high.output_tokens, low.calls, low.usd, high.usd)
 
-    stages = [stage(name) for name in dict.fromkeys(call.stage for call in (*heavy.calls, *light.calls))]
-    return Estimate(sum(job.row_count for job in jobs), len(heavy.held), stages, stage("total"))
+    stages = [stage(name) for name in dict.fromkeys([*heavy.stages, *light.stages]) if name != "total"]
+    low, high = light.transport, heavy.transport
+    return Estimate(
+        rows=sum(job.row_count for job in jobs),
+        calls_in_ledger=len(heavy.held),
+        stages=stages,
+        total=stage("total"),
+        live_usd=(low.live_usd, high.live_usd),
+        batch_usd=(low.batch_usd, high.batch_usd),
+        budget_needed=total([heavy.stages["total"].usd, high.largest_reservation]),
+    )
+
+
+@dataclass
+class _Tally:
+    calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    usd: float | None = 0.0
+
+    def add(self, call: Call) -> None:
+        self.calls += 1
+        self.input_tokens += call.input_tokens
+        self.output_tokens += call.output_tokens
+        self.usd = total([self.usd, call.cost_usd])
 
 
 class _DryPass:
-    """This collects the calls that jobs would make, and the ids of those that the ledger holds."""
+    """This adds up the calls that jobs would make, and collects the ids of those that the ledger holds."""
 
     def __init__(self, *, heavy: bool) -> None:
-        self._heavy = heavy
-        self._asked: set[str] = set()
-        self.calls: list[Call] = []
+        self.transport = DryRun(heavy=heavy, asked=set())
+        self.stages: defaultdict[str, _Tally] = defaultdict(_Tally)
         self.held: set[str] = set()
 
     async def add(self, job: Job) -> None:
@@ -80,20 +104,24 @@ class _DryPass:
                 restore_outcomes(job.folder, outcomes)
             batches = [batch_key(repeat) for repeat in range(job.config.repeats)]
             written = {key for key in batches if outcomes.get(key)}
-            transport = DryRun(heavy=self._heavy, asked=self._asked)
-            gateway = Gateway(job.config, store, Payer(run, ""), transport=transport)
+            gateway = Gateway(job.config, store, Payer(run, ""), transport=self.transport)
             await RowLoop(job.plan, gateway, outcomes, self._judged, self._skipped).run(
-                job.rows(), job.batch_samples
+                job.rows, job.batch_samples
             )
             if gateway.stopped:
                 raise gateway.stopped
             for key in batches:
                 if pool := outcomes.get(key):
                     (self._skipped if key in written else self._judged)(key, pool)
-            self.calls += transport.calls
 
     def _judged(self, key: RowKey, outcome: Outcome) -> None:
         self.held |= {call.id for call in outcome.calls if call.replayed}
+        if outcome.cause == "undecided" and self.transport.calls:
+            self.transport.add_verdict()
+        for call in self.transport.calls:
+            self.stages[call.stage].add(call)
+            self.stages["total"].add(call)
+        self.transport.calls.clear()
 
     def _skipped(self, key: RowKey, outcome: Outcome) -> None:
         self._judged(key, as_replayed(outcome))

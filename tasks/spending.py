@@ -28,13 +28,19 @@ class Spent:
     unpriced_calls: int = 0
     unconfirmed_calls: int = 0
     unconfirmed_usd: float = 0
+    waiting_calls: int = 0  # in batches that are not collected yet
+    reserved_usd: float = 0
 
     @property
     def cost_usd(self) -> float | None:
         return None if self.unpriced_calls else self.priced_usd
 
     def add(self, entry: LedgerEntry) -> None:
-        if not (call := entry.call):
+        """Count one request."""
+        if entry.in_batch:
+            self.waiting_calls += 1
+            self.reserved_usd += entry.usd or 0
+        elif not (call := entry.call):
             self.unconfirmed_calls += 1
             self.unconfirmed_usd += entry.usd or 0
         elif call.cost_usd != 0 or call.input_tokens or not call.fault:  # A free refusal is no call.

@@ -6,7 +6,7 @@ from typing import Any, Literal, TypeVar
 
 from pydantic import BaseModel
 
-from autojudge.records import Outcome
+from autojudge.records import Outcome, WaitingBatch
 from autojudge_tasks.manifests import Summary
 from autojudge_tasks.wording import plain
 
@@ -27,6 +27,7 @@ class Progress(BaseModel):
     right: int = 0
     calls: int = 0
     paid_usd: float | None = 0
+    waiting: list[WaitingBatch] = []
     updated: float = 0
 
 

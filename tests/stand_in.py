@@ -82,6 +82,7 @@ class Request:
     headers: dict
     received: float
     native: bool = False  # whether it came through a provider's own API, and was translated
+    in_batch: bool = False
     answered: float | None = None
     fault: str | None = None
     cached: int = 0
@@ -216,6 +217,7 @@ class StandIn:
         self.script = lambda request: None
         self.states_cost = True
         self.served_model = None
+        self.batches = None  # one of the mocks in tests/batch_apis.py
         self.requests = []
         self.in_flight = self.most_in_flight = 0
         self._cache = {}
@@ -368,19 +370,37 @@ class _Handler(BaseHTTPRequestHandler):
         with suppress(ConnectionError):  # Tests kill the client.
             super().handle()
 
+    def do_DELETE(self):
+        self._batch(b"")
+
     def do_GET(self):
+        if self._batch(b""):
+            return
         page = self.server.stand_in.mode.page(urlsplit(self.path).path)
         self._send(*((200, json.dumps(page), {}) if page else _error(404, "Not found", {})))
 
     def do_POST(self):
         size = int(self.headers["Content-Length"])
         content = self.rfile.read(size)
+        if len(content) == size and self._batch(content):
+            return
         if urlsplit(self.path).path == "/api/generate":
             self.do_GET()
+        elif self.path.endswith(("/files", "/batches")):
+            self._send(*_error(404, "Not found", {}))
         elif len(content) == size and (reply := self._chat(json.loads(content))):
             self._send(*reply)
         else:
             self.close_connection = True
+
+    def _batch(self, content):
+        api = self.server.stand_in.batches
+        reply = api and api.handle(self.command, self.path, self.headers, content)
+        if reply == "drop":
+            self.close_connection = True
+        elif reply:
+            self._send(*reply)
+        return reply
 
     def _chat(self, body):
         headers = {name.lower(): value for name, value in self.headers.items()}

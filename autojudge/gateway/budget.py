@@ -22,11 +22,12 @@ class Budget:
     ) -> None:
         self._ledger = ledger
         self._payer = payer
-        self._usd = usd
+        self.usd = usd
         self._check_running = check_running
         self._promised: dict[Hashable, float] = {}
         self._changed = asyncio.Event()
         self.reached: BudgetReached | None = None
+        self.markup = 1.0  # the most that a bill has passed its worst case by
         self.share = 1.0  # of what is left, where gateways on other machines begin traces too
 
     async def admit(self, trace: Hashable, expected: float, worst_request: float) -> None:
@@ -34,11 +35,11 @@ class Budget:
 
         With none begun it goes ahead alone, so that the cap leaves few traces half judged.
         """
-        while self._usd is not None and trace not in self._promised:
+        while self.usd is not None and trace not in self._promised:
             self._check_running()
             if self.reached:
                 raise self.reached
-            ours = (self._usd - self._ledger.committed_usd(self._payer.account)) * self.share
+            ours = (self.usd - self._ledger.committed_usd(self._payer.account)) * self.share
             left = ours - sum(self._promised.values())
             if not self._promised or expected + worst_request <= left:
                 self._promised[trace] = expected
@@ -50,7 +51,7 @@ class Budget:
         idle = False
         while True:
             self._check_running()
-            match self._ledger.reserve(call_id, key, self._payer, usd=worst, budget=self._usd):
+            match self._ledger.reserve(call_id, key, self._payer, usd=worst, budget=self.usd):
                 case "reserved":
                     return
                 case "taken":
@@ -61,20 +62,30 @@ class Budget:
             elif not idle:
                 idle = True  # Another machine may have settled between the two looks.
             else:
-                spent = self._ledger.committed_usd(self._payer.account)
-                self.reached = BudgetReached(
-                    f"the budget of ${self._usd:g} is reached: ${spent:.4f} is paid or unconfirmed, and "
-                    f"the next request could cost ${worst or 0:.4f}; "
-                    "to go on, run again with a higher --budget"
-                )
-                raise self.reached
+                raise self.give_up(worst)
+
+    def give_up(self, worst: float | None) -> BudgetReached:
+        """Note that the next request, which could cost `worst`, does not fit, and return that as an error."""
+        spent = self._ledger.committed_usd(self._payer.account)
+        self.reached = BudgetReached(
+            f"the budget of ${self.usd:g} is reached: ${spent:.4f} is paid or unconfirmed, and "
+            f"the next request could cost ${worst or 0:.4f}; "
+            "to go on, run again with a higher --budget"
+        )
+        return self.reached
+
+    def note_bill(self, usd: float, worst: float | None) -> None:
+        """Reserve more from now on, if a call cost more than its worst case by the price list."""
+        self.markup = max(self.markup, usd / worst if worst else 1)
 
     def paid(self, trace: Hashable, usd: float) -> None:
+        """Take a call's cost off what is kept for its trace."""
         if trace in self._promised:
             self._promised[trace] = max(0.0, self._promised[trace] - usd)
         self._announce()
 
     def release(self, trace: Hashable) -> None:
+        """Keep nothing more for a trace that has ended."""
         self._promised.pop(trace, None)
         self._announce()
 

@@ -13,6 +13,7 @@ from autojudge.settings import Settings
 from autojudge.store.models import ModelFacts
 
 CONCESSION_SECONDS = 24 * 3600  # After that they are learnt again, as the server may have changed.
+BATCH_LIMIT_SECONDS = 7 * 24 * 3600
 
 
 class Endpoints:
@@ -70,10 +71,24 @@ class Endpoints:
             endpoint.concessions = concessions
             self._facts.put(_key(endpoint, "concessions"), concessions.to_json())
 
+    def renew(self, endpoint: Endpoint) -> None:
+        """Remember a model's concessions for another day, which is how long a batch may take."""
+        if endpoint.concessions != Concessions():
+            self._facts.put(_key(endpoint, "concessions"), endpoint.concessions.to_json())
+
+    def batch_limit(self, endpoint: Endpoint) -> int | None:
+        """Return the most requests that the account's batches were lately allowed, if one was refused."""
+        limit: int | None = self._facts.get(_key(endpoint, "batch limit"), BATCH_LIMIT_SECONDS)
+        return limit
+
+    def limit_batches(self, endpoint: Endpoint, requests: int) -> None:
+        """Keep the model's later batches to so many requests."""
+        self._facts.put(_key(endpoint, "batch limit"), max(1, requests))
+
     async def close(self) -> None:
         for endpoint in self._endpoints.values():
             await endpoint.close()
 
 
 def _key(endpoint: Endpoint, kind: str) -> str:
-    return digest([kind, endpoint.url, endpoint.name])
+    return digest([f"{kind} by files" if endpoint.offline else kind, endpoint.url, endpoint.name])

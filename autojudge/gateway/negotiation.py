@@ -20,7 +20,7 @@ _REFUSALS = ("refused", "forbidden", "unserved")
 def is_negotiable(request: Request, fault: Fault) -> bool:
     """Say whether the refusal could be about the request's form, and not about its content."""
     if fault.kind == "overflow":
-        return _named(request, fault) is not None
+        return named_concessions(request, fault) is not None
     return fault.kind in _REFUSALS and request.endpoint.kind != "local"
 
 
@@ -28,9 +28,9 @@ async def negotiate(request: Request, refusal: Exchange, send: Send) -> tuple[Re
     """Return the last form of the request that was tried, and what came of it. Refusals cost nothing."""
     tried, exchange = {request.concessions}, refusal
     while (fault := exchange.fault) and is_negotiable(request, fault):
-        concessions = _named(request, fault)
+        concessions = named_concessions(request, fault)
         if not concessions and (fault.kind == "unserved" or request.kind not in request.endpoint.accepted):
-            concessions, probed = await _search(request, send)
+            concessions, probed = await search(request, send)
             if probed.fault:
                 return request, _as_fault_of_the_model(probed, probed.fault)
         if not concessions or concessions in tried:
@@ -56,7 +56,8 @@ def probe_like(request: Request) -> Request:
     return replace(request, question=question, turns=(), must_answer=False, measurement=uuid.uuid4().hex)
 
 
-def _named(request: Request, fault: Fault) -> Concessions | None:
+def named_concessions(request: Request, fault: Fault) -> Concessions | None:
+    """Return the request's concessions with the one that a refusal asks for, if it names one."""
     if fault.kind != "overflow":
         return asked_for(fault.message, wire.form(request), request.concessions)
     # Servers count the answer limit against the window. If the prompt may fit, the limit must shrink.
@@ -66,7 +67,7 @@ def _named(request: Request, fault: Fault) -> Concessions | None:
     return smaller if request.conceding(smaller).max_tokens < request.max_tokens else None
 
 
-async def _search(request: Request, send: Send) -> tuple[Concessions, Exchange]:
+async def search(request: Request, send: Send) -> tuple[Concessions, Exchange]:
     """Find the fewest concessions that get a probe accepted. If it needs none, the content was at fault."""
 
     def with_all(chosen: list[Concessions]) -> Concessions:

@@ -33,6 +33,8 @@ def recorded(ledger: Ledger, payer: Payer, request: Request) -> Exchange | None:
     call, stored = found
     if "overflow" in stored:
         return Exchange(call, fault=Fault("overflow", stored["overflow"], window=stored["window"]))
+    if call.batch:  # Its prompt was not at hand when it was collected.
+        return noticing_cuts(request, Exchange(call, _load(stored)))
     # Format 1 stored the answers to prompts that were cut like any others.
     if window := window_that_cut(
         request.text, call.input_tokens + call.cached_tokens, None, self_hosted=False
@@ -41,7 +43,25 @@ def recorded(ledger: Ledger, payer: Payer, request: Request) -> Exchange | None:
     return Exchange(call, _load(stored))
 
 
+def noticing_cuts(request: Request, exchange: Exchange) -> Exchange:
+    """Turn the answer to a prompt that the server cut into an overflow, which stays on the bill."""
+    endpoint, call = request.endpoint, exchange.call
+    if not call or exchange.fault:
+        return exchange
+    # Some servers leave cached tokens out of their count.
+    counted = call.input_tokens + (call.cached_tokens if call.cached_tokens > call.input_tokens else 0)
+    if not (
+        window := window_that_cut(request.text, counted, endpoint.served.window, self_hosted=endpoint.may_cut)
+    ):
+        return exchange
+    message = cut_message(call)
+    return Exchange(
+        call.model_copy(update={"fault": message}), fault=Fault("overflow", message, window=window)
+    )
+
+
 def cut_message(call: Call) -> str:
+    """Return the words for a prompt that the server did not read whole."""
     return f"the server cut it, and read only {call.input_tokens:,} tokens"
 
 

@@ -25,6 +25,7 @@ from autojudge.settings import Settings
 
 ANSWER_TOOL = "final_result"
 IMAGE_TOKENS = 2000
+USUAL_ANSWER_TOKENS = 1000
 _FRAMING_BYTES = 150  # roles and separators, for each message
 
 
@@ -110,6 +111,16 @@ class Request:
     @property
     def worst_cost(self) -> float | None:
         return self.endpoint.worst_cost(self.size, self.max_tokens)
+
+    @property
+    def worst_batch_cost(self) -> float | None:
+        return self.endpoint.batch_prices.cost(self.size, 0, self.max_tokens)
+
+    def usual_cost(self, *, batch: bool = False) -> float | None:
+        """Return about what the request costs with an answer of the usual length."""
+        read, written = self.tokens, min(self.max_tokens, USUAL_ANSWER_TOKENS)
+        endpoint = self.endpoint
+        return endpoint.batch_prices.cost(read, 0, written) if batch else endpoint.worst_cost(read, written)
 
     @property
     def options(self) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """The questions asked about one trace, each followed through its tool calls to a valid answer."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Iterable
+from collections.abc import AsyncIterator, Awaitable, Iterable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
@@ -107,6 +107,12 @@ class Session:
         """Return the fields that a call is filed under."""
         labels = {"subset": self.subset, "trace_id": self.trace_id, "repeat": self.repeat}
         return labels | {"stage": request.question.stage, "judge": request.question.judge}
+
+    def call(self, call_id: str, request: Request, concessions: Sequence[str] = ()) -> Call:
+        """Return the record of a call that is about to be made."""
+        return Call(
+            id=call_id, model=request.endpoint.name, concessions=list(concessions), **self.labels(request)
+        )
 
     @asynccontextmanager
     async def warm_cache(self, request: Request) -> AsyncIterator[bool]:

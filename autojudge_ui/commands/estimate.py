@@ -1,31 +1,118 @@
+"""This command prices what `run`, `judge`, `verify`, `table`, `sweep` or `schedule` would do."""
+
 import asyncio
+import uuid
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
-from typing import Annotated, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from autojudge_tasks.wording import dollars
+from autojudge.errors import InputError
+from autojudge_tasks.config import RunConfig, find_config
+from autojudge_tasks.wording import counted, dollars
 from autojudge_ui import options as shared
 from autojudge_ui.terminal import say, show, show_json, show_table
 
+if TYPE_CHECKING:
+    from autojudge_tasks.estimate import Estimate
+    from autojudge_tasks.work import Work
 
-@shared.with_options(shared.BENCHMARK, shared.OBJECTIVE, shared.METHOD, shared.GATEWAY)
+
+@shared.with_options(shared.BENCHMARK, shared.OBJECTIVE, shared.OWN_TRACES, shared.METHOD, shared.GATEWAY)
 def estimate(
-    target: Annotated[str, typer.Argument(metavar="BENCHMARK|CONFIG", help="As for run, table or sweep.")],
+    targets: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="BENCHMARK|CONFIG|PATH...", help="As for run, table, sweep, judge or verify."),
+    ] = None,
+    requirements: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Price verify, with PATH as its workspace.")
+    ] = None,
+    trajectory: Annotated[Path | None, typer.Option(metavar="FILE", help="As for verify.")] = None,
+    config: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="With PATH: settings and prices, as TOML.")
+    ] = None,
+    optimize: Annotated[bool, typer.Option("--optimize", help="Price a search for guidelines.")] = False,
     as_json: shared.AsJson = False,
     **options: Any,
 ) -> None:
-    """Price a run, table or sweep, without a key or a request."""
+    """Price some work, live and in batches, without a key or a request to a model."""
     from autojudge_tasks.estimate import estimate
-    from autojudge_tasks.work import jobs_of, load, prepare
+    from autojudge_tasks.schedule.pricing import firing_options
+    from autojudge_tasks.work import jobs_of
 
-    work = prepare(load(target, **options), check_models=False)
+    targets = targets or []
+    if optimize:
+        from autojudge_ui.commands.optimize import price_search
+
+        return price_search(targets, options, as_json=as_json)
+    firing = firing_options(targets[0], options) if len(targets) == 1 and find_config(targets[0]) else None
+    work = _prepare(targets, requirements, trajectory, config, options | (firing or {}))
     for remark in work.remarks:
         say(remark)
     jobs = jobs_of(work)
-    result = asyncio.run(estimate(jobs))
+    result, afresh = asyncio.run(estimate(jobs)), None
+    if result.calls_in_ledger and not firing and len(targets) == 1 and find_config(targets[0]):
+        # A config that has had a trial run may be about to be scheduled.
+        new = dict.fromkeys(("name", "measurement"), uuid.uuid4().hex)
+        afresh = asyncio.run(
+            estimate(jobs_of(_prepare(targets, requirements, trajectory, config, options | new)))
+        )
+    show_estimate(result, runs=len(jobs), as_json=as_json, afresh=afresh)
+    if firing:
+        say("Priced as one firing of a schedule, which asks everything afresh.")
+    return None
+
+
+def _prepare(
+    targets: Sequence[str],
+    requirements: Path | None,
+    trajectory: Path | None,
+    config: Path | None,
+    options: Mapping[str, Any],
+) -> "Work":
+    """Return the work that the command's arguments name, as its own command would prepare it."""
+    from autojudge.plumbing.files import read_toml
+    from autojudge.workspace.api import dotenv_is_ours
+    from autojudge_tasks.verifying import prepare_job
+    from autojudge_tasks.work import load, prepare
+
+    values = read_toml(config) if config else {}
+    if requirements:
+        if len(targets) != 1:
+            raise InputError("--requirements needs one workspace")
+        workspace = Path(targets[0]).expanduser()
+        settings = RunConfig.of(values, options, str(config), dotenv=dotenv_is_ours(workspace))
+        return prepare_job(workspace, requirements, trajectory, settings, check_models=False)
+    if trajectory:
+        raise InputError("--trajectory needs a workspace and --requirements")
+    if len(targets) == 1 and not _names_traces(targets[0], options):
+        if config:
+            raise InputError("--config goes with paths; a benchmark's config is given in place of its name")
+        return prepare(load(targets[0], **options), check_models=False)
+    if not targets and not options["langfuse"]:
+        raise InputError("give a benchmark, a config, the traces to judge, or --langfuse")
+    settings = RunConfig.of(values, {**options, "traces": targets or None}, str(config))
+    return prepare(settings, check_models=False)
+
+
+def _names_traces(target: str, options: Mapping[str, Any]) -> bool:
+    """Return whether a lone argument is a path of traces, and not a config or a benchmark."""
+    from autojudge_benchmarks import registry
+
+    path, own = Path(target).expanduser(), options["labels"] or options["group_by"]
+    if find_config(target) or (target in registry.NAMES and not own):
+        return False
+    return bool(own) or (path.exists() and not (path / registry.READER).is_file())
+
+
+def show_estimate(
+    result: "Estimate", *, runs: int = 1, as_json: bool, afresh: "Estimate | None" = None
+) -> None:
+    """Print an estimate. `afresh` is the same work's cost without the ledger, if that holds some of it."""
     if as_json:
-        show_json(asdict(result) | {"runs": len(jobs)})
+        show_json(asdict(result) | {"runs": runs, "afresh": afresh and asdict(afresh.total)})
     else:
         rows = [
             [
@@ -39,8 +126,17 @@ def estimate(
             for stage in (*result.stages, result.total)
         ]
         show_table(["stage", "calls", "tokens in", "tokens out", "low", "high"], rows)
-        scope = f"{result.rows:,} traces" + (f" in {len(jobs)} runs" if len(jobs) > 1 else "")
+        scope = counted(result.rows, "trace") + (f" in {runs} runs" if runs > 1 else "")
         show(f"\nFor {scope}, leaving out {result.calls_in_ledger:,} calls that the ledger holds.")
         show("Low: short answers, a warm cache. High, and the tokens: long answers, reasoning, no cache.")
+        if result.batch_usd[1] and result.batch_usd != result.live_usd:
+            show(f"Live: {_between(*result.live_usd)}. With --batch: {_between(*result.batch_usd)}.")
+        if afresh:
+            cost = _between(afresh.total.usd_low, afresh.total.usd_high)
+            show(f"Asked afresh, as in each firing of a schedule, it costs {cost}.")
     if result.total.usd_high is None:
         say('A price is unknown. Give it in a config file: prices."NAME" = { input = USD, output = USD }')
+
+
+def _between(low: float | None, high: float | None) -> str:
+    return f"{dollars(low)} to {dollars(high)}"

@@ -42,3 +42,6 @@ def spend(
     if in_all.unconfirmed_calls:
         most = f", for {dollars(in_all.unconfirmed_usd)} at most" if in_all.unconfirmed_usd else ""
         show(f"{counted(in_all.unconfirmed_calls, 'unanswered request')} may also have been billed{most}.")
+    if in_all.waiting_calls:
+        most = f", and {dollars(in_all.reserved_usd)} is reserved for them" if in_all.reserved_usd else ""
+        show(f"Batches that are not collected yet hold {counted(in_all.waiting_calls, 'request')}{most}.")

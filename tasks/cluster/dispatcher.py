@@ -4,7 +4,7 @@ import asyncio
 import math
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from functools import partial
 from itertools import count
@@ -25,7 +25,7 @@ POLL_SECONDS = 0.2
 NO_WORKERS_SECONDS = 300
 
 
-async def judge_on_cluster(reporter: ProgressReporter, loop: RowLoop, rows: Sequence[Row]) -> None:
+async def judge_on_cluster(reporter: ProgressReporter, loop: RowLoop, rows: Iterable[Row]) -> None:
     """Have the rows judged by the cluster's workers. The loop's own gateway holds the reason for a stop."""
     with ExitStack() as stack:
         client, job = await asyncio.to_thread(stack.enter_context, connected(reporter.run.job))
@@ -34,7 +34,7 @@ async def judge_on_cluster(reporter: ProgressReporter, loop: RowLoop, rows: Sequ
 
 class _Dispatcher:
     def __init__(
-        self, reporter: ProgressReporter, loop: RowLoop, rows: Sequence[Row], client: Any, job: ClusterJob
+        self, reporter: ProgressReporter, loop: RowLoop, rows: Iterable[Row], client: Any, job: ClusterJob
     ) -> None:
         self._reporter, self._run, self._loop, self._gateway = reporter, reporter.run, loop, loop.gateway
         self._client, self._job = client, job

@@ -3,18 +3,19 @@
 import asyncio
 import json
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 
 from autojudge.errors import InputError, RunStopped
 from autojudge.langfuse_io import Exporter, JudgedCall, JudgedFinding, JudgedTrace
 from autojudge.plumbing.files import write_text
-from autojudge.records import Call, Outcome, total
+from autojudge.records import Call, Outcome, WaitingBatch, total
 from autojudge.store.outcomes import RowKey
 from autojudge_tasks.data.dataset import Dataset
 from autojudge_tasks.runs.export import write_files
 from autojudge_tasks.runs.outcomes import as_replayed
 from autojudge_tasks.runs.run import Run
+from autojudge_tasks.runs.waiting import Announcer
 from autojudge_tasks.watcher import Progress, Watcher
 
 TICK_SECONDS = 0.5
@@ -22,12 +23,15 @@ SNAPSHOT_SECONDS = 60
 
 
 class ProgressReporter:
+    """This counts what a pass over a run does, and tells all who follow it."""
+
     def __init__(self, run: Run, watcher: Watcher) -> None:
         self.run = run
         self._watcher = watcher
         self._exporter = Exporter.from_env()
         self._progress = Progress(name=run.name, rows=run.cases.row_count)
         self._said: set[str] = set()
+        self._announcer = Announcer(watcher)
 
     def call(self, call: Call) -> None:
         self.paid(call.cost_usd)
@@ -44,6 +48,11 @@ class ProgressReporter:
             self._watcher.warn(message)
         if message not in self.run.announced:
             self.run.announced.append(message)
+
+    def waiting(self, batches: Sequence[WaitingBatch]) -> None:
+        """Show which batches the run is waiting for."""
+        self._progress.waiting = list(batches)
+        self._announcer.say(batches)
 
     def skipped(self, key: RowKey, outcome: Outcome) -> None:
         """Report a row that an earlier pass finished. Its calls count as replayed."""

@@ -1,6 +1,6 @@
 """This module makes one pass over a run: it judges what is not finished, then writes and scores the files."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 
 from autojudge.errors import AutoJudgeError
 from autojudge.gateway import Gateway
@@ -10,16 +10,17 @@ from autojudge_tasks.runs.export import write_files, write_rows
 from autojudge_tasks.runs.job import Job
 from autojudge_tasks.runs.outcomes import batch_key
 from autojudge_tasks.runs.progress import ProgressReporter
-from autojudge_tasks.runs.rows import Row, RowLoop
+from autojudge_tasks.runs.rows import RowLoop, Unfinished
 from autojudge_tasks.runs.run import Run, opened
 from autojudge_tasks.runs.scores import save_scores
+from autojudge_tasks.runs.waiting import STILL_RUNNING, check_batches_are_known
 from autojudge_tasks.watcher import Watcher
 
 # This has the unfinished rows judged somewhere: in this process, or on a cluster.
-Dispatch = Callable[[ProgressReporter, RowLoop, Sequence[Row]], Awaitable[None]]
+Dispatch = Callable[[ProgressReporter, RowLoop, Unfinished], Awaitable[None]]
 
 
-async def judge_here(reporter: ProgressReporter, loop: RowLoop, rows: Sequence[Row]) -> None:
+async def judge_here(reporter: ProgressReporter, loop: RowLoop, rows: Unfinished) -> None:
     await loop.judge(rows)
 
 
@@ -29,6 +30,7 @@ async def run_job(
     """Carry out a job, or what is left of it. `account` names a budget that several runs share."""
     with opened(job, account) as run:
         reporter = ProgressReporter(run, watcher)
+        check_batches_are_known(run)
 
         async def ingest() -> None:
             if notice := run.cases.changed_notice:
@@ -53,7 +55,13 @@ async def _judge(run: Run, reporter: ProgressReporter, watcher: Watcher, dispatc
     """Judge the rows that are not finished, and return why that stopped early, if it did."""
     job = run.job
     gateway = Gateway(
-        job.config, run.store, run.payer, spill=run.spill, on_call=reporter.call, on_notice=reporter.notice
+        job.config,
+        run.store,
+        run.payer,
+        spill=run.spill,
+        on_call=reporter.call,
+        on_notice=reporter.notice,
+        on_waiting=reporter.waiting,
     )
     loop = RowLoop(job.plan, gateway, run.outcomes, reporter.judged, reporter.skipped, watcher)
 
@@ -62,11 +70,15 @@ async def _judge(run: Run, reporter: ProgressReporter, watcher: Watcher, dispatc
         for key in run.cases.hashes() if job.prompts_lost else run.cases.kept:
             if outcome := run.outcomes.get(key):
                 reporter.skipped(key, outcome)
-        if not job.prompts_lost and (rows := await loop.prepare(run.cases.rows(), job.batch_samples)):
+        if not job.prompts_lost and (rows := await loop.prepare(run.cases.rows, job.batch_samples)):
             await dispatch(reporter, loop, rows)
+        elif run.store.batches.awaited(run.payer.run):  # No row needs their answers, but they are paid for.
+            await loop.judge([])
 
     async with reporter.running(), gateway:
         task = await gently(work(), gateway.stop, watcher.warn)
+        if gateway.stopped and job.config.batch and gateway.waiting:
+            watcher.warn(STILL_RUNNING)
         try:
             if not task.cancelled():
                 task.result()

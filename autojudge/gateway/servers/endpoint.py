@@ -2,9 +2,10 @@
 
 import asyncio
 import json
+from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 from ssl import SSLContext
 from typing import Any, Literal
 
@@ -12,8 +13,10 @@ import httpx2
 from pydantic_ai.exceptions import UserError
 from pydantic_ai.models import Model, infer_model
 from pydantic_ai.profiles import ModelProfile
+from pydantic_ai.providers import infer_provider_class
 
 from autojudge.errors import InputError
+from autojudge.gateway.delivery import BATCH_PROVIDERS, Delivery
 from autojudge.gateway.servers import local
 from autojudge.gateway.servers.concessions import NO_TOOLS, Concessions
 from autojudge.gateway.servers.discovery import Served, ask_openrouter, ask_own_server
@@ -23,6 +26,8 @@ from autojudge.plumbing.text import one_line
 from autojudge.settings import Price, Settings
 
 OPENROUTER_URL = "https://openrouter.ai/api/v1"
+OPENAI_URL = "https://api.openai.com/v1"
+NO_URL = "http://offline.invalid"  # Nothing is sent to it.
 USUAL_SECONDS = 300
 FLEX_SECONDS = 1200  # Providers aim to answer on that tier within 15 minutes.
 PRIORITY_MARKUP = (
@@ -46,21 +51,27 @@ raw_reply: ContextVar[RawReply] = ContextVar("raw_reply")
 
 
 class Endpoint:
-    """Stands for one model at one server. Its connection belongs to one event loop."""
+    """Stands for one model at one server. Its connection belongs to one event loop.
 
-    def __init__(self, name: str, settings: Settings) -> None:
+    One that is `offline` is reached only through files of requests, so it needs no server and no key.
+    """
+
+    def __init__(self, name: str, settings: Settings, *, offline: bool = False) -> None:
         self.name = name
         self.settings = settings
         self._model: Model | None = None
         self._client: httpx2.AsyncClient | None = None
-        self.kind, self._url, self._model_id, provider = _locate(name, settings)
+        self.delivery = Delivery.of(settings)
+        self.offline = offline or self.delivery.folder is not None
+        locate = _locate_offline if self.offline else _locate
+        self.kind, self._url, self.model_id, self.provider = locate(name, settings)
         self.url = public_url(self._url)
         given = Price(input=0, output=0) if self.kind == "local" else settings.prices.get(name)
         # At an own server and an own price, a model is not the hosted one of the same name.
         self._prices = PriceList(
-            self._model_id, provider, given, use_listing=not (given and self.kind == "server")
+            self.model_id, self.provider, given, use_listing=not (given and self.kind == "server")
         )
-        self.prices = self._prices
+        self.prices = self._prices.in_batches(by_files=True) if self.offline else self._prices
         self.served = Served()
         self.concessions = Concessions()
         self.accepted: set[tuple[str, bool]] = set()  # the kinds of request that it has answered
@@ -74,23 +85,36 @@ class Endpoint:
         )
         listed = self._prices.use_listing and not served.self_hosted
         self.prices = replace(self._prices, catalogue=served.price, use_listing=listed)
+        vars(self).pop("batch_prices", None)
+
+    @cached_property
+    def batch_prices(self) -> PriceList:
+        """Return what the model's tokens cost in a batch."""
+        return self.prices if self.offline else self.prices.in_batches(by_files=False)
+
+    @property
+    def has_batch_api(self) -> bool:
+        """Say whether --batch can reach the model. A compatible server is taken to have OpenAI's API."""
+        if self.kind == "provider":
+            return self.provider in BATCH_PROVIDERS
+        return self.kind != "local" and not self.served.self_hosted
 
     async def ask_server(self) -> Served | None:
         """Return what the server says of the model, if it is of a kind that tells."""
         own = self.kind == "server" or self.name.startswith("ollama:")
-        if not self._url or not (own or self.kind == "openrouter"):
+        if self.offline or not self._url or not (own or self.kind == "openrouter"):
             return None
-        headers = {"Authorization": f"Bearer {self._key}"} if self.kind == "server" else {}
-        async with httpx2.AsyncClient(verify=_tls(), timeout=None, headers=headers) as client:
+        headers = {"Authorization": f"Bearer {self.key}"} if self.kind == "server" else {}
+        async with httpx2.AsyncClient(verify=tls(), timeout=None, headers=headers) as client:
             ask = ask_own_server if own else ask_openrouter
-            return await ask(client, httpx2.URL(self._url), self._model_id)
+            return await ask(client, httpx2.URL(self._url), self.model_id)
 
     @property
     def window(self) -> int | None:
         """Return the context window to plan for. The setting cannot make it larger than the one served."""
         if known := [size for size in (self.settings.context_window, self.served.window) if size]:
             return min(known)
-        return local.window(self._model_id) if self.kind == "local" else self.prices.window
+        return local.window(self.model_id) if self.kind == "local" else self.prices.window
 
     @property
     def takes_tools(self) -> bool:
@@ -135,19 +159,31 @@ class Endpoint:
         return options | self.settings.provider_settings
 
     @property
-    def _key(self) -> str:
-        # A key goes only to the server that it was meant for.
+    def key(self) -> str:
+        """Return the key for OpenRouter or a compatible server. Each goes only where it was meant to."""
         return variable("OPENROUTER_API_KEY" if self.kind == "openrouter" else "AUTOJUDGE_API_KEY") or "none"
 
     def check(self) -> None:
         """Refuse at once what is sure to fail, without a request."""
+        self.check_delivery()
         if self.kind == "openrouter" and not variable("OPENROUTER_API_KEY"):
             raise InputError(f"there is no key for {self.name}: {WAYS_TO_GET_A_MODEL}")
         if self.kind == "local":
-            local.check(self._model_id)
+            local.check(self.model_id)
         if self.kind == "provider":
             self.connect()
         self.check_price()
+
+    def check_delivery(self) -> None:
+        """Refuse a way of travelling that this model does not have."""
+        self.delivery.check()
+        if self.delivery.in_batches and self.kind == "local":
+            raise InputError(f"{self.name} runs in this process, so it takes no batch; leave that option out")
+        if self.delivery.batch and not self.has_batch_api:
+            raise InputError(
+                f"--batch works with OpenRouter, OpenAI, Anthropic and Gemini, and not with {self.name}; "
+                "--batch-dir writes files for any other provider"
+            )
 
     def check_price(self) -> None:
         """Refuse a budget that could not be kept."""
@@ -168,33 +204,42 @@ class Endpoint:
 
     def _build(self) -> Model:
         if self.kind == "local":
-            return local.model(self._model_id)
+            return local.model(self.model_id)
         if self.kind == "provider":
             return infer_model(self.name)
 
-        from openai import AsyncOpenAI
-
         # The gateway keeps the deadline and does the retrying.
         self._client = httpx2.AsyncClient(
-            verify=_tls(),
+            verify=tls(),
             timeout=httpx2.Timeout(None, connect=10),
             limits=httpx2.Limits(max_connections=None, max_keepalive_connections=None),
             event_hooks={"response": [_keep_raw_reply]},
         )
-        client = AsyncOpenAI(base_url=self._url, api_key=self._key, http_client=self._client, max_retries=0)
+        return self.chat_model(self._client)
+
+    def chat_model(self, http_client: httpx2.AsyncClient) -> Model:
+        """Return a model that speaks Chat Completions through this client."""
+        from openai import AsyncOpenAI
+
+        url = self._url or (OPENAI_URL if self.kind == "provider" else NO_URL)
+        client = AsyncOpenAI(base_url=url, api_key=self.key, http_client=http_client, max_retries=0)
         profile = ModelProfile(supports_json_schema_output=True, supports_json_object_output=True)
         if self.kind == "openrouter":
             from pydantic_ai.models.openrouter import OpenRouterModel
             from pydantic_ai.providers.openrouter import OpenRouterProvider
 
             return OpenRouterModel(
-                self._model_id, provider=OpenRouterProvider(openai_client=client), profile=profile
+                self.model_id, provider=OpenRouterProvider(openai_client=client), profile=profile
             )
 
         from pydantic_ai.models.openai import OpenAIChatModel
         from pydantic_ai.providers.openai import OpenAIProvider
 
-        return OpenAIChatModel(self._model_id, provider=OpenAIProvider(openai_client=client), profile=profile)
+        return OpenAIChatModel(
+            self.model_id,
+            provider=OpenAIProvider(openai_client=client),
+            profile=None if self.kind == "provider" else profile,
+        )
 
     async def close(self) -> None:
         if self._client:
@@ -222,8 +267,20 @@ def _locate(name: str, settings: Settings) -> tuple[Kind, str, str, str | None]:
     )
 
 
+def _locate_offline(name: str, settings: Settings) -> tuple[Kind, str, str, str | None]:
+    """Return the same for a model behind files. It keeps its URL, so that its answers replay when live."""
+    try:
+        kind, url, model_id, provider = _locate(name, settings)
+        if kind == "provider":
+            with suppress(ImportError):
+                infer_provider_class(provider or "")
+    except ValueError:  # Whatever reads the files knows the name, even one like qwen3:14b.
+        return "server", "", name, None
+    return "local" if kind == "local" else "server", url, model_id, provider
+
+
 @cache
-def _tls() -> SSLContext:
+def tls() -> SSLContext:
     """Read the certificates once, since that stalls every request in flight."""
     return httpx2.create_ssl_context()
 

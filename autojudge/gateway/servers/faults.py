@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from pydantic_ai import exceptions as library
 
+from autojudge.errors import ContextOverflow
 from autojudge.plumbing.environment import redact
 from autojudge.plumbing.text import encodable, one_line
 
@@ -56,6 +57,12 @@ class Fault:
     billed: bool | None = False  # None: nobody can tell
     retry_after: float | None = None
     window: int | None = None
+
+    def as_overflow(self) -> ContextOverflow:
+        """Return the error that tells a method to try again with a shorter prompt."""
+        start = "the prompt is too long for the model's context window"
+        message = self.message if self.message.startswith(start) else f"{start} ({self.message})"
+        return ContextOverflow(message, self.window)
 
 
 def stated_error(body: Any) -> Any:

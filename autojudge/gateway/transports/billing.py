@@ -7,7 +7,7 @@ from pydantic_ai.messages import ModelResponse
 from autojudge.gateway.servers.endpoint import Endpoint
 
 
-def billed(endpoint: Endpoint, body: Any, response: ModelResponse | None) -> dict[str, Any]:
+def billed(endpoint: Endpoint, body: Any, response: ModelResponse | None, *, batch: bool) -> dict[str, Any]:
     """Return a call's fields for tokens and cost, or nothing if the reply gave no usage."""
     if not (usage := _usage(body, response)):
         return {}
@@ -17,9 +17,10 @@ def billed(endpoint: Endpoint, body: Any, response: ModelResponse | None) -> dic
     written = max(int(usage.get("completion_tokens") or 0), int(usage.get("total_tokens") or 0) - read)
     # What was billed can differ from what was asked for.
     said = body if isinstance(body, dict) else (response and response.provider_details) or {}
-    tier = said.get("service_tier", endpoint.service_tier)
+    tier = None if batch else said.get("service_tier", endpoint.service_tier)
 
-    prices, stored = endpoint.prices, int(details.get("cache_write_tokens") or 0)
+    prices = endpoint.batch_prices if batch else endpoint.prices
+    stored = int(details.get("cache_write_tokens") or 0)
     listed = prices.cost(read, cached, written, stored, tier) if read else None
     uncached = prices.cost(read, 0, written, tier=tier) if cached else listed
     cost = usage.get("cost")

@@ -7,7 +7,7 @@ from pydantic_ai.messages import ModelResponse, TextPart
 from autojudge.gateway.request import Request
 from autojudge.gateway.transports import Exchange
 from autojudge.plumbing.text import count_tokens, to_json
-from autojudge.records import Call
+from autojudge.records import Call, total
 from autojudge.schemas.json_schema import Json
 
 LIGHT_BYTES_PER_TOKEN = 4.5
@@ -36,7 +36,11 @@ class DryRun:
         self._heavy = heavy
         self._asked = asked  # shared between the runs of a table or sweep, which share a ledger
         self._warm: set[str] = set()
-        self.calls: list[Call] = []
+        self._last: tuple[Request, Call, str]
+        self.calls: list[Call] = []  # each priced as the settings would have it sent
+        self.live_usd: float | None = 0
+        self.batch_usd: float | None = 0  # None too where a model takes no batches
+        self.largest_reservation = 0.0
 
     async def send(self, request: Request, call: Call) -> Exchange:
         question = request.question
@@ -48,7 +52,13 @@ class DryRun:
             self._asked.add(request.key)
             rounds = HEAVY_TOOL_ROUNDS if self._heavy and question.tools else 0
             self.calls += [self._priced(request, call, answer, fetched) for fetched in range(rounds + 1)]
+            self._last = request, call, answer
         return Exchange(call, ModelResponse([TextPart(answer)]))
+
+    def add_verdict(self) -> None:
+        """Count the verdict that ends a search at its last step, where made-up answers found none."""
+        request, call, answer = self._last
+        self.calls.append(self._priced(request, call.model_copy(update={"stage": "single"}), answer * 4, 0))
 
     def _priced(self, request: Request, call: Call, answer: str, fetched: int) -> Call:
         read, cached, written = request.tokens + fetched * TOOL_RESULT_TOKENS, 0, count_tokens(answer)
@@ -64,8 +74,14 @@ class DryRun:
             self._warm.add(request.prefix_key)
         written = min(written, request.max_tokens)
         tokens = {"input_tokens": read, "cached_tokens": cached, "output_tokens": written}
-        cost = request.endpoint.prices.cost(read, cached, written, tier=request.endpoint.service_tier)
-        return call.model_copy(update=tokens | {"cost_usd": cost})
+        endpoint = request.endpoint
+        live = endpoint.prices.cost(read, cached, written, tier=endpoint.service_tier)
+        batch = endpoint.batch_prices.cost(read, cached, written) if endpoint.has_batch_api else None
+        self.live_usd, self.batch_usd = total([self.live_usd, live]), total([self.batch_usd, batch])
+        batched = endpoint.delivery.batch
+        worst = request.worst_batch_cost if batched else request.worst_cost
+        self.largest_reservation = max(self.largest_reservation, worst or 0)
+        return call.model_copy(update=tokens | {"cost_usd": batch if batched else live})
 
     def _example(self, schema: Json, key: str, draw: int) -> Any:
         choice = draw if self._heavy else 0

@@ -3,14 +3,15 @@
 import asyncio
 import time
 from dataclasses import replace
+from typing import Any
 
 from pydantic_ai.direct import model_request
 from pydantic_ai.exceptions import AgentRunError, UserError
 from pydantic_ai.messages import ModelResponse, TextPart, ThinkingPart
 
 from autojudge.gateway.request import Request
-from autojudge.gateway.servers.endpoint import RawReply, raw_reply
-from autojudge.gateway.servers.faults import diagnose
+from autojudge.gateway.servers.endpoint import Endpoint, RawReply, raw_reply
+from autojudge.gateway.servers.faults import Fault, diagnose
 from autojudge.gateway.transports import Exchange, wire
 from autojudge.gateway.transports.billing import billed
 from autojudge.plumbing.text import encodable
@@ -37,21 +38,27 @@ class Live:
                 )
         except (AgentRunError, UserError, TimeoutError) as error:
             fault = diagnose(error, raw.body)
-        if _broke_off(response, raw):
-            fault = diagnose(None, raw.body)
-
-        bill = billed(endpoint, raw.body, response)
-        if fault and not bill:
-            return Exchange(None, fault=fault)
-        served = response.model_name if response else None
-        facts = {"seconds": time.time() - call.started, "served_model": served and encodable(served)}
-        call = call.model_copy(update=facts | bill | {"fault": fault and fault.message})
-        return Exchange(call, None if fault or not response else _as_written(response), fault)
+        return exchange_of(endpoint, call, raw.body, response, fault)
 
 
-def _broke_off(response: ModelResponse | None, raw: RawReply) -> bool:
+def exchange_of(
+    endpoint: Endpoint, call: Call, body: Any, response: ModelResponse | None, fault: Fault | None
+) -> Exchange:
+    """Return what came of a call, live or in a batch. `body` is the reply's JSON, where it is at hand."""
+    if _broke_off(response, body):
+        fault = diagnose(None, body)
+    bill = billed(endpoint, body, response, batch=call.batch is not None)
+    if fault and not bill:
+        return Exchange(None, fault=fault)
+    served = response.model_name if response else None
+    facts = {"seconds": time.time() - call.started, "served_model": served and encodable(served)}
+    call = call.model_copy(update=facts | bill | {"fault": fault and fault.message})
+    return Exchange(call, None if fault or not response else _as_written(response), fault)
+
+
+def _broke_off(response: ModelResponse | None, body: Any) -> bool:
     """Say whether the reply came as HTTP 200, with an error after part of an answer."""
-    match raw.body:
+    match body:
         case {"choices": [{"finish_reason": "error"} | {"error": dict()}, *_]}:
             return True
     return response is not None and response.finish_reason == "error"

@@ -1,0 +1,132 @@
+"""Writing a request as a batch's row, and reading a row's reply, just as pydantic-ai does when live."""
+
+import json
+from contextlib import suppress
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Protocol, cast
+
+import httpx2
+from pydantic_ai.direct import model_request
+from pydantic_ai.exceptions import AgentRunError, UserError
+from pydantic_ai.messages import ModelRequest, ModelResponse
+from pydantic_ai.settings import ModelSettings
+
+from autojudge.errors import RunStopped
+from autojudge.gateway.request import Request
+from autojudge.gateway.servers.endpoint import Endpoint
+from autojudge.gateway.transports import wire
+from autojudge.plumbing.text import one_line
+
+if TYPE_CHECKING:
+    from pydantic_ai.models.batch import BatchRequest
+
+
+@dataclass(frozen=True, slots=True)
+class Encoded:
+    """Holds a request's body as JSON text. Only those of one `group` can share a batch."""
+
+    body: str
+    group: str = ""
+
+
+class Codec(Protocol):
+    """Translates between our requests and responses and one API's JSON."""
+
+    is_chat: bool  # whether replies are in the words of Chat Completions
+
+    async def encode(self, request: Request) -> Encoded:
+        """Return the body that the request would have if it were sent live."""
+        ...
+
+    async def decode(self, body: Any) -> ModelResponse:
+        """Return the response in a reply's JSON, or raise what a live request would."""
+        ...
+
+
+class LibraryCodec:
+    """Uses the batch calls that pydantic-ai has for OpenAI's Responses, Anthropic and Gemini."""
+
+    is_chat = False
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        self._model = endpoint.connect()
+
+    async def encode(self, request: Request) -> Encoded:
+        try:
+            encoded = await self._model.batch_encode(_batch_request(request))
+        except UserError as error:
+            raise RunStopped(f"{request.endpoint.name}: {one_line(error)}") from None
+        return Encoded(encoded.body, encoded.group)
+
+    async def decode(self, body: Any) -> ModelResponse:
+        from pydantic_ai.models.batch import BatchResult
+
+        result = BatchResult(custom_id="row", status="succeeded", body=json.dumps(body))
+        return self._model.batch_decode(result, _batch_request(None))
+
+
+def _batch_request(request: Request | None) -> "BatchRequest":
+    from pydantic_ai.models.batch import BatchRequest
+
+    if not request:
+        return BatchRequest(custom_id="row", messages=[_ANY_QUESTION])
+    settings = {name: value for name, value in wire.model_settings(request).items() if name != "timeout"}
+    return BatchRequest(
+        custom_id="row",
+        messages=wire.messages(request),
+        model_settings=cast(ModelSettings, settings),
+        model_request_parameters=wire.parameters(request),
+    )
+
+
+@dataclass
+class _Played:
+    reply: Any
+    sent: str = ""
+
+
+_played: ContextVar[_Played] = ContextVar("played")
+_ANY_QUESTION = ModelRequest.user_text_prompt("?")
+_UNREAD_FIELDS = {"id": "", "object": "chat.completion", "created": 0, "model": "", "provider": ""}
+_ANY_REPLY = {
+    "choices": [{"index": 0, "finish_reason": "stop", "message": {"role": "assistant", "content": "."}}]
+}
+
+
+class ChatCodec:
+    """Speaks Chat Completions. pydantic-ai has no batch calls for it, so its client is given no network."""
+
+    is_chat = True
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        self._model = endpoint.chat_model(
+            httpx2.AsyncClient(transport=httpx2.MockTransport(_play), trust_env=False)
+        )
+
+    async def encode(self, request: Request) -> Encoded:
+        _played.set(played := _Played(_UNREAD_FIELDS | _ANY_REPLY))
+        try:
+            with suppress(AgentRunError):  # Only what was sent matters.
+                await model_request(
+                    self._model,
+                    wire.messages(request),
+                    model_settings=wire.model_settings(request),
+                    model_request_parameters=wire.parameters(request),
+                    instrument=False,
+                )
+        except UserError as error:
+            raise RunStopped(f"{request.endpoint.name}: {one_line(error)}") from None
+        if not played.sent:
+            raise RunStopped(f"{request.endpoint.name}: a request could not be written for a batch")
+        return Encoded(played.sent)
+
+    async def decode(self, body: Any) -> ModelResponse:
+        _played.set(_Played(_UNREAD_FIELDS | body))
+        return await model_request(self._model, [_ANY_QUESTION], instrument=False)
+
+
+async def _play(request: httpx2.Request) -> httpx2.Response:
+    played = _played.get()
+    played.sent = (await request.aread()).decode()
+    return httpx2.Response(200, text=json.dumps(played.reply), headers={"Content-Type": "application/json"})
