@@ -12,8 +12,10 @@ from autojudge_tasks.wording import plain
 
 T = TypeVar("T", Outcome, None)
 
-FlowKind = Literal["run", "sweep", "table"]
-TaskKind = Literal["ingest", "generate-pool", "judge-trace", "judge-shard", "write-parquet", "score"]
+FlowKind = Literal["run", "sweep", "table", "optimize"]
+TaskKind = Literal[
+    "ingest", "generate-pool", "judge-trace", "judge-shard", "write-parquet", "score", "propose"
+]
 
 
 class Progress(BaseModel):

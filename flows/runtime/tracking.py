@@ -50,6 +50,8 @@ class _Step(Generic[R]):
             result = await self.result()
         except Exception as error:  # Only its message: a traceback in Prefect's logs might quote a secret.
             return Failed(message=_message(str(error) or repr(error)))
+        if isinstance(result, Summary) and result.waiting and not result.stopped:
+            return Completed(message=_message(str(result.waiting[0])))
         if isinstance(result, Summary) and not result.all_ok:
             return Failed(message=_message(result.stopped or result.statuses))
         if isinstance(result, Outcome):

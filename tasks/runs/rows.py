@@ -108,14 +108,16 @@ class RowLoop:
     async def judge(self, rows: Unfinished | Sequence[Row]) -> None:
         """Judge these rows side by side, until all are done or wait for a batch, or the gateway stops."""
         unfinished = rows if isinstance(rows, Unfinished) else Unfinished(rows)
+        # More traces than slots, so that a request is ready whenever one frees.
+        workers = self.gateway.settings.slots * 3 // 2
+        if self.gateway.rounds.enabled and self.gateway.budget.usd is not None:
+            workers = 1  # The traces that are begun come first, and must have their money before others.
 
         async def one_pass() -> None:
-            # More traces than slots, so that a request is ready whenever one frees.
-            workers, waiting = (
-                min(self.gateway.settings.slots * 3 // 2, len(unfinished)),
-                unfinished.numbered(),
+            waiting = unfinished.numbered()
+            await asyncio.gather(
+                *(self._work(unfinished, waiting) for _ in range(min(workers, len(unfinished))))
             )
-            await asyncio.gather(*(self._work(unfinished, waiting) for _ in range(workers)))
 
         try:
             await self.gateway.rounds.run(one_pass)

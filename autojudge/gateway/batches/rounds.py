@@ -109,6 +109,9 @@ class Rounds:
             self._gateway.halt.check()
             if holder := self._holder(request):
                 self._holders.add(holder.id)
+                if parking.admitted is None:  # It is begun, and will need money to go on.
+                    self._usd_promised += (request.usual_cost(batch=True) or 0) * session.expected_calls
+                    parking.admitted = True
             else:
                 request = await self._failures.next_form(request, session)
                 if parking.admitted is None:
@@ -121,12 +124,13 @@ class Rounds:
         await parking.park()
 
     def _admit(self, request: Request, session: Session) -> bool:
-        """Let a trace go on only if there is money to finish it, as well as those before it."""
+        """Begin a trace only if there is money to finish it, as well as those before it."""
         if self._usd_left is None:
             return True
         calls = max(1, session.expected_calls - len(session.calls))
         expected, worst = (request.usual_cost(batch=True) or 0) * calls, request.worst_batch_cost or 0
-        if self._usd_promised and self._usd_promised + expected + worst > self._usd_left:
+        full = self._outbox.over_budget or self._usd_promised + expected + worst > self._usd_left
+        if full and self._usd_promised and not session.calls:
             self._outbox.over_budget = self._outbox.over_budget or worst
             return False
         self._usd_promised += expected
