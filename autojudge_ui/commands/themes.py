@@ -34,11 +34,11 @@ def themes(
 
     folder = RunFolder(run.expanduser())
     with interruptible():
-        work = asyncio.run(find_themes(folder, themes_config(folder, options), say))
-    found = None if work.stopped else read_themes(folder)
+        outcome = asyncio.run(find_themes(folder, themes_config(folder, options), say))
+    found = None if outcome.stopped else read_themes(folder)
     line, listed = say if as_json else show, found.themes if found else []
     if as_json:
-        document = {"folder": folder.path, **asdict(work), "failed_traces": found and found.failed}
+        document = {"folder": folder.path, **asdict(outcome), "failed_traces": found and found.failed}
         show_json(document | {"themes": list(map(_as_json, listed))})
     if found:
         write_report(folder.path)
@@ -48,13 +48,11 @@ def themes(
         line(f"{counted(found.failed, 'trace')} failed, by the judge's verdicts.")
         if unjudged := summary.failed + summary.pending:
             line(f"No theme counts the {counted(unjudged, 'row')} without a verdict.")
-    line(f"Cost: {dollars(work.cost_usd)} for {work.calls:,} calls ({work.replayed:,} replayed).")
+    line(f"Cost: {dollars(outcome.cost_usd)} for {outcome.calls:,} calls ({outcome.replayed:,} replayed).")
     if found:
         line(f"Results: {folder.file('themes')}")
     else:
-        say(
-            f"Stopped early: {work.stopped}. Nothing was written. Running again pays only for the rest."
-        )
+        say(f"Stopped early: {outcome.stopped}. Nothing was written. Running again pays only for the rest.")
     whole = found and all(theme.name != NOT_ASSIGNED for theme in listed)
     raise typer.Exit(Exit.DONE if whole else Exit.UNFINISHED)
 

@@ -133,6 +133,8 @@ class Run:
         known = {*job.dataset.cases()["trace_id"], *self.cases.table["trace_id"]}
         if unmatched := set(job.source.labels) - known:
             yield f"{len(unmatched)} labels name no trace and are left out, such as {min(unmatched)!r}."
+        if job.source.labels and (outside := len(self.cases.unsampled)):
+            yield f"The sample leaves out {counted(outside, 'labelled trace')}; only its own are scored."
         unknown = job.dataset.cases().filter(metadata="{}").drop_nulls("error") if job.config.where else ()
         if len(unknown):
             yield f"--where left out {counted(len(unknown), 'unreadable trace')}, whose metadata is unknown."

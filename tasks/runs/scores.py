@@ -116,7 +116,7 @@ def slices(cases: pl.DataFrame, key: str) -> dict[str, set[Key]]:
     """Return the traces with each value of a metadata key, and last those that lack it."""
     groups: defaultdict[str | None, set[Key]] = defaultdict(set)
     for subset, trace_id, metadata in cases.select("subset", "trace_id", "metadata").iter_rows():
-        for value in values_of(metadata, key) or [None]:
+        for value in tuple(values_of(metadata, key)) or (None,):
             groups[value].add((subset, trace_id))
     values = sorted(value for value in groups if value is not None)
     if not values:

@@ -93,7 +93,7 @@ def find_failures(folder: RunFolder, good: Sequence[str]) -> list[Failure]:
     repeats: defaultdict[Key, list[dict[str, Any]]] = defaultdict(list)
     for row in folder.read("verdicts").drop("pool", "graph").drop_nulls("verdict").iter_rows(named=True):
         repeats[row["subset"], row["trace_id"]].append(row | {"verdict": json.loads(row["verdict"])})
-    cited = defaultdict(list)
+    cited: defaultdict[tuple[Any, ...], list[Json]] = defaultdict(list)
     findings = folder.read("findings").filter(score="poor")
     for *key, evidence in findings.select("subset", "trace_id", "repeat", "evidence").iter_rows():
         cited[tuple(key)] += json.loads(evidence)

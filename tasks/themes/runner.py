@@ -26,7 +26,7 @@ _OF_ITS_MODEL = ("temperature", "max_tokens", "reasoning", "context_window", "pr
 
 
 @dataclass(frozen=True)
-class Work:
+class ThemesSummary:
     """This says what finding the themes took, and why it stopped early, if it did."""
 
     calls: int = 0
@@ -47,7 +47,7 @@ def themes_config(folder: RunFolder, options: Mapping[str, Any]) -> RunConfig:
     return config.model_copy(update={"store": SecretStr(config.store_location)})
 
 
-async def find_themes(folder: RunFolder, config: RunConfig, say: Callable[[str], None]) -> Work:
+async def find_themes(folder: RunFolder, config: RunConfig, say: Callable[[str], None]) -> ThemesSummary:
     """Sort the run's failed traces into themes, and write themes.parquet unless that stops early."""
     with disk_errors():
         check_unlocked(folder.path)
@@ -59,7 +59,7 @@ async def find_themes(folder: RunFolder, config: RunConfig, say: Callable[[str],
     about = {"run": manifest.run, "benchmark": manifest.benchmark, "verdicts_hash": of_verdicts}
     if not failures:
         _write(folder, about, [], {})
-        return Work()
+        return ThemesSummary()
 
     async with open_session(config, [config.model], f"themes-{manifest.id}", say) as session:
         say(f"Finding the themes of {counted(len(failures), 'failed trace')} with {config.model}.")
@@ -72,7 +72,9 @@ async def find_themes(folder: RunFolder, config: RunConfig, say: Callable[[str],
         except RunStopped as reason:
             stopped = str(reason)
     calls = {call.id: call for call in reversed(sorter.calls)}.values()
-    return Work(len(calls), sum(c.replayed for c in calls), total(c.cost_usd for c in calls), stopped)
+    return ThemesSummary(
+        len(calls), sum(c.replayed for c in calls), total(c.cost_usd for c in calls), stopped
+    )
 
 
 def _write(

@@ -5,6 +5,7 @@ import re
 import shutil
 from pathlib import Path
 
+import polars as pl
 import pytest
 
 from autojudge import Step, Trace
@@ -13,9 +14,11 @@ from autojudge_flows import open_run
 from autojudge_tasks.data.fitted import content_hash, fitted_comment
 from autojudge_tasks.runs.folder import RunFolder
 from autojudge_tasks.runs.labelling import apply_labels
+from tests.benchmarks.fixtures import devai, who_and_when
 from tests.examples import write_traces
 from tests.runs.helpers import config, table
 from tests.stand_in import Text
+from tests.workspace.scripts import requirement_of, says
 
 RUN = RunFolder(Path("results/r"))
 
@@ -151,7 +154,7 @@ def test_a_sample_fits_the_trivial_predictor_on_all_labels_from_its_folder_alone
     sampled = set(table("labels")["trace_id"])
     labels = (f"t{n},{f't{n}' in sampled}" for n in range(12))
     Path("labels.csv").write_text("\n".join(["trace_id,success", *labels]))
-    judge(limit=3, labels="labels.csv")
+    assert "The sample leaves out 9 labelled traces" in judge(limit=3, labels="labels.csv").out
     names = ("verdicts", "findings", "calls", "metrics", "scores", "labels", "unsampled")
     assert {run for name in names for run in table(name)["run"]} == {"r"}
     shutil.move("results/r", "alone")
@@ -231,3 +234,26 @@ def test_a_tilde_means_home_in_every_path(cli, server, model, monkeypatch):
     (home / "p.jsonl").write_text('{"trace_id": "fence_length", "verdict": {"step": 4}}')
     assert cli("score", "sample", "--predictions", "~/p.jsonl").code == 0
     assert [path.name for path in Path().iterdir()] == ["home"]
+
+
+def test_devai_prints_the_share_of_requirements_that_were_judged(cli, server):
+    def script(request):
+        steps = {"steps": []} if "steps" in request.schema["properties"] else {}
+        return Text("No.") if requirement_of(request) else says("not_met", **steps)
+
+    server.script = script
+    result = cli("run", config(server, benchmark="devai", data=devai.write(Path("devai"))))
+    assert re.search(r"strict +agreement .* 2 +33.3%", result.out)
+    assert "100.0%" not in {line.split()[-2] for line in result.out.splitlines() if " strict " in line}
+
+
+def test_a_benchmark_is_chosen_and_sliced_by_its_metadata(cli, server):
+    folder = who_and_when.write(Path("data"))
+    for number, file in enumerate(sorted(folder.rglob("[0-9]*.json"))):
+        file.write_text(json.dumps(json.loads(file.read_bytes()) | {"level": 1 + bool(number)}))
+    file = config(server, benchmark="who_and_when", data=folder, method="single")
+    everything = cli("run", file, "--json").json["ok"]
+    sliced = pl.DataFrame(cli("score", "results/r", "--by", "level", "--json").json, infer_schema_length=None)
+    sizes = sliced.filter(metric="step_accuracy", protocol="strict").filter(pl.col("subset") != "all")
+    assert dict(sizes.group_by("slice").agg(pl.sum("n")).rows()) == {"1": 1, "2": everything - 1}
+    assert cli("run", file, "--name", "one", "--where", "level=1", "--json").json["ok"] == 1
