@@ -15,21 +15,30 @@ from autojudge.plumbing.environment import redact
 from autojudge_tasks.config import RunConfig
 from autojudge_tasks.report.pages import STYLE
 from autojudge_ui.workbench.browsing import browsing
-from autojudge_ui.workbench.evaluating import evaluating
+from autojudge_ui.workbench.editor.launches import Launches
+from autojudge_ui.workbench.editor.routes import editing, launching
 from autojudge_ui.workbench.guard import Guard
-from autojudge_ui.workbench.launches import Launches
-from autojudge_ui.workbench.pages import page
+from autojudge_ui.workbench.pages import page, refusal, refuse
+from autojudge_ui.workbench.reading.labels import ReaderLabels
+from autojudge_ui.workbench.reading.routes import reading
 from autojudge_ui.workbench.results import Results
 
 _FILES = {path.name: path for path in (STYLE, *Path(__file__).with_name("static").iterdir())}
 
 
-def workbench(served: Mapping[str, Any], launches: Launches) -> ASGIApp:
-    """Return the application. `served` are the options of `autojudge serve`."""
+def workbench(served: Mapping[str, Any], launches: Launches, labels: ReaderLabels) -> ASGIApp:
+    """Return the application. `served` are the settings of `autojudge serve`."""
     results = Results(RunConfig.resolve(served).results)
     app = FastAPI(openapi_url=None)  # Its documentation pages load scripts from a CDN.
-    app.include_router(browsing(results))
-    app.include_router(evaluating(results, served, launches))
+    app.include_router(browsing(results, launches, labels))
+    app.include_router(reading(results, labels))
+    app.include_router(editing(results, served, launches))
+    app.include_router(launching(results, served, launches))
+
+    @app.get("/problem")
+    def problem(refused: str = "") -> Response:
+        status, text = refusal(refused) or (404, "This message is from an earlier start of the Workbench.")
+        return page("problem.html", status, problem=text)
 
     @app.get("/static/{name}")
     def static(name: str) -> Response:
@@ -44,8 +53,12 @@ def workbench(served: Mapping[str, Any], launches: Launches) -> ASGIApp:
 
 def _problem(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
-        return page("problem.html", error.status_code, problem=error.detail)
-    if isinstance(error, RequestValidationError):
+        status, text = error.status_code, error.detail
+    elif isinstance(error, RequestValidationError):
         first = error.errors()[0]
-        return page("problem.html", 422, problem=f"{first['loc'][-1]}: {first['msg']}")
-    return page("problem.html", 500 if isinstance(error, OSError) else 422, problem=redact(str(error)))
+        status, text = 422, f"{first['loc'][-1]}: {first['msg']}"
+    else:
+        status, text = 500 if isinstance(error, OSError) else 422, redact(str(error))
+    if request.method == "POST":
+        return refuse("/problem", status, text)
+    return page("problem.html", status, problem=text)

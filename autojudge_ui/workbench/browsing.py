@@ -1,94 +1,104 @@
-"""These pages only read: runs, a run, a trace, and a comparison."""
+"""These pages show the results folder: the list of runs, one run or series, and a comparison."""
 
-import json
 from typing import Annotated, Any
 
 from fastapi import APIRouter, HTTPException, Query
-from fastapi.responses import Response
+from fastapi.responses import FileResponse, Response
+from pydantic import Field
 
 from autojudge.errors import InputError
-from autojudge.records import Evidence, Finding
-from autojudge_tasks.manifests import kind_of
-from autojudge_tasks.report.groups import group_view
+from autojudge_tasks.data.source import OWN
+from autojudge_tasks.report.groups import GROUPS, group_view
 from autojudge_tasks.report.run import run_view
-from autojudge_tasks.report.traces import OUTCOME, Listing
-from autojudge_tasks.runs.comparison import compare_runs
-from autojudge_tasks.runs.folder import RunFolder, decoded
+from autojudge_tasks.runs.comparison import compare_runs, why_not_comparable
+from autojudge_tasks.runs.folder import Manifest, RunFolder
+from autojudge_ui.workbench.editor.launches import Launches
 from autojudge_ui.workbench.pages import address, page
-from autojudge_ui.workbench.results import Results
-from autojudge_ui.workbench.steps import Steps, named_steps
+from autojudge_ui.workbench.reading.filters import Filter, choices
+from autojudge_ui.workbench.reading.labels import ReaderLabels
+from autojudge_ui.workbench.reading.routes import ROWS_A_PAGE
+from autojudge_ui.workbench.results import FolderEntry, Results
 
-ROWS_A_PAGE = 100
-
-PageNumber = Annotated[int | None, Query(alias="page", ge=1, le=10**9)]
-Repeat = Annotated[int, Query(ge=0, le=10**9)]
+# For a report that another command wrote. It has a style of its own, and may do nothing else.
+_REPORT_POLICY = "sandbox; default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'"
 
 
-def browsing(results: Results) -> APIRouter:
+class ListQuery(Filter, frozen=True):
+    """This is the query of a run's page."""
+
+    page: int = Field(1, ge=1, le=10**9)
+
+
+def browsing(results: Results, launches: Launches, labels: ReaderLabels) -> APIRouter:
+    """Return the routes that list and compare runs."""
     router = APIRouter()
+
+    def is_live(entry: FolderEntry) -> bool:
+        launch = launches.get(entry.name)
+        return entry.judging or bool(launch and launch.running)
 
     @router.get("/")
     def runs() -> Response:
         return page("runs.html", entries=results.entries(), results=results.path)
 
     @router.get("/runs/{name:path}")
-    def run(name: str, show: str = "", number: PageNumber = None) -> Response:
-        folder = RunFolder(results.folder(name))
-        if (kind := kind_of(folder.path)) != "run":
+    def run(name: str, query: Annotated[ListQuery, Query()]) -> Response:
+        folder, entry = RunFolder(results.folder(name)), results.entry(name)
+        if entry.problem:
+            raise InputError(entry.problem)
+        if entry.kind in GROUPS:
             view = group_view(folder.path)
-            return page(f"{kind}.html", **view, link=lambda inside: address("runs", f"{name}/{inside}"))
-        entry = results.entry(name)
-        if entry.manifest and not folder.file("metrics").exists():
-            return page("starting.html", entry=entry)
-        listing, number = Listing(folder), number or 1
-        count = listing.counts.get(show, 0) if show else sum(listing.counts.values())
+            return page(f"{entry.kind}.html", **view, link=lambda inside: address("runs", f"{name}/{inside}"))
+        if entry.kind != "run":
+            if (report := folder.path / "report.html").is_symlink() or not report.is_file():
+                raise HTTPException(404, f"This folder, of the kind {entry.kind}, has no report yet.")
+            return FileResponse(report, headers={"Content-Security-Policy": _REPORT_POLICY})
+        live, unscored = is_live(entry), None
+        if not folder.file("metrics").exists():
+            return page("starting.html", entry=entry, live=live)
+        try:
+            if not live:
+                labels.score(folder)
+        except InputError as error:
+            unscored = str(error)
+        listing = results.listing(name)
+        rows = query.rows(listing)
+        pages = max(1, -(-len(rows) // ROWS_A_PAGE))
+        number = min(query.page, pages)
         return page(
             "live_run.html",
-            **run_view(folder, folder.scorer(run_reader=False)),
-            entry=entry,
-            counts=listing.counts,
-            listed=listing.page(show, (number - 1) * ROWS_A_PAGE, ROWS_A_PAGE),
-            show=show,
+            **run_view(listing),
+            entry=results.entry(name),
+            live=live,
+            unscored=unscored,
+            draft=results.draft_of(name),
+            can_label=listing.manifest.benchmark == OWN,
+            labels_file=folder.reader_labels if folder.reader_labels.exists() else None,
+            filter=query,
+            choices=choices(listing),
+            only=lambda **parts: address("runs", name, **parts) + "#traces",
+            found=len(rows),
+            listed=listing.described(rows.slice((number - 1) * ROWS_A_PAGE, ROWS_A_PAGE)),
             number=number,
-            pages=-(-count // ROWS_A_PAGE),
+            pages=pages,
         )
 
     @router.get("/status/{name:path}")
     def status(name: str) -> Response:
-        return page("status.html", entry=results.entry(name))
-
-    @router.get("/traces/{name:path}")
-    def trace(
-        name: str,
-        subset: str,
-        trace_id: Annotated[str, Query(alias="id")],
-        repeat: Repeat = 0,
-        number: PageNumber = None,
-        whole: int | None = None,
-        draft: str = "",
-    ) -> Response:
-        view = _trace_view(RunFolder(results.folder(name)), subset, trace_id, repeat, number)
-        return page("trace.html", **view, name=name, whole=whole, draft=draft)
-
-    @router.get("/pools/{name:path}")
-    def pool(
-        name: str, subset: str, trace_id: Annotated[str, Query(alias="id")], repeat: Repeat = 0
-    ) -> Response:
-        row = _row(RunFolder(results.folder(name)), subset, trace_id, repeat)
-        if not row["pool"]:
-            raise HTTPException(404, "No pool judged this trace.")
-        return pool_file(row["pool"])
+        return page("status.html", entry=(entry := results.entry(name)), live=is_live(entry))
 
     @router.get("/compare")
     def compare(baseline: str = "", candidate: str = "") -> Response:
-        names = [entry.name for entry in results.entries() if entry.manifest]
-        view: dict[str, Any] = {"names": names, "baseline": baseline, "candidate": candidate}
-        view |= {"comparison": None, "problem": None}
+        runs = {entry.name: entry.manifest for entry in results.entries() if entry.manifest}
+        view: dict[str, Any] = {"baseline": baseline, "candidate": candidate, "comparison": None}
+        view |= {"partners": _partners(runs), "problem": None}
         if baseline and candidate:
             folders = RunFolder(results.folder(baseline)), RunFolder(results.folder(candidate))
             try:
                 if any(folder.has_own_reader for folder in folders):
                     raise InputError("A page never runs a benchmark's reader.py: use `autojudge compare`.")
+                for folder in folders:
+                    labels.score(folder)
                 view |= {"comparison": compare_runs(*folders), "manifests": [f.manifest() for f in folders]}
             except InputError as error:
                 view["problem"] = str(error)
@@ -97,48 +107,13 @@ def browsing(results: Results) -> APIRouter:
     return router
 
 
-def pool_file(pool: dict[str, Any]) -> Response:
-    headers = {"Content-Disposition": 'attachment; filename="pool.json"'}
-    text = json.dumps(pool, indent=2, ensure_ascii=False) + "\n"
-    return Response(text, media_type="application/json", headers=headers)
-
-
-def _row(folder: RunFolder, subset: str, trace_id: str, repeat: int) -> dict[str, Any]:
-    rows = folder.read("verdicts").filter(subset=subset, trace_id=trace_id, repeat=repeat)
-    if rows.is_empty():
-        raise HTTPException(404, "This run has no such trace.")
-    return decoded(rows.with_columns(OUTCOME).row(0, named=True))
-
-
-def _trace_view(
-    folder: RunFolder, subset: str, trace_id: str, repeat: int, number: int | None
-) -> dict[str, Any]:
-    manifest, row = folder.manifest(), _row(folder, subset, trace_id, repeat)
-    label = json.loads(folder.read("labels").filter(subset=subset, trace_id=trace_id)["label"][0] or "null")
-    found = folder.read("findings").filter(subset=subset, trace_id=trace_id, repeat=repeat)
-    findings = [Finding(**decoded(f)) for f in found.to_dicts()]
-    evidence = [Evidence(**item) for item in row["evidence"] or ()]
-    blamed = named_steps(row["verdict"], manifest.output_schema)
-    scorer, bundled = folder.scorer(run_reader=False), manifest.bundled_benchmark
-    labelled = [str(step) for step in scorer.labelled_steps(label)] if label else []
-    try:
-        trace, problem = folder.trace(subset, trace_id), None
-    except InputError as error:  # A run's folder may be copied without its data.
-        trace, problem = None, str(error)
-    steps = trace and Steps(trace, [*evidence, *(item for f in findings for item in f.evidence)])
-    places = (steps.place(step) for step in (*blamed, *labelled)) if steps else ()
-    opening = next((place[0] for place in places if place), 1)
-    return {
-        "manifest": manifest,
-        "row": row,
-        "of_workspace": bool(bundled and bundled.dataset.assignment),
-        "label": label,
-        "findings": findings,
-        "evidence": evidence,
-        "blamed": blamed,
-        "labelled": list(dict.fromkeys(labelled)),
-        "trace": trace,
-        "problem": problem,
-        "steps": steps,
-        "number": min(number or opening, steps.pages) if steps else 1,
+def _partners(runs: dict[str, Manifest]) -> dict[str, list[str]]:
+    """Return each run that can be compared with another, and those others."""
+    usable = {
+        name: run for name, run in runs.items() if not run.settings["benchmark"] or run.bundled_benchmark
     }
+    partners = {
+        name: [other for other, new in usable.items() if other != name and not why_not_comparable(old, new)]
+        for name, old in usable.items()
+    }
+    return {name: others for name, others in partners.items() if others}

@@ -1,4 +1,4 @@
-"""The Workbench can read traces and spend money, so it answers only its own pages."""
+"""The Workbench can read traces and spend money, so another site may only link to it."""
 
 import re
 
@@ -23,26 +23,31 @@ _HEADERS = {
 
 
 class Guard:
+    """This refuses what no page of the Workbench would ask, and adds safe headers to every answer."""
+
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_guarded(message: Message) -> None:
             if message["type"] == "http.response.start":
-                MutableHeaders(scope=message).update(_HEADERS)
+                for name, value in _HEADERS.items():
+                    MutableHeaders(scope=message).setdefault(name, value)
             await send(message)
 
-        refusal = _refusal(Headers(scope=scope), scope["path"])
+        refusal = _refusal(scope["method"], scope["path"], Headers(scope=scope))
         await (PlainTextResponse(*refusal) if refusal else self._app)(scope, receive, send_guarded)
 
 
-def _refusal(headers: Headers, path: str) -> tuple[str, int] | None:
+def _refusal(method: str, path: str, headers: Headers) -> tuple[str, int] | None:
     """Return why a request is refused, from its headers alone, so that no refused body is read."""
     host = headers.get("host", "").lower()
     if not _LOOPBACK.fullmatch(host):
         return "The Workbench answers only at 127.0.0.1 or localhost.", 403
     foreign = headers.get("sec-fetch-site", "none") not in ("none", "same-origin")
-    if foreign or headers.get("origin", f"http://{host}") != f"http://{host}":
+    # A followed link opens a page of its own, which the other site can neither read nor frame.
+    followed = method == "GET" and headers.get("sec-fetch-dest") == "document"
+    if (foreign and not followed) or headers.get("origin", f"http://{host}") != f"http://{host}":
         return "The Workbench refuses requests from other sites. Type its address in the address bar.", 403
     if "transfer-encoding" in headers:
         return "A request must state its length.", 411

@@ -11,11 +11,14 @@ from typing import Any
 from fastapi import HTTPException
 
 from autojudge.errors import InputError
-from autojudge_tasks.manifests import kind_of
-from autojudge_tasks.report.run import Row, headline
+from autojudge.plumbing.files import read_json
+from autojudge_tasks.report.run import Row, main_figures
+from autojudge_tasks.report.traces import Listing
 from autojudge_tasks.runs.folder import Manifest, RunFolder
 from autojudge_tasks.watcher import Progress
+from autojudge_ui.workbench.editor.drafts import DraftFolder
 
+SETTLING_SECONDS = 90  # longer than the time between two snapshots of a run
 STALE_SECONDS = 20  # A killed run leaves its progress.json behind.
 DEEPEST = 4  # a schedule, its firing, a sweep and its run
 
@@ -34,11 +37,19 @@ class FolderEntry:
 
     @property
     def judging(self) -> bool:
-        return self.progress is not None and time.time() - self.progress.updated < STALE_SECONDS
+        """Return whether a process is at work on the run."""
+        if self.progress:
+            return time.time() - self.progress.updated < STALE_SECONDS
+        # There is no progress.json as it starts and ends. One that ends with rows pending says why.
+        summary = self.manifest and self.manifest.summary
+        unexplained = summary and summary.pending and not (summary.stopped or summary.waiting)
+        return bool(unexplained) and time.time() - self.changed < SETTLING_SECONDS
 
 
 @dataclass(frozen=True)
 class Results:
+    """This finds folders by their names, which are their paths within the results folder."""
+
     path: Path
 
     def folder(self, name: str) -> Path:
@@ -58,6 +69,17 @@ class Results:
             )
         return entry
 
+    def listing(self, name: str) -> Listing:
+        """Return a run's rows, which are read again only when one of its files has changed."""
+        folder = self.folder(name)
+        files = (folder / "manifest.json", *sorted(folder.glob("*.parquet")))
+        return _listing(folder, tuple(file.stat().st_mtime_ns for file in files))
+
+    def draft_of(self, name: str) -> DraftFolder | None:
+        """Return the draft that a run was launched from, if it was and the draft is still there."""
+        drafts = DraftFolder.every(self.path) if name.startswith("workbench-") else ()
+        return next((folder for folder, draft in drafts if name in draft.runs), None)
+
     def entries(self) -> list[FolderEntry]:
         """Return the folders, the latest first, each followed by those inside it."""
         found = {}
@@ -76,14 +98,22 @@ class Results:
         return [found[parts] for parts in sorted(found, key=place)]
 
 
+@lru_cache(maxsize=4)
+def _listing(folder: Path, changed: tuple[int, ...]) -> Listing:
+    return Listing(run := RunFolder(folder), run.scorer(run_reader=False))
+
+
 @lru_cache(maxsize=4096)
 def _entry(folder: Path, name: str, changed: float) -> FolderEntry:
     try:
-        if (kind := kind_of(folder)) != "run":
+        plain = read_json(folder / "manifest.json")
+        if not isinstance(plain, dict) or not isinstance(kind := plain.get("kind"), str):
+            raise InputError(f"{folder}: its manifest.json does not say what kind of folder it is")
+        if kind != "run":
             return FolderEntry(name, kind, changed)
         run = RunFolder(folder)
         figures = run.read("metrics").to_dicts() if run.file("metrics").exists() else []
-        names = run.scorer(run_reader=False).headline if figures else ()
-        return FolderEntry(name, kind, changed, run.manifest(), headline(figures, names))
+        shown = main_figures(figures, run.scorer(run_reader=False)) if figures else []
+        return FolderEntry(name, kind, changed, run.manifest(), shown)
     except InputError as error:
         return FolderEntry(name, "unreadable", changed, problem=str(error))

@@ -6,7 +6,7 @@ from autojudge.plumbing.files import write_text
 from autojudge_tasks.manifests import kind_of
 from autojudge_tasks.report.groups import group_view
 from autojudge_tasks.report.pages import render_alone
-from autojudge_tasks.report.run import run_view
+from autojudge_tasks.report.run import report_view
 from autojudge_tasks.report.traces import Listing
 from autojudge_tasks.runs.folder import RunFolder
 
@@ -19,7 +19,7 @@ def write_report(folder: Path) -> None:
     """Write the folder's report.html, and a sweep's or history's plots as a file of their own."""
     if (kind := kind_of(folder)) == "run":
         run = RunFolder(folder)
-        view = run_view(run, run.scorer()) | {"listing": Listing(run)}
+        view = report_view(Listing(run, run.scorer()))
     else:
         view = group_view(folder)
     write_text(folder / "report.html", render_alone(f"{kind}.html", **view))

@@ -14,7 +14,11 @@ def accounts(folders: Iterable[RunFolder]) -> dict[str, list[dict[str, Any]]]:
     for folder in folders:
         if folder.file("verdicts").exists():
             saved = pl.when(pl.col("cached_tokens") > 0).then("saved_usd").otherwise(0).alias("saved_usd")
-            stages.append(_by_stage(folder.read("calls").with_columns(saved, calls=1)))
+            known = {
+                "known_usd": pl.col("cost_usd").fill_null(0),
+                "unpriced": pl.col("cost_usd").is_null().cast(pl.Int64),
+            }
+            stages.append(_by_stage(folder.read("calls").with_columns(saved, **known, calls=1)))
             kinds = {status: (pl.col("status") == status).cast(pl.Int64) for status in ("failed", "partial")}
             rows = folder.read("verdicts").with_columns(**kinds, example="error")
             failures.append(_by_cause(rows.filter(pl.col("status").is_in(list(kinds)))))
@@ -26,7 +30,7 @@ def accounts(folders: Iterable[RunFolder]) -> dict[str, list[dict[str, Any]]]:
 
 def _by_stage(calls: pl.DataFrame) -> pl.DataFrame:
     return calls.group_by("stage", maintain_order=True).agg(
-        pl.col("calls", "input_tokens", "cached_tokens", "output_tokens").sum(),
+        pl.col("calls", "known_usd", "unpriced", "input_tokens", "cached_tokens", "output_tokens").sum(),
         # A sum that left out an unknown price would pass for the whole.
         *(pl.when(usd.null_count() == 0).then(usd.sum()) for usd in map(pl.col, ("cost_usd", "saved_usd"))),
     )

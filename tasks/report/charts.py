@@ -1,5 +1,6 @@
 """Charts place things in percentages, so that they fit any width and their text keeps its size."""
 
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
@@ -15,9 +16,15 @@ class Scale:
 
     low: float
     high: float
+    log: bool = False
 
     def __call__(self, value: float) -> str:
-        return f"{100 * (value - self.low) / ((self.high - self.low) or 1):.2f}%"
+        return f"{100 * self.share(value):.2f}%"
+
+    def share(self, value: float) -> float:
+        """Return how far along the scale a value is, from 0 to 1."""
+        low, high, at = (math.log(x) if self.log else x for x in (self.low, self.high, value))
+        return (at - low) / ((high - low) or 1)
 
     @classmethod
     def of_figures(cls, figures: Iterable[Mapping[str, Any]]) -> Self:

@@ -17,7 +17,8 @@ from autojudge_tasks.series.cells import SeriesFolder
 from autojudge_tasks.series.table.paper import VARIANTS
 from autojudge_tasks.series.table.sheets import notes, sheets
 
-MOST_PLOTS = 24
+GROUPS = ("table", "sweep", "history")
+MOST_PLOTS = 48
 MOST_FIRINGS = 100
 
 
@@ -29,19 +30,32 @@ def _sweep(folder: Path) -> dict[str, Any]:
     manifest = SeriesFolder(folder).manifest()
     numbers = {run.name: number for number, run in enumerate(manifest.runs, start=1)}
     rows = [
-        row | {"number": numbers[row["cell"]]}
+        dict.fromkeys(("tokens", "seconds", "within_margin"))  # Format 1 lacks these.
+        | row
+        # A sweep without an answer is of format 1, whose recommendations had no evidence behind them.
+        | {"number": numbers[row["cell"]], "chosen": row["chosen"] and bool(manifest.answer)}
         for row in SeriesFolder(folder).read().to_dicts()
         if row["headline"] and row["status"] == "complete" and row["value"] is not None
     ]
-    rankings = _grouped(rows, ("benchmark", "data", "subset", "metric"))
+    axis = manifest.cost_axis
+    rankings = [
+        sorted(ranking, key=lambda row: (row[axis] is None, row[axis]))
+        for ranking in _grouped(rows, ("benchmark", "data", "subset", "metric"))
+    ]
+    unpriced = any(not row["cost_usd"] and row["tokens"] for row in rows)
+    axes = list(dict.fromkeys([axis, *("tokens", "seconds") * unpriced]))
+    panels = [[frontier_plot(ranking, one, ranked=one == axis) for one in axes] for ranking in rankings]
+    runs = [RunFolder(folder / run.name) for run in manifest.runs]
     return {
         "manifest": manifest,
-        **accounts(RunFolder(folder / run.name) for run in manifest.runs),
+        **accounts(runs),
+        "traces": sorted({run.manifest().data.traces for run in runs if run.exists}),
         "rankings": rankings,
-        "plots": [frontier_plot(ranking) for ranking in rankings],
+        "panels": panels,
+        "plots": [plot for panel in panels for plot in panel],
         "key": [f"{numbers[run.name]}: {run.label}" for run in manifest.runs],
-        "explanation": "Bars: 95% intervals. Joined dots: the frontier. Ring: the cheapest cell not clearly "
-        "worse than the best.",
+        "explanation": "Bars are 95% intervals, the joined dots are the frontier, and a ring marks the "
+        "recommended cell.",
     }
 
 
@@ -59,8 +73,21 @@ def _table(folder: Path) -> dict[str, Any]:
         **accounts(RunFolder(folder / run.name) for run in manifest.runs),
         "measured": measured,
         "sheets": sheets(rows, manifest),
+        "sources_of": lambda sheet: list(map(_source_of, sheet.columns[sheet.words :])),
+        # By the first two cells of a sheet's row.
+        "empty": {(r["title"], r["metric_title"]): r["reason"] for r in rows if r["status"] == "no data"},
+        "unfinished": {
+            (r["title"], r["metric_title"]): r["reason"] for r in rows if r["status"] == "incomplete"
+        },
         "notes": list(notes(rows, manifest)),
     }
+
+
+def _source_of(column: str) -> str:
+    """Return where the figures in a sheet's column come from."""
+    if column.startswith("paper") or column in ("own judge", "best"):
+        return "Published"
+    return "From the labels" if column in ("trivial", "ceiling") else "Measured here"
 
 
 def _figure(row: Row, variant: str) -> Row:
@@ -81,7 +108,9 @@ def _history(folder: Path) -> dict[str, Any]:
     manifest = HistoryFolder(folder).manifest()
     firings = manifest.firings[-MOST_FIRINGS:]
     rows = HistoryFolder(folder).read().filter(pl.col("firing").is_in([firing.name for firing in firings]))
-    trends = _grouped(rows.sort("started", maintain_order=True).to_dicts(), ("run", "subset", "metric"))
+    trends = _grouped(
+        rows.sort("started", maintain_order=True).to_dicts(), ("run", "subset", "protocol", "metric")
+    )
     served = rows.select("firing", "served_models").drop_nulls().unique(maintain_order=True).to_dicts()
     return {
         "manifest": manifest,
@@ -94,7 +123,8 @@ def _history(folder: Path) -> dict[str, Any]:
         "trends": trends,
         "plots": [trend_plot(trend) for trend in trends[:MOST_PLOTS]],
         "key": [],
-        "explanation": "Bars: 95% intervals. Hollow dot: an incomplete firing. Red ring: a regression.",
+        "explanation": "Bars are 95% intervals. A hollow dot is an incomplete firing, and a red ring a "
+        "regression.",
     }
 
 

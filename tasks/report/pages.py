@@ -6,15 +6,16 @@ import json
 from datetime import datetime
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
 import jinja2
 from markupsafe import Markup
 
 from autojudge.plumbing.text import one_line
+from autojudge.schemas.json_schema import MARK
+from autojudge_benchmarks.scorers.field_types import items_of, keyword, parts_of
 from autojudge_tasks import wording
 from autojudge_tasks.report.charts import Scale
-from autojudge_tasks.report.traces import brief, shortened
+from autojudge_tasks.report.verdicts import shortened
 
 STYLE = Path(__file__).with_name("style.css")
 
@@ -37,14 +38,14 @@ def environment(*packages: str) -> jinja2.Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    pages.globals["Scale"] = Scale
+    pages.globals |= {"Scale": Scale, "parts_of": parts_of, "items_of": items_of}
+    pages.globals["is_step"] = lambda field: "step" in keyword(field, MARK)
     pages.filters |= {
         "amount": wording.amount,
         "dollars": wording.dollars,
         "interval": wording.interval,
         "percent": wording.percent,
         "one_line": one_line,
-        "brief": brief,
         "shortened": shortened,
         "counted": wording.counted,
         "number": "{:,}".format,
@@ -58,14 +59,17 @@ def environment(*packages: str) -> jinja2.Environment:
 _REPORTS = environment()
 
 
-def render_alone(template: str, **values: Any) -> str:
+def render_alone(template: str | jinja2.Template, **values: Any) -> str:
     """Return a file that needs no other. Its policy admits its own style, and no script or request."""
-    style = STYLE.read_text(encoding="utf-8")
+    style = STYLE.read_text(encoding="utf-8") + "".join(
+        f"#traces:has(#only-{n}:target) [data-outcome]:not(.only-{n}) {{ display: none; }}\n"
+        for n in values.get("kinds", {}).values()
+    )
     style_hash = base64.b64encode(hashlib.sha256(style.encode()).digest()).decode()
     return _REPORTS.get_template(template).render(
         values,
         layout="report.html",
         style=Markup(style),
         style_hash=style_hash,
-        link=lambda inside: f"./{quote(inside)}/report.html",
+        link=None,  # A report may be sent on without the folders beside it.
     )

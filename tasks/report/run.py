@@ -1,35 +1,64 @@
-"""This module gathers what a run's page says about its figures, its cost and its failures."""
+"""This module gathers what a run's page says: its answer first, and then its cost and its failures."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
+import polars as pl
+
 from autojudge_benchmarks.base import Scorer
+from autojudge_benchmarks.scorers.fields import confusion
 from autojudge_tasks.report.accounts import accounts
-from autojudge_tasks.runs.folder import Manifest, RunFolder
-from autojudge_tasks.runs.scores import QUALITY
+from autojudge_tasks.report.traces import Listing
+from autojudge_tasks.runs.folder import Manifest, decoded
+from autojudge_tasks.runs.quality import QUALITY
+from autojudge_tasks.runs.scores import is_shown, rate_notes
 
 Row = dict[str, Any]
 
+RATES = ("judged", "corrected")
 
-def run_view(folder: RunFolder, scorer: Scorer) -> dict[str, Any]:
-    manifest, figures = folder.manifest(), folder.read("metrics").to_dicts()
+
+def run_view(listing: Listing) -> dict[str, Any]:
+    """Return the values for run.html."""
+    folder, scorer, manifest = listing.folder, listing.scorer, listing.manifest
+    figures = folder.read("metrics").to_dicts()
     main = headline(figures, scorer.headline)
     groups: defaultdict[str, defaultdict[str, list[Row]]] = defaultdict(lambda: defaultdict(list))
     for figure in figures:
-        groups["headline" if figure in main else _group(figure)][figure["subset"]].append(figure)
-    calls = folder.read("calls")
+        shown = figure in main or (_group(figure) == "strict" and is_shown(figure, scorer))
+        groups["headline" if shown else _group(figure)][figure["subset"]].append(figure)
+    rates = {(f["protocol"], f["metric"]): f for f in figures if f["protocol"] in RATES}
+    labelled = listing.rows.filter(pl.col("right").is_not_null() & ~pl.col("fitted").fill_null(False))
+    own, calls = not manifest.settings["benchmark"], folder.read("calls")
+    findings = folder.read("findings").to_dicts() if manifest.benchmark == "verify" else []
     return {
         "manifest": manifest,
         "summary": manifest.summary,
-        "scorer": scorer,
+        "listing": listing,
         "subject": bundled.title if (bundled := manifest.bundled_benchmark) else manifest.benchmark,
         "how": _how(manifest),
         "figures": groups,
+        "agreement": {
+            "right": labelled["right"].sum(),
+            "of": len(labelled),
+            "random": labelled["random_queue"].sum(),
+        },
+        "confusion": confusion(manifest.verdict_schema, folder.judged()) if own and main else {},
+        "rates": rates,
+        "rate_notes": rate_notes(folder) if rates else [],
+        "requirements": list(map(decoded, findings)),
         "tokens": calls.select("input_tokens", "cached_tokens", "output_tokens").sum().row(0, named=True),
         "served_models": calls["served_model"].drop_nulls().unique().sort().to_list(),
         **accounts([folder]),
     }
+
+
+def report_view(listing: Listing) -> dict[str, Any]:
+    """Return the values for a run's report.html, whose style narrows its list to one of `kinds`."""
+    rows = listing.for_a_report()
+    texts = dict.fromkeys(text for row in rows for text in (*row["values"], *row["themes"]))
+    return run_view(listing) | {"listed": rows, "kinds": {text: n for n, text in enumerate(texts)}}
 
 
 def _how(manifest: Manifest) -> dict[str, Any]:
@@ -43,6 +72,12 @@ def headline(figures: Sequence[Row], names: Sequence[str]) -> list[Row]:
     strict = [figure for figure in figures if _group(figure) == "strict"]
     named = [figure for figure in strict if figure["metric"] in names]
     return named or [figure for figure in strict if figure["metric"] == strict[0]["metric"]]
+
+
+def main_figures(figures: Sequence[Row], scorer: Scorer) -> list[Row]:
+    """Return what stands for a run in a list of runs: its headline, or else its highest rates."""
+    rates = [figure for figure in figures if figure["protocol"] == "judged" and figure["value"]]
+    return headline(figures, scorer.headline) or sorted(rates, key=lambda figure: -figure["value"])
 
 
 def _group(figure: Row) -> str:

@@ -1,78 +1,134 @@
-"""This module lists a run's traces, each with its verdict, label and evidence."""
+"""This module lists a run's traces, each with its task, verdict and label, and counts what they say."""
 
 import json
-from collections.abc import Sequence
+from collections import Counter
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import polars as pl
 
-from autojudge.plumbing.text import one_line
-from autojudge_tasks.runs.folder import RunFolder, decoded
+from autojudge.schemas.json_schema import MARK
+from autojudge_benchmarks.base import Scorer
+from autojudge_benchmarks.scorers.field_types import keyword
+from autojudge_benchmarks.scorers.verdicts import value_name
+from autojudge_tasks.report.verdicts import brief, countable, options, values_at
+from autojudge_tasks.runs.folder import RunFolder, as_judged, decoded
+from autojudge_tasks.themes.files import read_themes
 
 OUTCOMES = ("right", "wrong", "failed", "unlabelled", "pending")
-OUTCOME = (
+MOST_OF_EACH = 200  # rows of each outcome in a report, which should stay small enough to send
+FEW_OF_EACH = 10  # and of each value and theme
+
+_KEY = ["subset", "trace_id"]
+_OF_THE_TRACE = ("label", "source_label", "random_queue", "step_ids", "step_speakers")
+_TEXTS = pl.List(pl.String)
+_OUTCOME = (
     pl.when(pl.col("status").is_in(["failed", "pending"]))
     .then("status")
     .otherwise(pl.col("right").replace_strict({True: "right", False: "wrong"}, default="unlabelled"))
-    .alias("outcome")
 )
-MOST_OF_EACH = 200  # in a report, which should stay small enough to send
-_LONGEST_TEXT = 600
-_LONGEST_VALUE = 5000
+
+
+@dataclass(frozen=True)
+class Said:
+    """This is one field of a verdict or label, in a few words, and whether the two agree on it."""
+
+    name: str
+    text: str
+    matches: bool | None = None
 
 
 class Listing:
-    def __init__(self, folder: RunFolder) -> None:
-        labels = folder.read("labels").select("subset", "trace_id", "label")
-        verdicts = folder.read("verdicts").drop("pool", "graph").with_columns(OUTCOME)
-        self._rows = verdicts.join(labels, on=["subset", "trace_id"], how="left", maintain_order="left")
+    """This holds a run's rows, in `rows`.
+
+    Beside the columns of the run's files, each has its `place`, `outcome`, `task` and `themes`, and in
+    `values` and `label_values` what it says, as texts such as `success=true`.
+    """
+
+    def __init__(self, folder: RunFolder, scorer: Scorer) -> None:
+        self.folder, self.scorer, self.manifest = folder, scorer, folder.manifest()
+        self.themes = read_themes(folder)
+        self._fields = self.manifest.verdict_schema.fields
+        # A workspace's verdict lists its requirements, and "some requirement is met" says nothing.
+        self._counted = {} if self.of_workspaces else dict(countable(self.manifest.output_schema))
+        labels = folder.read("labels").select(*_KEY, *_OF_THE_TRACE)
+        rows = folder.read("verdicts").drop("pool", "graph")
+        rows = rows.join(labels, on=_KEY, how="left", maintain_order="left").with_row_index("place")
+        tasks, themes = folder.tasks(), dict[tuple[str, str, int], list[str]]()
+        for theme in self.themes.themes if self.themes else ():
+            for row in theme.traces:
+                themes.setdefault((row["subset"], row["trace_id"], row["repeat"]), []).append(theme.name)
+        keys = rows.select(*_KEY, "repeat").rows()
+        self.rows = rows.with_columns(
+            outcome=_OUTCOME,
+            task=pl.Series([tasks.get(key[:2], "") for key in keys], dtype=pl.String),
+            themes=pl.Series([themes.get(key, []) for key in keys], dtype=_TEXTS),
+            values=pl.Series(list(map(self._values, rows["verdict"])), dtype=_TEXTS),
+            label_values=pl.Series(list(map(self._values, rows["label"])), dtype=_TEXTS),
+        )
+
+    @property
+    def of_workspaces(self) -> bool:
+        """Return whether the run checks requirements, so that its evidence cites files."""
+        bundled = self.manifest.bundled_benchmark
+        return self.manifest.benchmark == "verify" or bool(bundled and bundled.dataset.assignment)
+
+    def _values(self, text: str | None) -> list[str]:
+        said = json.loads(text) if text and self._counted else None
+        named = (f"{'.'.join(path)}={value}" for path in self._counted for value in values_at(said, path))
+        return list(dict.fromkeys(named))
 
     @cached_property
     def counts(self) -> dict[str, int]:
         """Return the number of rows with each outcome that occurs."""
-        return {name: count for name in OUTCOMES if (count := int((self._rows["outcome"] == name).sum()))}
+        counts = Counter(self.rows["outcome"]) + Counter(partial=(self.rows["status"] == "partial").sum())
+        return {name: counts[name] for name in (*OUTCOMES, "partial") if counts[name]}
 
-    def first_of_each(self) -> list[dict[str, Any]]:
-        return _decoded(self._rows.filter(pl.int_range(pl.len()).over("outcome") < MOST_OF_EACH))
+    @cached_property
+    def tallies(self) -> dict[str, dict[str, int]]:
+        """Return each counted field's values, the commonest first, with how many verdicts have each."""
+        found = Counter(self.rows["values"].explode().drop_nulls())
+        tallies = {}
+        for path, field in sorted(self._counted.items(), key=lambda item: bool(keyword(item[1], MARK))):
+            start = f"{'.'.join(path)}="
+            counts = dict.fromkeys(map(value_name, options(field)), 0)
+            counts |= {text.removeprefix(start): n for text, n in found.items() if text.startswith(start)}
+            if any(counts.values()):
+                tallies[".".join(path)] = dict(sorted(counts.items(), key=lambda item: -item[1]))
+        return tallies
 
-    def page(self, outcome: str, start: int, size: int) -> list[dict[str, Any]]:
-        return _decoded((self._rows.filter(outcome=outcome) if outcome else self._rows).slice(start, size))
+    def for_a_report(self) -> list[dict[str, Any]]:
+        """Return the first rows of each outcome, and a few of each value and theme."""
+        first = self.rows.filter(pl.int_range(pl.len()).over("outcome") < MOST_OF_EACH)["place"]
+        kinds = self.rows.select("place", kind=pl.concat_list("values", "themes")).explode("kind")
+        few = kinds.filter(pl.int_range(pl.len()).over("kind") < FEW_OF_EACH)["place"].head(2 * MOST_OF_EACH)
+        return self.described(self.rows.filter(pl.col("place").is_in([*first, *few])))
 
+    def described(self, rows: pl.DataFrame) -> list[dict[str, Any]]:
+        """Return rows with their JSON parsed, and with the scored fields in `said` and `labelled`."""
+        described = []
+        for stored in rows.iter_rows(named=True):
+            row = decoded(stored)
+            said = [
+                replace(one, matches=self._matches(stored, one.name)) for one in self._said(row["verdict"])
+            ]
+            described.append(row | {"said": said, "labelled": self._said(row["label"])})
+        return described
 
-def brief(value: Any, fields: Sequence[str]) -> str:
-    """Return the scored fields of a verdict or label, on one line."""
-    if not isinstance(value, dict):
-        return ""
-    parts = []
-    for name in [name for name in fields if name in value] or value:
-        item = value[name]
-        text = item if isinstance(item, str) else json.dumps(item, ensure_ascii=False)
-        parts.append(f"{name} ({len(item)})" if isinstance(item, list | dict) else f"{name} {text}")
-    return one_line(" · ".join(parts), 90)
+    def _said(self, value: Any) -> list[Said]:
+        if not isinstance(value, dict):
+            return []
+        names = [name for name in self.scorer.scored_fields if name in value] or list(value)[:4]
+        return [Said(name, brief(value[name], self._fields.get(name, {}))) for name in names]
 
-
-def _decoded(rows: pl.DataFrame) -> list[dict[str, Any]]:
-    return [decoded(row) for row in rows.iter_rows(named=True)]
-
-
-def shortened(value: Any) -> Any:
-    """Return a JSON value cut to a bounded size. Whatever is left out, an ellipsis says so."""
-    left = _LONGEST_VALUE
-
-    def shorten(value: Any) -> Any:
-        nonlocal left
-        left -= 20  # for the markup around it
-        if isinstance(value, str):
-            left -= min(len(value), _LONGEST_TEXT)
-            return value if len(value) <= _LONGEST_TEXT else value[:_LONGEST_TEXT] + "…"
-        if isinstance(value, list):
-            items = [shorten(item) for item in value if left > 0]
-            return items + [f"… and {len(value) - len(items):,} more"] * (len(items) < len(value))
-        if isinstance(value, dict):
-            fields = {shorten(name): shorten(item) for name, item in value.items() if left > 0}
-            missing = len(value) - len(fields)
-            return fields | {"…": f"and {missing:,} more"} if missing else fields
-        return value
-
-    return shorten(value)
+    def _matches(self, row: dict[str, Any], name: str) -> bool | None:
+        """Return whether a field agrees with its label: whether it would be right if the others were."""
+        if row["right"] is None or name not in self.scorer.scored_fields:
+            return None
+        if len(self.scorer.scored_fields) == 1:
+            return bool(row["right"])
+        label, said = json.loads(row["label"]), json.loads(row["verdict"])[name]
+        if name not in label:
+            return None
+        return bool(row["right"] or self.scorer.is_right(as_judged(row, label | {name: said}, 0)))

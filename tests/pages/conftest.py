@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from tests.pages.helpers import KEY, serving
-from tests.stand_in import StandIn
+from tests.stand_in import PRICE, StandIn
 
 
 @dataclass
@@ -14,6 +14,13 @@ class Bench:
     server: StandIn
 
 
+def priced_config(folder):
+    """A config for `serve` that gives the stand-in server's price, and retries at once."""
+    price = ", ".join(f"{kind} = {usd}" for kind, usd in PRICE.items())
+    (path := Path(folder, "serve.toml")).write_text(f'retry_wait = 0\nprices."vendor/any" = {{ {price} }}\n')
+    return path
+
+
 @pytest.fixture(scope="session")
 def _served(tmp_path_factory):
     """One `autojudge serve` for all tests."""
@@ -21,7 +28,7 @@ def _served(tmp_path_factory):
     (folder / ".env").write_text(f"AUTOJUDGE_API_KEY={KEY}\n")
     with StandIn() as server:
         options = ["--base-url", server.url, "--model", "vendor/any", "--max-judges", 2, "--no-prefect"]
-        with serving(*options, cwd=folder) as (address, _):
+        with serving(priced_config(folder), *options, cwd=folder) as (address, _):
             yield Bench(address, folder / "results", server)
 
 

@@ -11,12 +11,17 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from autojudge.gateway import Gateway
+from autojudge.records import Evidence, Outcome
 from autojudge_tasks.config import RunConfig
 from autojudge_tasks.runs.export import write_files
 from autojudge_tasks.runs.job import Job
 from autojudge_tasks.runs.rows import RowLoop
 from autojudge_tasks.runs.run import opened
 from autojudge_tasks.schedule.history import Firing, History, HistoryFolder
+from autojudge_tasks.series.sweep import Sweep
+from autojudge_tasks.series.table import Table
+from tests.benchmarks.fixtures import who_and_when
+from tests.series.planting import plant
 
 CHROMIUM = shutil.which("chromium")
 KEY = "sk-secret-0451-0451"
@@ -45,6 +50,82 @@ def make_run(server, rows=None, **options):
     defaults = {"base_url": server.url, "model": "any", "max_judges": 2, "retry_wait": 0}
     defaults |= {} if "traces" in options else {"benchmark": "sample"}
     return judge_job(Job.prepare(RunConfig.resolve(defaults | options)), rows)
+
+
+def plant_run(outcome_of, **options):
+    """Writes a run whose outcome for each trace id is `outcome_of(id)`, without asking any model."""
+    job = Job.prepare(RunConfig.resolve({"model": "any", "method": "single"} | options), check_models=False)
+    with opened(job) as run:
+        for key, trace_hash in run.cases.hashes().items():
+            run.outcomes.put(key, outcome_of(key.trace_id).model_copy(update={"trace_hash": trace_hash}))
+        write_files(run)
+    return job.folder
+
+
+CATEGORIES = ["misread", "tool_use", "tool_use", "planning", None]
+
+
+def plant_orders(folder, count, *, padding="", **options):
+    """An unlabelled error-finding run, whose trace N has the error CATEGORIES[N % 5] in its step 1.
+
+    Trace 7 has no verdict, and trace 9 lacks a judge.
+    """
+
+    def trace(n):
+        texts = {
+            "Planner": "Look the order up." + padding,
+            "Clerk": f"I cancelled order {n}.",
+            "Checker": "Done.",
+        }
+        steps = [{"id": at, "speaker": who, "text": text} for at, (who, text) in enumerate(texts.items())]
+        steps[2]["text"] += " A Zebra was seen." * (n == 123)
+        return {
+            "id": f"t{n}",
+            "task": f"Refund order {n}.",
+            "steps": steps,
+            "metadata": {"release": f"v{n % 2}"},
+        }
+
+    def outcome(trace_id):
+        n = int(trace_id[1:])
+        if n == 7:
+            return Outcome(status="failed", error="too long", cause="too_long")
+        error = {
+            "description": "It cancelled, and did not refund.",
+            "step": 1,
+            "agent": "Clerk",
+            "impact": "high",
+        }
+        errors = [error | {"category": category} for category in [CATEGORIES[n % 5]] if category]
+        evidence = [Evidence(step=1, quote="I cancelled", verified=True, start=0, end=11)] * len(errors)
+        return Outcome(status="partial" if n == 9 else "ok", verdict={"errors": errors}, evidence=evidence)
+
+    file = Path(folder, f"orders-{count}.jsonl")
+    file.write_text("".join(json.dumps(trace(n)) + "\n" for n in range(count)))
+    return plant_run(outcome, traces=file, objective="error-finding", **options)
+
+
+def make_sweep(cells, **options):
+    """A sweep over models on the sample. `cells` has each model's cost, and how many it gets wrong."""
+    Path("models.toml").write_text(
+        f'benchmark = "sample"\nmethod = "single"\n[grid]\nmodel = {json.dumps([*cells])}'
+    )
+    series = Sweep.load("models.toml", **options).prepare(check_models=False)
+    for job in series.jobs:
+        cost, wrong = cells[job.config.model]
+        plant(job, range(wrong), cost=cost, tokens=1000 * len(job.config.model))
+    series.folder.save(series.write(series.manifest()))
+    return series.folder.path
+
+
+def make_table(server):
+    """A table on an invented Who&When, whose first cell is judged."""
+    data = who_and_when.write(Path("data"))
+    Path("t.toml").write_text(f'download = false\n[benchmarks.who_and_when]\ndata = "{data}"')
+    series = Table.load("t.toml", base_url=server.url, model="any", max_judges=1, limit=1).prepare()
+    judge_job(series.jobs[0])
+    series.folder.save(series.write(series.manifest()))
+    return series
 
 
 def write_trace(path, texts, *, speaker="Agent", task="A task", **more):
@@ -114,7 +195,13 @@ def write_history(path, values, *, name="nightly"):
         row = {"firing": firing.name, "started": started, "complete": value is not None, "run": ""}
         row |= {"benchmark": name, "subset": "test", "metric": "step_accuracy", "unit": "fraction"}
         row |= {"value": figure, "ci_low": figure - 0.08, "ci_high": figure + 0.08, "baseline": 0.27}
-        row |= {"n": 126, "coverage": 1.0, "served_models": "any", "regression": regressed}
+        row |= {
+            "n": 126,
+            "coverage": 1.0,
+            "served_models": "any",
+            "regression": regressed,
+            "protocol": "strict",
+        }
         if change is not None:
             row |= {"reference": values[0], "difference": change, "p_adjusted": 0.001 if regressed else 0.6}
             row |= {"difference_low": change - 0.1, "difference_high": change + 0.1}

@@ -7,12 +7,22 @@ import polars as pl
 import pytest
 
 from autojudge.errors import InputError
+from autojudge.records import Outcome
 from autojudge_tasks import report
 from autojudge_tasks.report import write_report
 from autojudge_tasks.series.sweep import Sweep
-from autojudge_tasks.series.table import Table
-from tests.benchmarks.fixtures import who_and_when
-from tests.pages.helpers import NASTY, NASTY_SHOWN, judge_job, knowing, make_run, write_history
+from tests.pages.helpers import (
+    NASTY,
+    NASTY_SHOWN,
+    judge_job,
+    knowing,
+    make_run,
+    make_sweep,
+    make_table,
+    plant_orders,
+    plant_run,
+    write_history,
+)
 
 
 def words(folder, section=None):
@@ -88,14 +98,14 @@ def test_a_command_writes_the_report_and_outlives_its_failure(cli, model, server
     assert "catering_order" in Path("results/one/report.html").read_text("utf-8")
 
     server.script = lambda request: None
-    monkeypatch.setattr(report, "run_view", lambda *_: 1 / 0)
+    monkeypatch.setattr(report, "report_view", lambda *_: 1 / 0)
     second = cli(*command)
     assert (second.code, second.json["ok"]) == (0, 6)
     assert "No report was written" in second.err
     assert not Path("results/one/report.html").exists()
 
 
-def make_sweep(server, judged):
+def judge_sweep(server, judged):
     Path("grid.toml").write_text('benchmark = "sample"\n[grid]\nmethod = ["single", "pool", "cascade"]')
     series = Sweep.load("grid.toml", base_url=server.url, model="any", max_judges=1).prepare()
     for job in series.jobs[:judged]:
@@ -106,10 +116,11 @@ def make_sweep(server, judged):
 
 def test_a_sweep_plots_its_complete_cells(server):
     server.script = knowing(lambda request, name: "BEGIN FINDINGS" in request.prompt or name < "g")
-    folder = make_sweep(server, judged=2)
+    folder = judge_sweep(server, judged=2)
     text = words(folder)
     assert "This sweep is incomplete" in text
-    assert "1 method=single recommended frontier 50.0%" in text
+    assert "No cell is recommended yet" in text
+    assert "1 method=single frontier 50.0%" in text
     assert "2 method=pool frontier 100.0%" in text
     assert "3 method=cascade not run" in text
     assert re.findall(r"(\w+) \$[\d.]+ \$0.00 6 ", words(folder, "cost")) == [
@@ -124,28 +135,31 @@ def test_a_sweep_plots_its_complete_cells(server):
     assert (share(cheap["cy"]), share(dear["cy"])) == (0.5, 0)
     costs = pl.read_parquet(folder / "sweep.parquet")["cost_usd"]
     assert share(cheap["cx"]) / share(dear["cx"]) == pytest.approx(costs.min() / costs.max(), rel=0.01)
-    assert shapes(folder / "frontier.svg", "ring good")[-1]["cx"] == cheap["cx"]
+    assert not shapes(folder / "frontier.svg", "ring good")
     assert len(shapes(folder / "frontier.svg", "level trivial")) == 2
 
 
-def test_a_cell_of_unknown_cost_is_not_plotted_as_free(server):
+def test_cells_without_a_price_are_plotted_by_tokens_and_seconds(server):
     server.states_cost = False
-    folder = make_sweep(server, judged=1)
-    assert "left out for want of a price: 1" in words(folder, "frontier")
-    assert not shapes(folder / "frontier.svg", "point")
+    folder = judge_sweep(server, judged=1)
+    text = words(folder, "frontier")
+    assert "Cost if run alone" not in text
+    assert "Tokens read and written" in text
+    assert "Seconds of all requests" in text
+
+
+def test_a_ring_marks_the_recommended_cell():
+    folder = make_sweep({"dear": (5.0, 6), "cheap": (1.0, 0)})
+    assert "model=cheap recommended" in words(folder, "frontier")
+    cheap = shapes(folder / "frontier.svg", "dot")[0]
+    assert {ring["cx"] for ring in shapes(folder / "frontier.svg", "ring good")} == {cheap["cx"]}
 
 
 def test_a_table_sets_our_figures_beside_the_published_ones(server):
-    data = who_and_when.write(Path("data"))
-    Path("t.toml").write_text(f'download = false\n[benchmarks.who_and_when]\ndata = "{data}"')
-    series = Table.load("t.toml", base_url=server.url, model="any", max_judges=1, limit=1).prepare()
-    judge_job(series.jobs[0])
-    series.folder.save(series.write(series.manifest()))
-
+    series = make_table(server)
     assert "Hand-Crafted: agent accuracy summary published: 61.5%" in words(series.folder.path, "metrics")
-    assert "TRAIL GAIA F1 no data no data no data 21.35" in words(series.folder.path)
-    link = f'href="./{series.cells[0].name}/report.html"'
-    assert link in (series.folder.path / "report.html").read_text("utf-8")
+    assert re.search(r"TRAIL GAIA F1 No data: [^%]* 21.35", words(series.folder.path))
+    assert series.cells[0].name in words(series.folder.path, "runs")
 
 
 def test_a_history_marks_regressions_and_leaves_incomplete_firings_off_the_line():
@@ -164,5 +178,27 @@ def test_a_history_before_its_first_firing_has_a_report():
 
 def test_another_folder_is_refused():
     Path("manifest.json").write_text("[]")
-    with pytest.raises(InputError, match="not the folder of a run, table, sweep or schedule"):
+    with pytest.raises(InputError, match="not the folder of a run, table, sweep"):
         write_report(Path())
+
+
+def test_own_traces_open_on_rates_with_a_confusion_matrix_and_corrections():
+    traces = plant_orders(Path.cwd(), 20).manifest().settings["traces"]
+    Path("labels.csv").write_text(
+        "trace_id,success\n" + "".join(f"t{n},{n < 2}\n" for n in (0, 1, 2, 10, 11))
+    )
+
+    def outcome(trace_id):
+        return Outcome(status="ok", verdict={"reason": "", "success": int(trace_id[1:]) < 5})
+
+    folder = plant_run(outcome, traces=traces, objective="task-success", labels="labels.csv").path
+    assert "labels down, verdicts across true false true 2 0 false 1 2" in words(folder, "metrics")
+    assert "success_kappa 0.6" in words(folder, "metrics")
+    assert re.search(
+        r"false 15 75.0% \(50.9 to 91.3%\) · corrected 83.3% .* true 5 25.0%", words(folder, "rates")
+    )
+    assert "Metadata release v1" in words(folder, "traces")
+    text = words(folder)
+    assert (
+        text.index("What the verdicts say") < text.index("Refund order 0.") < text.index("Paid by this run")
+    )

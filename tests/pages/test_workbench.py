@@ -4,9 +4,11 @@ import html
 import http.client
 import json
 import os
+import re
 import shutil
 import signal
 import socket
+import tarfile
 import time
 from pathlib import Path
 
@@ -16,9 +18,11 @@ import pytest
 from autojudge_tasks.runs.folder import RunFolder
 from autojudge_tasks.watcher import Progress
 from autojudge_ui.workbench.guard import FORM_BYTES, UPLOAD_BYTES
-from tests.benchmarks.fixtures import devai, own_benchmark, trail
+from tests.benchmarks.fixtures import devai, own_benchmark, trail, who_and_when
+from tests.pages.conftest import priced_config
 from tests.pages.helpers import KEY, make_run, serving, write_history, write_trace
 from tests.stand_in import Error
+from tests.upgrade.write_format_1 import ARCHIVE
 
 
 @pytest.fixture
@@ -48,7 +52,8 @@ def run_in(bench, name, **options):
     ],
 )
 def test_other_sites_and_hosts_can_neither_read_nor_spend(web, bench, headers):
-    assert web.get("/", headers=headers).status_code == 403
+    assert web.get("/", headers=headers | {"Sec-Fetch-Dest": "iframe"}).status_code == 403
+    headers = headers | {"Sec-Fetch-Dest": "document"}
     assert web.post(new_draft(web), data={"action": "generate"}, headers=headers).status_code == 403
     assert not bench.server.requests
 
@@ -139,7 +144,7 @@ def test_a_draft_with_a_mistake_is_kept_and_not_launched(web, typed, message):
     ("content", "message"),
     [
         (b"{oops", "not valid JSON"),
-        (b'{"task": "t", "steps": [{"speaker": "a", "text": "b"}]}\n' * 2, "holds more than one trace"),
+        (b" \n", "this file is empty"),
     ],
 )
 def test_a_bad_upload_is_named_with_its_cause(web, content, message):
@@ -215,6 +220,101 @@ def test_ending_the_workbench_ends_its_runs_and_keeps_what_was_paid_for(server, 
         os.kill(child, 0)
     summary = RunFolder(Path("results", name)).manifest().summary
     assert (summary.stopped, summary.paid_usd) == ("interrupted", pytest.approx(server.bill))
+
+
+def test_one_budget_caps_every_launch_and_pool_and_the_page_says_what_to_do(server):
+    options = [priced_config("."), "--base-url", server.url, "--model", "vendor/any", "--max-judges", 1]
+    with (
+        serving(*options, "--max-tokens", 1000, "--budget", 0.009) as (address, _),
+        httpx.Client(base_url=address, follow_redirects=True, timeout=120, trust_env=False) as web,
+    ):
+        draft = web.post("/new", data={"sample": "all"})
+        assert "The run may stop before its end" in draft.text
+        page = web.post(draft.url, data={"action": "launch"})
+        while 'value="resume"' not in page.text:
+            time.sleep(0.2)
+            page = web.get(page.url)
+        assert "start that again with a higher --budget, and reload. Then press Resume" in page.text
+        assert "run again" not in page.text.partition('id="traces"')[0]
+
+        # Alone, each of these drafts would have the whole budget.
+        pages = [
+            web.post(new_draft(web), data={"action": "generate", "taxonomy": f"No. {n}"}) for n in range(8)
+        ]
+        assert "budget does not cover it" in pages[-1].text
+    assert 0 < server.bill <= 0.009
+
+
+def test_a_schema_whose_items_are_true_leaves_its_draft_open(web):
+    field = {"type": "array", "items": True, "x-autojudge": "step"}
+    for schema in (field, {"type": "object", "properties": {"steps": field}}):
+        page = web.post(new_draft(web), data={"action": "check", "output_schema": json.dumps(schema)})
+        assert page.status_code == 200
+        assert "could not handle" not in page.text
+    assert "Each verdict will have: steps" in page.text
+
+
+def test_a_draft_of_format_1_opens_whole(web, bench):
+    (folder := bench.results / ".workbench" / ("1" * 32)).mkdir(parents=True)
+    step = {"id": 0, "speaker": "A", "text": "Done.", "note": ""}
+    (folder / "trace.json").write_text(json.dumps({"id": "old", "task": "An old task", "steps": [step]}))
+    fields = {"taxonomy": "Old words.", "output_schema": '{"ok": true}', "judges": [["j", "Old orders."]]}
+    fields |= {"model": "vendor/any", "meta_model": "vendor/any", "max_judges": "2", "aggregator": ""}
+    (folder / "draft.json").write_text(json.dumps({"format": 1, **fields, "spent": None}))
+    page = web.post(f"/new/{folder.name}", data={"action": "add"}).text
+    assert all(text in page for text in ("An old task", "Old words.", "Old orders.", "judge_2"))
+
+
+def test_every_folder_of_format_1_has_its_pages(web, bench):
+    with tarfile.open(ARCHIVE) as archive:
+        archive.extractall(filter="data")
+    for folder in Path("results").iterdir():
+        if folder.is_dir():
+            shutil.copytree(folder, bench.results / folder.name, dirs_exist_ok=True)
+    for manifest in Path("results").rglob("manifest.json"):
+        page = web.get(f"/runs/{manifest.parent.relative_to('results')}", params={"q": "the"})
+        assert page.status_code == 200, manifest
+        if trace := re.search('href="(/traces/.*?)"', page.text):
+            assert 'class="card step' in web.get(html.unescape(trace[1])).text
+    assert "drawn at random" in web.get("/queue/traces-single-any-9fc69689").text
+
+
+def test_a_benchmarks_labels_are_never_changed(web, bench):
+    folder = run_in(bench, "published", limit=1)
+    before, row = folder.file("labels").read_bytes(), folder.read("verdicts").row(0, named=True)
+    key = {"subset": row["subset"], "id": row["trace_id"]}
+    assert "Your label" not in web.get("/traces/published", params=key).text
+    assert web.post("/traces/published", params=key, data={"action": "agree"}).status_code == 403
+    assert folder.file("labels").read_bytes() == before
+    assert not folder.reader_labels.exists()
+
+
+def test_the_subset_filter_keeps_one_subset(web, bench):
+    folder = run_in(bench, "subsets", benchmark="who_and_when", data=who_and_when.write(Path("data")))
+    for subset, count in folder.read("verdicts")["subset"].value_counts().rows():
+        assert web.get("/runs/subsets", params={"within": subset}).text.count('<a class="line"') == count
+
+
+def test_a_folder_of_another_kind_is_listed_and_shows_its_own_report(web, bench):
+    (folder := bench.results / "search").mkdir(parents=True)
+    (folder / "manifest.json").write_text('{"format": 2, "kind": "optimize"}')
+    (folder / "report.html").write_text("<h1>The winner</h1>")
+    assert re.search(r'href="/runs/search">.*?badge ">optimize<', web.get("/").text, re.S)
+    page = web.get("/runs/search")
+    assert (page.text, page.headers["Content-Security-Policy"][:7]) == ("<h1>The winner</h1>", "sandbox")
+
+
+def test_a_verified_workspace_opens_on_its_requirements(web, bench, cli):
+    Path("work").mkdir()
+    Path("work/train.py").write_text("print('The model is trained.')\n")
+    Path("spec.md").write_text("- A model is trained.\n- The loss is plotted.\n")
+    model = ["--base-url", bench.server.url, "--model", "any", "--method", "single"]
+    result = cli("verify", "work", "--requirements", "spec.md", *model, "--results", bench.results, "--json")
+    folder = RunFolder(Path(result.json["folder"]))
+    report = (folder.path / "report.html").read_text("utf-8")
+    for page in (report, web.get(f"/runs/{folder.path.name}").text, first_trace(web, folder)):
+        assert "0 of 2 met" in page
+        assert "The loss is plotted." in page
 
 
 def test_a_port_in_use_is_bad_input(cli):

@@ -1,15 +1,19 @@
-// The server renders and escapes everything. This only fetches parts of pages again, and points.
-"use strict";
+// The server renders and escapes everything. The scripts only fetch parts of pages again, and point.
 
 const POLL_MS = 1000;
-const TYPING_MS = 500;
 
-/** Puts each [data-region] of a fetched page in the place of its namesake, if it changed. */
-function refresh(html) {
+/** Puts each [data-region] of a fetched page in the place of its namesake, and keeps the keyboard's focus. */
+export function refresh(html) {
   const fresh = new DOMParser().parseFromString(html, "text/html");
+  const focused = document.activeElement;
+  const nameOf = (element) => element.getAttribute("href") ?? element.textContent;
   for (const region of fresh.querySelectorAll("[data-region]")) {
     const old = document.getElementById(region.id);
-    if (old && old.innerHTML !== region.innerHTML) old.replaceChildren(...region.childNodes);
+    if (!old || old.innerHTML === region.innerHTML) continue;
+    old.replaceChildren(...region.childNodes);
+    if (focused.isConnected || document.activeElement !== document.body) continue;
+    const twin = [...old.querySelectorAll(focused.localName)].find((other) => nameOf(other) === nameOf(focused));
+    twin?.focus({ preventScroll: true });
   }
   return fresh;
 }
@@ -30,46 +34,36 @@ async function poll(live) {
   setTimeout(poll, POLL_MS, live);
 }
 
-/** Checks and saves the draft as it is typed. */
-function checkWhileTyping(form) {
-  let timer;
-  let latest;
-  async function check() {
-    const mine = (latest = fetch(location.pathname, { method: "POST", body: new URLSearchParams(new FormData(form)) }));
-    const html = await (await mine).text();
-    if (mine === latest) refresh(html);
-  }
-  // Typing can begin before this script has loaded.
-  if ([...form.querySelectorAll("input, textarea")].some((field) => field.value !== field.defaultValue)) check();
-  form.addEventListener("input", () => {
-    clearTimeout(timer);
-    timer = setTimeout(check, TYPING_MS);
-  });
-  form.addEventListener("submit", ({ submitter }) => {
-    clearTimeout(timer);
-    if (!submitter?.dataset.busy) return;
-    submitter.textContent = submitter.dataset.busy;
-    form.inert = true;
-  });
-}
-
-function refuseLargeFile(input) {
+function refuseLargeFiles(input) {
   input.addEventListener("change", () => {
-    input.setCustomValidity(input.files[0]?.size > input.dataset.limit ? input.dataset.tooLarge : "");
+    // The form around each file takes a little room too.
+    const size = [...input.files].reduce((sum, file) => sum + file.size + file.name.length + 200, 0);
+    input.setCustomValidity(size > input.dataset.limit ? input.dataset.tooLarge : "");
     input.reportValidity();
   });
 }
 
-/** Quotations overlap, so one may be several marks. */
-function pointAtQuotation() {
-  for (const mark of document.querySelectorAll("mark")) {
-    mark.classList.toggle("current", mark.dataset.quotes.split(" ").includes(location.hash.slice(1)));
-  }
+/** Presses the control that names this key in its aria-keyshortcuts, unless the key is being typed. */
+function pressShortcut(event) {
+  const typing = event.target.matches("textarea, select, input:not([type=radio], [type=checkbox])");
+  if (typing || event.ctrlKey || event.metaKey || event.altKey) return;
+  const control = document.querySelector(`[aria-keyshortcuts~="${CSS.escape(event.key)}"]`);
+  if (!control || control.closest("[hidden]")) return;
+  event.preventDefault();
+  control.focus();
+  control.select?.();
+  control.click();
 }
 
+/** Offers as candidates only the runs that can be compared with the chosen baseline. */
+async function offerCandidates({ target }) {
+  const baseline = target.value;
+  const html = await (await fetch(`/compare?${new URLSearchParams({ baseline })}`)).text();
+  if (baseline === target.value) refresh(html);
+}
+
+document.getElementById("baseline")?.addEventListener("change", offerCandidates);
 document.querySelectorAll("[data-poll]").forEach((live) => setTimeout(poll, POLL_MS, live));
-document.querySelectorAll("form[data-check]").forEach(checkWhileTyping);
-document.querySelectorAll("input[data-limit]").forEach(refuseLargeFile);
-addEventListener("hashchange", pointAtQuotation);
+document.querySelectorAll("input[data-limit]").forEach(refuseLargeFiles);
+addEventListener("keydown", pressShortcut);
 addEventListener("pageshow", ({ persisted }) => persisted && location.reload());
-pointAtQuotation();

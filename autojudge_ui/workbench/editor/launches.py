@@ -1,12 +1,16 @@
-"""This module keeps the runs that the Workbench started. Each is `autojudge` in a child process."""
+"""This module keeps the runs that the Workbench started. Each is a child process."""
 
+import json
 import subprocess
 import sys
 import tempfile
 import threading
+import uuid
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from autojudge.errors import InputError
 from autojudge.plumbing.environment import redact
@@ -17,47 +21,60 @@ MOST_AT_ONCE = 3  # Each takes some hundreds of megabytes.
 
 @dataclass(frozen=True)
 class Launch:
+    """This is one process, with the file that takes its standard output."""
+
     process: subprocess.Popen[bytes]
-    log: Path
-    draft: str
+    output: Path
 
     @property
     def running(self) -> bool:
         return self.process.poll() is None
 
     @property
-    def log_tail(self) -> str:
-        return redact("\n".join(self.log.read_text(errors="replace").splitlines()[-6:]))
+    def problem(self) -> str | None:
+        """Return why the process ended without a run to say so, if it did."""
+        if self.running:
+            return None
+        crash = "It ended unexpectedly; the terminal that runs `autojudge serve` may say why"
+        return redact(self.output.read_text(errors="replace")).strip() or (
+            crash if self.process.returncode else None
+        )
 
 
 class Launches:
+    """This starts and stops runs. They all draw on `account`, so that they share one budget."""
+
     def __init__(self) -> None:
+        self.account = f"workbench-{uuid.uuid4().hex}"
         self._launches: dict[str, Launch] = {}
-        self._logs = tempfile.TemporaryDirectory(prefix="autojudge-")
+        self._outputs = tempfile.TemporaryDirectory(prefix="autojudge-")
         self._starting = threading.Lock()
 
     def get(self, name: str) -> Launch | None:
         return self._launches.get(name)
 
-    def start(self, name: str, arguments: list[str], draft: str) -> None:
-        """Start `autojudge` with these arguments, unless a run of this name is going."""
+    def start(self, options: Mapping[str, Any]) -> None:
+        """Start the run that these keys of a config describe, unless one of its name is going."""
+        name = options["name"]
         with self._starting:
             running = [other for other, launch in self._launches.items() if launch.running]
             if name in running:
                 return
             if len(running) >= MOST_AT_ONCE:
                 raise InputError(f"{MOST_AT_ONCE} evaluations are running; wait for one of them to end")
-            log = Path(self._logs.name, name)
-            with log.open("wb") as errors:
+            output = Path(self._outputs.name, name)
+            # Not as arguments, where every user of the machine could read a password.
+            with output.open("wb") as said, tempfile.TemporaryFile("w+") as request:
+                json.dump({"options": options, "account": self.account}, request, default=str)
+                request.seek(0)
                 # In a session of its own: Ctrl-C and then our signal would abandon what is paid for.
                 process = subprocess.Popen(
-                    [sys.executable, "-P", "-m", "autojudge_ui", *arguments],
-                    stdin=subprocess.DEVNULL,
-                    stdout=subprocess.DEVNULL,
-                    stderr=errors,
+                    [sys.executable, "-P", "-m", f"{__package__}.child"],
+                    stdin=request,
+                    stdout=said,
                     start_new_session=True,
                 )
-            self._launches[name] = Launch(process, log, draft)
+            self._launches[name] = Launch(process, output)
 
     def close(self) -> None:
         """End all the runs, once their requests in flight are recorded."""
@@ -72,4 +89,4 @@ class Launches:
             for process in processes:
                 process.kill()
                 process.wait()
-            self._logs.cleanup()
+            self._outputs.cleanup()

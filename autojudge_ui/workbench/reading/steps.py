@@ -26,7 +26,7 @@ class Piece:
     text: str = ""
     omitted: int = 0
     quotes: tuple[str, ...] = ()  # the anchors of the quotations that it is part of
-    starts: tuple[str, ...] = ()  # and of those that begin with it
+    starts: tuple[str, ...] = ()  # and of those that begin with it, or of the gap that it fills
 
 
 class Steps:
@@ -64,10 +64,14 @@ class Steps:
 
     def _pieces(self, position: int, text: str, *, whole: bool) -> list[Piece]:
         spans = {_anchor(position, span): span for span in sorted(self._spans[position])}
-        gaps = [] if whole else _gaps(len(text), spans.values())
+        gaps = _gaps(len(text), spans.values())
         cuts = sorted({0, len(text), *(cut for span in (*spans.values(), *gaps) for cut in span)})
         return [
-            Piece(omitted=end - start)
+            Piece(
+                text[start:end] * whole,
+                (end - start) * (not whole),
+                starts=(_anchor(position, (start, end)),),
+            )
             if (start, end) in gaps
             else Piece(
                 text[start:end],

@@ -1,4 +1,4 @@
-"""This module checks a draft, prices it, writes its pool, and turns it into a command."""
+"""This module checks a draft, prices it, writes its pool, and turns it into a run's config."""
 
 import asyncio
 import re
@@ -12,7 +12,7 @@ from autojudge.errors import AutoJudgeError, InputError
 from autojudge.gateway import Gateway, Session
 from autojudge.gateway.servers.endpoint import Endpoint
 from autojudge.methods import Plan
-from autojudge.methods.design import write_pool
+from autojudge.methods.design import BATCH_SAMPLES, write_pool
 from autojudge.objective import Objective
 from autojudge.plumbing.environment import redact
 from autojudge.plumbing.files import write_text
@@ -20,32 +20,33 @@ from autojudge.plumbing.text import digest
 from autojudge.pool import Pool
 from autojudge.schemas.output import OutputSchema
 from autojudge.store import Store
-from autojudge.store.ledger import Payer
+from autojudge.store.ledger import Payer, Spending
 from autojudge_tasks.config import RunConfig
 from autojudge_tasks.estimate import Estimate, estimate
 from autojudge_tasks.runs.identity import name_hash
 from autojudge_tasks.runs.job import Job, require_models
-from autojudge_ui.workbench.drafts import Draft, DraftFolder
+from autojudge_ui.workbench.editor.drafts import DraftFolder, Fields
 
 
 class Evaluation:
-    """This works on a draft under the options of `autojudge serve`.
+    """This works on a draft's fields under the options of `autojudge serve`.
 
-    `problems` has a message for each part that is wrong, and `fields` says how the schema was understood.
+    `problems` has a message for each part that is wrong, and `summary` says how the schema was understood.
     """
 
-    def __init__(self, served: Mapping[str, Any], folder: DraftFolder, draft: Draft) -> None:
-        self._folder, self._draft = folder, draft
-        typed = {key: getattr(draft, key).strip() for key in ("model", "meta_model", "max_judges")}
-        self._options = {key: value for key, value in {**served, **typed}.items() if value is not None}
+    def __init__(self, served: Mapping[str, Any], folder: DraftFolder, fields: Fields) -> None:
+        self._folder, self._fields = folder, fields
+        typed = {key: getattr(fields, key).strip() for key in ("model", "meta_model", "max_judges")}
+        self._options = {**served, **typed, "limit": fields.limit.strip() or None}
         self.problems: dict[str, str] = {}
-        self.fields = ""
+        self.summary = ""
+        self.spent: Spending | None = None  # on this draft's pools, once one was asked for
         with self.checking("taxonomy"):
-            Objective.of(draft.taxonomy, {"any": "field"})
+            Objective.of(fields.taxonomy, {"any": "field"})
         with self.checking("schema"):
-            self.fields = OutputSchema.of(draft.output_schema).summary()
+            self.summary = OutputSchema.of(fields.output_schema).summary()
         with self.checking("pool"):
-            draft.pool()
+            fields.pool()
         with self.checking("settings"):
             config, default = RunConfig.resolve(self._options), RunConfig.resolve(served)
             for model in (config.model, config.meta_model):
@@ -53,61 +54,56 @@ class Evaluation:
 
     @contextmanager
     def checking(self, part: str) -> Iterator[None]:
-        """Record an error in the block as the problem of this part."""
+        """Record an error in the block as the problem of this part, so that the draft always opens."""
         try:
             yield
         except AutoJudgeError as error:
             self.problems[part] = redact(str(error))
+        except Exception as error:
+            self.problems[part] = redact(f"AutoJudge could not handle this ({error!r})")
 
     def estimate(self) -> Estimate | None:
         """Return the estimate, and record what would stop a launch, such as a missing key."""
         result = None
-        if not self.problems.keys() - {"generate"}:
+        if not self.problems:
             with self.checking("launch"), tempfile.TemporaryDirectory() as scratch:
-                job = Job.prepare(RunConfig.resolve(self._run_options(Path(scratch))), check_models=False)
+                job = Job.prepare(RunConfig.resolve(self._with_files(Path(scratch))), check_models=False)
                 result = asyncio.run(estimate([job]))
                 require_models(job.config, job.plan.models)
         return result
 
-    def generate(self) -> None:
-        """Replace the draft's pool. What that costs is in the results folder's ledger, whatever happens."""
+    def generate(self, account: str) -> Pool | None:
+        """Return a new pool, paid for from this account. Its cost is in the ledger, whatever happens."""
         if not self.problems.keys() - {"pool"}:
             with self.checking("generate"):
-                self._draft.take(asyncio.run(self._generate()))
-                self.problems.pop("pool", None)
+                return asyncio.run(self._generate(Payer(f"workbench-{self._folder.name}", account)))
+        return None
 
-    async def _generate(self) -> Pool:
-        config, draft = RunConfig.resolve(self._options), self._draft
-        payer = Payer(*[f"workbench-{self._folder.path.name}"] * 2)
-        plan = Plan.of(Objective.of(draft.taxonomy, draft.output_schema), config)
+    async def _generate(self, payer: Payer) -> Pool:
+        config, traces = RunConfig.resolve(self._options), self._folder.traces(BATCH_SAMPLES)
+        plan = Plan.of(Objective.of(self._fields.taxonomy, self._fields.output_schema), config)
         with Store(config.store_location) as store:
             try:
                 async with Gateway(config, store, payer) as gateway:
                     gateway.check(plan.models)
                     with Session(gateway) as session:
-                        return await write_pool(session, plan, [self._folder.trace()], batch=False)
+                        return await write_pool(session, plan, traces, batch=len(traces) > 1)
             finally:
-                draft.spent = store.ledger.spending(payer.run)
+                self.spent = store.ledger.spending(payer.run)
 
-    def command(self) -> tuple[str, list[str]]:
-        """Return the run's name, and the arguments of `autojudge`. The same draft gives the same run."""
-        # In a folder that later edits leave alone, since the command reads them in its own time.
-        options = self._run_options(self._folder.path / digest(self._draft.model_dump())[:12])
+    def run_options(self, title: str) -> dict[str, Any]:
+        """Return the keys of the run's config, with its name. The same fields give the same run."""
+        # In a folder that later edits leave alone, since the run reads them in its own time.
+        options = self._with_files(self._folder.path / digest(self._fields.model_dump())[:12])
         job = Job.read(RunConfig.resolve(options))
-        stamp = name_hash(job.identity, job.data_hashes, job.plan.prompts.hash)
-        words = re.findall("[A-Za-z0-9_]+", self._folder.trace().id[:40])
-        name = options["name"] = "-".join(["workbench", *words, stamp])
-        trace = options.pop("traces")
-        flags = [
-            f"--{key.replace('_', '-')}" + f"={value}" * (value is not True) for key, value in options.items()
-        ]
-        return name, ["judge", *flags, "--", trace]
+        stamp = name_hash(job.identity, job.selection, job.plan.prompts.hash)
+        return options | {"name": "-".join(["workbench", *re.findall("[A-Za-z0-9_]+", title[:40]), stamp])}
 
-    def _run_options(self, folder: Path) -> dict[str, Any]:
+    def _with_files(self, folder: Path) -> dict[str, Any]:
         files = {"taxonomy": folder / "taxonomy.md", "schema": folder / "schema.txt"}
-        write_text(files["taxonomy"], self._draft.taxonomy)
-        write_text(files["schema"], self._draft.output_schema)
-        if pool := self._draft.pool():
+        write_text(files["taxonomy"], self._fields.taxonomy)
+        write_text(files["schema"], self._fields.output_schema)
+        if pool := self._fields.pool():
             pool.save(files.setdefault("pool", folder / "pool.json"))
         files["traces"] = self._folder.trace_file
         return self._options | {key: str(file) for key, file in files.items()}

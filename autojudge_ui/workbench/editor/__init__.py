@@ -1,0 +1,1 @@
+"""This package is "New evaluation": drafts, their checks and estimates, and the runs that they launch."""

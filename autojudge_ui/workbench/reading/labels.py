@@ -1,0 +1,159 @@
+"""This module asks a reader for a trace's label, and keeps the answers in the run's file of labels."""
+
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from starlette.datastructures import FormData
+
+from autojudge.errors import InputError
+from autojudge.plumbing.files import read_json_lines, write_text
+from autojudge.plumbing.text import to_json
+from autojudge.schemas.json_schema import MARK, Json
+from autojudge.schemas.output import OutputSchema
+from autojudge.trace import Trace
+from autojudge_benchmarks.reading.label_values import convert
+from autojudge_benchmarks.reading.labels import label_problems
+from autojudge_benchmarks.scorers.field_types import conclusions, is_list, items_of, keyword, parts_of
+from autojudge_benchmarks.scorers.verdicts import value_name
+from autojudge_tasks.report import write_report
+from autojudge_tasks.report.verdicts import category_of, options, values_at
+from autojudge_tasks.runs.folder import RunFolder
+from autojudge_tasks.runs.labelling import apply_labels
+
+PAUSE_SECONDS = 10  # without a new label, after which the run is scored again
+
+
+@dataclass(frozen=True)
+class Question:
+    """This is one field of the form. `part` names the category, where the field is a list of objects."""
+
+    name: str
+    kind: Literal["one", "many", "step", "speaker", "text"]
+    options: Sequence[str] = ()
+    part: str | None = None
+
+    def answers_in(self, said: Any) -> list[str]:
+        """Return what a verdict or label says to this question."""
+        if self.kind == "text":
+            return [value_name(said[self.name])] if said and self.name in said else []
+        return values_at(said, (self.name, self.part) if self.part else (self.name,))
+
+
+def questions(schema: OutputSchema, trace: Trace) -> list[Question]:
+    """Return a question for each field that is not free text. The speaker's is last: it follows the step."""
+
+    def question(name: str, field: Json) -> Question:
+        marks = keyword(field, MARK)
+        if is_list(field):
+            part = category_of(field)
+            offered = options(parts_of(items_of(field))[part] if part else items_of(field))
+            return Question(name, "many" if offered else "text", list(map(value_name, offered)), part)
+        if "speaker" in marks:
+            return Question(name, "speaker", trace.speakers)
+        offered = options(field)
+        return Question(
+            name, "one" if offered else "step" if marks else "text", list(map(value_name, offered))
+        )
+
+    asked = [question(name, schema.fields[name]) for name in conclusions(schema.fields)]
+    return sorted(asked, key=lambda question: question.kind == "speaker")
+
+
+def label_in(form: FormData, schema: OutputSchema, trace: Trace) -> dict[str, Any]:
+    """Return the label that a form gives, or raise InputError. A blank field gives none."""
+    label: dict[str, Any] = {}
+    step = None
+    for question in questions(schema, trace):
+        texts = [text for text in map(str, form.getlist(f"field:{question.name}")) if text.strip()]
+        if question.kind == "step" and texts:
+            step = next((one for one in trace.steps if str(one.id) == texts[0].strip()), None)
+        if question.kind == "speaker" and step and not texts:
+            texts = [step.speaker]
+        try:
+            if question.kind == "many":
+                items = [{question.part: text} if question.part else text for text in texts]
+                label[question.name] = convert(items, schema.fields[question.name])
+            elif texts:
+                label[question.name] = convert(texts[0], schema.fields[question.name])
+        except ValueError as error:
+            raise InputError(f"{question.name}: {error}") from None
+    if problems := label_problems(label, trace, schema) or ["fill in a field"] * (not label):
+        raise InputError(problems[0])
+    return label
+
+
+def line_of(lines: dict[str, dict[str, Any]], row: dict[str, Any]) -> dict[str, Any]:
+    """Return the reader's line for a row, or an empty one if there is none or the trace has changed since."""
+    line = lines.get(row["trace_id"], {})
+    return line if line.get("trace_hash") in (None, row["trace_hash"]) else {}
+
+
+class ReaderLabels:
+    """This saves each label at once. Scoring takes longer, so it waits for a pause or for the run's page."""
+
+    def __init__(self) -> None:
+        self._writing, self._scoring = threading.Lock(), threading.Lock()
+        self._unscored: dict[Path, threading.Timer] = {}
+
+    def of(self, folder: RunFolder) -> dict[str, dict[str, Any]]:
+        """Return the lines of the run's file, by trace id."""
+        lines = read_json_lines(folder.reader_labels) if folder.reader_labels.exists() else ()
+        try:
+            return {str(line["trace_id"]): line for _, line in lines}
+        except (KeyError, TypeError):
+            raise InputError(
+                f'{folder.reader_labels}: each line must be an object with a "trace_id"'
+            ) from None
+
+    def save(
+        self, folder: RunFolder, row: dict[str, Any], label: dict[str, Any] | None, *, random: bool
+    ) -> None:
+        """Set or remove the label of a row's trace. A trace that the random queue drew stays marked so."""
+        trace_id = row["trace_id"]
+        with self._writing:
+            lines = self.of(folder)
+            random = random or line_of(lines, row).get("random_queue", False)
+            lines.pop(trace_id, None)
+            if label is not None:
+                lines[trace_id] = {
+                    "trace_id": trace_id,
+                    **label,
+                    "random_queue": random,
+                    "trace_hash": row["trace_hash"],
+                }
+            if lines:
+                write_text(folder.reader_labels, "".join(to_json(line) + "\n" for line in lines.values()))
+            else:
+                folder.reader_labels.unlink(missing_ok=True)
+            if timer := self._unscored.get(folder.path):
+                timer.cancel()
+            timer = self._unscored[folder.path] = threading.Timer(
+                PAUSE_SECONDS, self._score_quietly, [folder]
+            )
+            timer.daemon = True
+            timer.start()
+
+    def score(self, folder: RunFolder) -> None:
+        """Bring the run's figures and report up to date with its labels, if they are not."""
+        with self._scoring:
+            with self._writing:
+                timer = self._unscored.pop(folder.path, None)
+            file, metrics = folder.reader_labels, folder.file("metrics")
+            if timer or (file.exists() and file.stat().st_mtime_ns > metrics.stat().st_mtime_ns):
+                apply_labels(folder)
+                write_report(folder.path)
+
+    def _score_quietly(self, folder: RunFolder) -> None:
+        with suppress(InputError, OSError):  # The run's page tries again, and says what is wrong.
+            self.score(folder)
+
+    def close(self) -> None:
+        """Score the runs whose latest labels are still waiting."""
+        for path in list(self._unscored):
+            self._score_quietly(RunFolder(path))
+        with self._scoring:  # One may be under way, in a thread that would end with the process.
+            pass
