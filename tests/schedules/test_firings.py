@@ -1,6 +1,7 @@
 """Firings in this process, below the served deployment."""
 
 import asyncio
+import json
 import os
 import signal
 from datetime import UTC, datetime, timedelta
@@ -167,6 +168,16 @@ def test_a_run_can_be_the_baseline_if_it_judged_the_same_traces(cli, prefect_url
 
     server.script = judge_that_is_right_on(0)
     assert fire_once(baseline="results/before").regressions
+
+
+def test_the_flow_completes_a_good_firing_and_posts_an_error(prefect_url, server, webhook):
+    from autojudge_flows.schedule import OPTIONS, firing_flow
+
+    os.environ[OPTIONS] = json.dumps({"notify": webhook.url})
+    done = asyncio.run(firing_flow(labelled(server, limit=1), return_state=True))
+    assert (done.name, webhook.posts) == ("Completed", [])
+    failed = asyncio.run(firing_flow("gone.toml", return_state=True))
+    assert (failed.name, ["gone.toml" in post["text"] for post in webhook.posts]) == ("Failed", [True])
 
 
 def test_the_work_pools_deployment_names_the_flow_and_a_config_that_ships():

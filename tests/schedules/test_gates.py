@@ -1,11 +1,8 @@
 """What a schedule takes as evidence, what it may spend, and whom it tells."""
 
-import json
 import logging
 import os
-import threading
 from datetime import UTC, datetime, timedelta
-from http.server import BaseHTTPRequestHandler, HTTPServer
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -20,27 +17,6 @@ from tests.examples import write_traces
 from tests.langfuse_io.receiver import Receiver
 from tests.runs.helpers import config, everything_stored
 from tests.schedules.helpers import FOLDER, TRACES, fire_once, judge_that_is_right_on, labelled
-
-
-@pytest.fixture
-def webhook():
-    """A server that keeps what is posted to it in `posts`, and answers with each of `statuses` in turn."""
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            hook.posts.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-            self.send_response(hook.statuses.pop(0) if hook.statuses else 200)
-            self.end_headers()
-
-        def log_message(self, *arguments):
-            pass
-
-    with HTTPServer(("127.0.0.1", 0), Handler) as hook:
-        hook.posts, hook.statuses = [], []
-        hook.url = f"http://127.0.0.1:{hook.server_port}/hook-secret-0451"
-        threading.Thread(target=hook.serve_forever, args=[0.01], daemon=True).start()
-        yield hook
-        hook.shutdown()
 
 
 def test_a_firing_with_too_few_verdicts_fails_and_is_never_the_baseline(server):

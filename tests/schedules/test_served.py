@@ -3,7 +3,6 @@
 import json
 import os
 import signal
-import threading
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -13,11 +12,11 @@ import psutil
 import pytest
 
 from tests.runs.helpers import everything_stored
-from tests.schedules.helpers import FOLDER, TRACES, judge_that_is_right_on, labelled
+from tests.schedules.helpers import FOLDER, TRACES, fire_once, judge_that_is_right_on, labelled
 
 QUICK = {
     "PREFECT_RUNNER_POLL_FREQUENCY": 1,
-    "PREFECT_SERVER_SERVICES_SCHEDULER_RECENT_DEPLOYMENTS_LOOP_SECONDS": 0.5,
+    "PREFECT_SERVER_SERVICES_SCHEDULER_RECENT_DEPLOYMENTS_LOOP_SECONDS": 2,
     "PREFECT_API_URL": None,
 }
 
@@ -26,7 +25,7 @@ def eventually(look, seconds=400):
     deadline = time.time() + seconds
     while not (found := look()):
         assert time.time() < deadline
-        time.sleep(0.2)
+        time.sleep(0.5)
     return found
 
 
@@ -50,11 +49,26 @@ class Served:
     def ended(self, count):
         def look():
             ours = {"deployments": {"id": {"any_": [self.about["id"]]}}, "sort": "START_TIME_ASC"}
-            runs = self.http.post("/api/flow_runs/filter", json=ours).json()
+            runs = self.ask("POST", "/api/flow_runs/filter", ours).json()
             states = [run["state"] for run in runs if run["end_time"] and run["state_name"] != "Skipped"]
             return len(states) >= count and states
 
         return eventually(look)
+
+    def stop_the_timetable(self):
+        """Each further firing would be one more process, which takes seconds to import Prefect."""
+        place = f"/api/deployments/{self.about['id']}/schedules"
+        [schedule] = self.ask("GET", place).json()
+        self.ask("PATCH", f"{place}/{schedule['id']}", {"active": False})
+
+    def fire_by_hand(self):
+        self.ask("POST", f"/api/deployments/{self.about['id']}/create_flow_run", {})
+
+    def ask(self, method, path, body=None):
+        """Prefect answers 503 while its database is busy, and its own client then tries again."""
+        while (reply := self.http.request(method, path, json=body)).status_code == 503:
+            time.sleep(0.2)
+        return reply.raise_for_status()
 
     def family(self):
         return psutil.Process(self.process.pid).children(recursive=True)
@@ -69,33 +83,36 @@ def serve(spawn):
     return serve
 
 
-def test_two_firings_ask_afresh_and_a_regression_fails_the_second_though_it_crashed(serve, server):
-    url = server.url.replace("://", "://me:url-secret-0451@")
-    served = serve(labelled(server, concurrency=1), "--cron", "* * * * * */5", "--base-url", url)
-    assert "Prefect" in served.http.get("/", follow_redirects=True).text
-
-    seen = threading.Event()
+def test_a_served_firing_asks_afresh_outlives_a_crash_and_reports_its_regression(serve, server, webhook):
+    file, family = labelled(server, concurrency=1), []
+    server.script = judge_that_is_right_on(TRACES)
+    fire_once()
 
     def script(request):
         sent = len(server.requests)
         if sent == TRACES + 4:
+            eventually(lambda: served).stop_the_timetable()
             [firing] = [child for child in served.family() if "spawn_main" in " ".join(child.cmdline())]
             firing.kill()
             return "drop"
         if sent == 2 * TRACES + 3:
-            seen.wait(400)
+            family.extend(served.family())
             os.killpg(served.process.pid, signal.SIGINT)  # as Ctrl-C does
             eventually(lambda: "Stopping once" in Path("stderr").read_text())
-        return judge_that_is_right_on(TRACES if sent <= TRACES else 1)(request)
+        return judge_that_is_right_on(1)(request)
 
-    server.script = script
-    first, crashed, resumed = served.ended(3)[:3]
-    assert [state["name"] for state in (first, crashed, resumed)] == ["Completed", "Crashed", "Failed"]
+    server.script, served = script, None
+    url = server.url.replace("://", "://me:url-secret-0451@")
+    served = serve(file, "--cron", "* * * * * */5", "--base-url", url, "--notify", webhook.url)
+    assert "Prefect" in served.http.get("/", follow_redirects=True).text
+
+    crashed, resumed = served.ended(2)
+    assert [state["name"] for state in (crashed, resumed)] == ["Crashed", "Failed"]
     assert "success_accuracy (all) went from 1.000 to 0.100" in resumed["message"]
-    recorded = "".join(served.http.post(f"/api/{kind}/filter").text for kind in ("deployments", "flow_runs"))
-    server.wait_for(2 * TRACES + 3)
-    family = served.family()
-    seen.set()
+    assert [post["text"] for post in webhook.posts] == [resumed["message"]]
+    kinds = ("deployments", "flow_runs", "logs")
+    recorded = "".join(served.ask("POST", f"/api/{kind}/filter").text for kind in kinds)
+    served.fire_by_hand()
 
     assert served.process.wait(400) == 0
     eventually(lambda: not alive(family), 30)
@@ -116,4 +133,4 @@ def test_two_firings_ask_afresh_and_a_regression_fails_the_second_though_it_cras
     assert (interrupted["stopped"], interrupted["unconfirmed_calls"]) == ("interrupted", 0)
     assert (FOLDER.path / "trend.svg").exists()
     assert "Traceback" not in Path("stderr").read_text()
-    assert b"url-secret-0451" not in everything_stored(".") + recorded.encode()
+    assert b"-secret-0451" not in everything_stored(".") + recorded.encode()

@@ -32,6 +32,6 @@ if __name__ == "__main__":
         print(
             traces,
             "traces:",
-            {cells: bad_recommendations(traces, 300, cells) for cells in (2, 4)},
+            {cells: bad_recommendations(traces, 200, cells) for cells in (2, 4)},
             flush=True,
         )

@@ -188,6 +188,16 @@ def test_where_no_cell_is_shown_to_be_close_it_names_the_best_and_the_traces_nee
     assert f"about {manifest.traces_needed} traces" in manifest.answer
 
 
+def test_metrics_that_favour_different_cells_give_no_recommendation(server, who_and_when, ingested):
+    cells = {
+        "a": {"wrong": range(2), "fields": ["agent"]},
+        "b": {"wrong": range(2), "fields": ["step"], "cost": 3},
+    }
+    manifest = sweep_of(server, who_and_when, cells, "limit = 8")
+    assert (manifest.recommended, manifest.traces_needed > 8) == (None, True)
+    assert "25.0 points ahead of model=a in agent_accuracy and costs 3.0 times as much" in manifest.answer
+
+
 def test_nothing_is_recommended_while_a_cell_is_unfinished(server, who_and_when, ingested):
     manifest = sweep_of(server, who_and_when, {"done": {}, "left": {"pending": [0]}}, "limit = 8")
     assert (manifest.recommended, "1 of 2 cells unfinished" in manifest.answer) == (None, True)

@@ -8,6 +8,7 @@ from autojudge_benchmarks.base import Judged, Scorer
 from autojudge_benchmarks.stats.margins import Standing, within_margin
 from autojudge_benchmarks.stats.paired import SIGN
 from autojudge_benchmarks.stats.traces import Traces
+from autojudge_tasks.runs.comparison import difference_in, points
 from autojudge_tasks.wording import counted
 
 
@@ -41,22 +42,20 @@ def recommend(scorer: Scorer, candidates: Sequence[Candidate], margin: float) ->
     within = frozenset(name for name, standing in standings.items() if standing.within)
     chosen = next((cell for cell in by_cost if cell.name in within and cell.cost is not None), None)
 
-    traces = counted(len({(row.subset, row.trace_id) for row in best.rows}), "trace")
+    traces = len({(row.subset, row.trace_id) for row in best.rows})
     close = f"within {margin:g} point{'s' * (margin != 1)} of the best on every headline metric"
     if chosen and len(candidates) == 1:
         answer = f"Use {chosen.label}: it is the only cell with verdicts on these traces."
-    elif chosen:
-        answer = f"Use {chosen.label}: it is the cheapest cell that is shown, on {traces}, to be {close}."
+        return Recommendation(answer, chosen.name, best.name, within=within)
+    if chosen:
+        answer = (
+            f"Use {chosen.label}: on {counted(traces, 'trace')}, it is the cheapest cell shown to be {close}."
+        )
     elif within:
         answer = f"No cell is recommended: those that are shown to be {close} have no price."
     else:
-        answer = f"No cell is recommended: on {traces}, none is shown to be {close}."
-    if best is not chosen or len(candidates) > 1:
-        answer += (
-            " It is also the best as measured."
-            if best is chosen
-            else f" The best as measured is {best.label}."
-        )
+        answer = f"No cell is recommended: on {counted(traces, 'trace')}, none is shown to be {close}."
+    answer += f" The best as measured is {best.label}{_price_of(best, by_cost[0], scorer)}."
 
     open_cells = [cell for cell in by_cost if not chosen or _cost(cell) < _cost(chosen)]
     needs = [(n, cell.label) for cell in open_cells if (n := standings[cell.name].traces_needed)]
@@ -65,15 +64,28 @@ def recommend(scorer: Scorer, candidates: Sequence[Candidate], margin: float) ->
         about = f"whether the cheaper {label} will do" if chosen else f"for {label}"
         answer += f" If the results stay as they are, about {needed:,} traces in all would decide {about}."
     elif not within:
-        answer += f" {_why_undecidable(standings[best.name])}"
+        answer += " Each cell is more than the margin behind another on some metric."
+        if (enough := _traces_to_measure(standings[best.name], traces, margin)) > traces:
+            needed = enough
+            answer += f" About {needed:,} traces in all would decide whether that is chance."
     return Recommendation(answer, chosen.name if chosen else None, best.name, needed, within)
 
 
-def _why_undecidable(best: Standing) -> str:
-    """Return why more traces would not help, given the standing of the best cell."""
-    return (
-        f"More traces like these would not decide, since it is too far behind another cell in {best.metric}."
-    )
+def _price_of(best: Candidate, cheapest: Candidate, scorer: Scorer) -> str:
+    """Return a clause that says what the best cell gains over the cheapest, and for how much more."""
+    if best is cheapest or not scorer.headline or not best.cost or not cheapest.cost:
+        return ""
+    found = difference_in(scorer, cheapest.rows, best.rows, scorer.headline[0])
+    if found.difference is None:
+        return ""
+    lead = f"{points(abs(found.difference), found.unit)} ahead of {cheapest.label} in {found.metric}"
+    return f", which is {lead} and costs {best.cost / cheapest.cost:.1f} times as much"
+
+
+def _traces_to_measure(standing: Standing, traces: int, margin: float) -> int:
+    """Return about how many traces would measure a cell's gap to its rival to within the margin."""
+    doubt = (standing.at_most_behind or 0) - (standing.behind or 0)
+    return math.ceil(traces * (100 * doubt / margin) ** 2)
 
 
 def _cost(cell: Candidate) -> float:
