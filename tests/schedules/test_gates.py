@@ -13,6 +13,8 @@ from autojudge_flows.schedule import _ending
 from autojudge_tasks.schedule.messages import describe
 from autojudge_tasks.schedule.plan import Schedule
 from autojudge_tasks.schedule.pricing import firing_options
+from autojudge_tasks.schedule.runner import MOST_ATTEMPTS
+from tests.batch_apis import OpenAI
 from tests.examples import write_traces
 from tests.langfuse_io.receiver import Receiver
 from tests.runs.helpers import config, everything_stored
@@ -126,15 +128,26 @@ def test_without_since_it_takes_no_trace_from_before_the_schedule_began(server, 
     assert ["Task t1." in request.prompt for request in server.requests] == [True]
 
 
+def test_the_next_firing_collects_the_batch_that_one_did_not_wait_for(server):
+    labelled(server, batch=True, no_wait=True, monthly_budget=1)
+    api = OpenAI(server)
+    api.ending = lambda job: None
+    for _ in range(MOST_ATTEMPTS + 1):
+        submitted = fire_once()
+        assert (submitted.status, _ending(submitted, FOLDER.path).name) == ("open", "Completed")
+
+    api.ending = lambda job: "completed"
+    collected = fire_once()
+    assert (collected.name, collected.status, collected.waiting) == (submitted.name, "complete", False)
+    assert (len(api.jobs), collected.paid_usd) == (1, pytest.approx(server.bill))
+
+
 def test_a_schedules_config_is_priced_as_a_fresh_firing(cli, server):
     assert cli("run", labelled(server), "--name", "trial").code == 0
     assert firing_options("run.toml", {}) is None
     assert firing_options("nightly", {})["measurement"]
 
     paid = fire_once().paid_usd
-    fresh = firing_options("run.toml", {})
-    estimate = cli(
-        "estimate", "run.toml", "--name", fresh["name"], "--measurement", fresh["measurement"], "--json"
-    ).json
+    estimate = cli("estimate", "run.toml", "--json").json
     assert (estimate["total"]["calls"], estimate["calls_in_ledger"]) == (TRACES, 0)
     assert 0 < estimate["total"]["usd_low"] < estimate["total"]["usd_high"] > paid
