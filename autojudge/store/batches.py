@@ -29,7 +29,7 @@ class Batch(BaseModel):
     created: float
     stages: dict[str, int] = {}
     reserved_usd: float | None = None
-    short_reads: int = 0  # how often its results were read and seemed unfinished
+    short_reads: list[float] = []  # when its results were read and seemed unfinished
 
     @property
     def size(self) -> int:
@@ -220,12 +220,11 @@ class Batches:
         """Return what a run waits for, as its summary shows it."""
         return [batch.as_waiting() for batch in self.awaited(run)]
 
-    def set_awaited(self, run: str, batch_ids: Collection[str]) -> None:
-        """Record which batches of other runs a run waits for."""
-        with self._database.transaction() as connection:
-            connection.execute(waits.delete().where(waits.c.run == run))
-            if batch_ids:
-                connection.execute(waits.insert(), [{"run": run, "batch": batch} for batch in batch_ids])
+    def add_awaited(self, run: str, batch_ids: Collection[str]) -> None:
+        """Record that a run waits for these batches until they are closed."""
+        if rows := [{"run": run, "batch": batch} for batch in batch_ids]:
+            with self._database.transaction() as connection:
+                connection.execute(self._database.insert(waits).on_conflict_do_nothing(), rows)
 
     def known(self) -> list[Batch]:
         """Return every batch that was ever recorded."""

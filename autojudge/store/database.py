@@ -22,21 +22,16 @@ from autojudge.store.migrations import FORMAT, migrate
 from autojudge.store.tables import formats, metadata
 
 STATEMENT_SECONDS = 60
-SILENT_CLIENT_SECONDS = 20
+SILENT_CLIENT_SECONDS: float = 20
+SILENT_SERVER_SECONDS: float = STATEMENT_SECONDS + 5
 _MEANT_FOR_A_SERVER = re.compile(
     r"^\s*(postgres\w*(\+\w+)?|sqlite|jdbc):|(^|[\s;])(host|dbname|user|password|pwd)\s*=|^[^/\\]*\w\w:[^/\\].*@",
     re.IGNORECASE,
 )
 
-# Set in each transaction, since PgBouncer takes no start-up options and shares its sessions.
-_DEADLINES = sa.select(
-    sa.func.set_config("statement_timeout", f"{STATEMENT_SECONDS}s", True),
-    sa.func.set_config("idle_in_transaction_session_timeout", f"{SILENT_CLIENT_SECONDS}s", True),
-)
-
 
 class Database:
-    """A database with our tables, at a file's path, at a sqlite:// or postgresql:// URL, or in memory."""
+    """Holds our tables at a file's path, at a sqlite:// or postgresql:// URL, or in memory."""
 
     def __init__(self, location: str | None = None) -> None:
         url = _url(location)
@@ -44,6 +39,13 @@ class Database:
         self._postgres = url.drivername != "sqlite"
         self.in_memory = not self._postgres and not url.database
         self._engine = _engine(url)
+        # Set in each transaction, since PgBouncer takes no start-up options and shares its sessions.
+        self._deadlines = sa.select(
+            sa.func.set_config("statement_timeout", f"{STATEMENT_SECONDS}s", True),
+            sa.func.set_config(
+                "idle_in_transaction_session_timeout", f"{1000 * SILENT_CLIENT_SECONDS:.0f}", True
+            ),
+        )
         try:
             self._create(url)
         except BaseException:
@@ -78,7 +80,7 @@ class Database:
         try:
             with self._engine.begin() as connection:
                 if self._postgres:
-                    connection.execute(_DEADLINES)
+                    connection.execute(self._deadlines)
                 yield connection
         except sa.exc.DBAPIError as error:
             raise RunStopped(f"{self.name}: the store failed: {one_line(redact(str(error.orig)))}") from None
@@ -131,15 +133,30 @@ def _url(location: str | None) -> sa.URL:
 
 
 def _engine(url: sa.URL) -> sa.Engine:
-    if url.drivername != "sqlite":
-        options = {
-            "connect_timeout": 10,
-            "keepalives_idle": 15,
-            "keepalives_interval": 5,
-            "tcp_user_timeout": 1000 * STATEMENT_SECONDS,
-            "prepare_threshold": None,  # PgBouncer's transaction mode loses prepared statements.
-        }
-        return sa.create_engine(url, pool_pre_ping=True, connect_args=options)
+    return _sqlite_engine(url) if url.drivername == "sqlite" else _postgres_engine(url)
+
+
+def _postgres_engine(url: sa.URL) -> sa.Engine:
+    from autojudge.store.postgres import ImpatientConnection
+
+    options = {
+        "connect_timeout": 10,
+        "keepalives_idle": 15,
+        "keepalives_interval": 5,
+        "prepare_threshold": None,  # PgBouncer's transaction mode loses prepared statements.
+    }
+    engine = sa.create_engine(url, pool_pre_ping=True, connect_args=options)
+
+    @sa.event.listens_for(engine, "do_connect")
+    def connect(dialect: Any, record: Any, arguments: Any, parameters: Any) -> ImpatientConnection:
+        connection = ImpatientConnection.connect(*arguments, **parameters)
+        connection.seconds = SILENT_SERVER_SECONDS
+        return connection
+
+    return engine
+
+
+def _sqlite_engine(url: sa.URL) -> sa.Engine:
     pool = sa.QueuePool if url.database else sa.StaticPool
     engine = sa.create_engine(url, poolclass=pool, connect_args={"timeout": 60, "check_same_thread": False})
 

@@ -72,8 +72,8 @@ async def _judge(run: Run, reporter: ProgressReporter, watcher: Watcher, dispatc
                 reporter.skipped(key, outcome)
         if not job.prompts_lost and (rows := await loop.prepare(run.cases.rows, job.batch_samples)):
             await dispatch(reporter, loop, rows)
-        elif run.store.batches.awaited(run.payer.run):  # No row needs their answers, but they are paid for.
-            await loop.judge([])
+        elif gateway.waiting and not gateway.rounds.has_run:
+            await loop.judge([])  # No row needs the batches' answers, but they belong on the bill.
 
     async with reporter.running(), gateway:
         task = await gently(work(), gateway.stop, watcher.warn)

@@ -186,3 +186,10 @@ def test_a_batch_that_cannot_be_read_now_is_kept(cli, provider):
     assert summary["waiting"]
     provider.api.page = page
     provider.assert_whole_bill(finish(cli, provider))
+
+
+@only("openrouter")
+def test_results_that_are_filled_in_late_are_waited_for(cli, provider):
+    empty = [[]] * 15
+    provider.api.tamper = lambda job, lines: empty.pop() if empty else lines
+    provider.assert_whole_bill(finish(cli, provider))

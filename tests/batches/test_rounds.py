@@ -285,3 +285,15 @@ def test_a_server_without_a_batch_api_says_so_and_nothing_stays_reserved(cli, se
     assert "no batch API" in result.json["stopped"]
     assert not result.json["waiting"]
     assert not server.requests
+
+
+@only("openrouter")
+def test_an_answer_to_an_unbound_schema_is_checked_against_its_own_trace(cli, provider, server):
+    def script(request):
+        first = len(request.body["messages"]) == 2
+        return name_the_task(request) | ({"step": 3} if first else {})  # Only t2 has such a step.
+
+    server.script = script
+    assert cli("run", provider.config()).code == 0
+    assert [len(job.rows) for job in provider.api.jobs] == [TRACES, 1, 1]
+    assert [json.loads(v)["step"] for v in table("verdicts").sort("trace_id")["verdict"]] == [1, 1, 3]

@@ -128,3 +128,32 @@ def test_an_unreachable_database_is_reported_without_its_password(url):
     with pytest.raises((RunStopped, InputError)) as failed:
         Store(url.format(free_port()))
     assert "hunter2" not in str(failed.value)
+
+
+@pytest.mark.parametrize(
+    "location",
+    [
+        "host=db.example user=me password=PW-0451",
+        "postgresql:/me:PW-0451@db.example/judge",
+        "postgres:me:PW-0451@db.example/judge",
+        "me:PW-0451@db.example/judge",
+        "mysql://me:PW-0451@db.example/judge",
+    ],
+)
+def test_a_store_that_was_meant_for_a_server_makes_no_file(cli, model, tmp_path, location):
+    result = cli("run", "sample", *model, "--store", location)
+    assert result.code == 2
+    assert "postgresql://USER:PASSWORD@HOST/NAME" in result.err
+    assert "PW-0451" not in result.err + "".join(map(str, tmp_path.rglob("*")))
+
+
+@pytest.mark.parametrize("location", ["~/x.sqlite", "sqlite:///~/x.sqlite"])
+def test_a_tilde_in_a_config_is_the_home_folder(cli, model, tmp_path, monkeypatch, location):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    (tmp_path / "run.toml").write_text(
+        f'benchmark = "sample"\nmethod = "single"\nlimit = 1\nstore = "{location}"'
+    )
+    assert cli("run", "run.toml", *model).code == 0
+    assert (tmp_path / "home" / "x.sqlite").exists()
+    assert not (tmp_path / "~").exists()
+    assert cli("estimate", "run.toml", *model, "--json").json["calls_in_ledger"] == 1

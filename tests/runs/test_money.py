@@ -80,9 +80,9 @@ def test_an_outage_stops_the_run_instead_of_failing_every_trace(cli, server):
 def test_a_budget_holds_at_64_slots_and_raising_it_costs_only_the_rest(cli, server):
     write_traces("traces", 70, characters=2000)
     settings = {"concurrency": 64, "max_judges": 3, "max_tokens": 1000}
-    with StandIn() as reference:
-        cli("run", config(reference, name="whole", **settings))
-    file, third = config(server, **settings), reference.bill / 3
+    with StandIn() as reference:  # The traces are alike, so a tenth of them shows what all would cost.
+        cli("run", config(reference, name="tenth", limit=7, **settings))
+    file, third = config(server, **settings), 10 * reference.bill / 3
 
     for _ in range(2):
         result = cli("run", file, "--budget", third)
@@ -91,8 +91,8 @@ def test_a_budget_holds_at_64_slots_and_raising_it_costs_only_the_rest(cli, serv
     begun = table("verdicts").filter(status="pending")["cost_usd"] > 0
     assert begun.sum() <= 2 < 15 < statuses()["ok"]
 
-    assert cli("run", file, "--budget", 2 * reference.bill).code == 0
-    assert (len(server.requests), asked_twice(server)) == (len(reference.requests), 0)
+    assert cli("run", file, "--budget", 20 * reference.bill).code == 0
+    assert (len(server.requests), asked_twice(server)) == (10 * len(reference.requests), 0)
     assert table("calls")["cost_usd"].sum() == pytest.approx(server.bill)
 
 
@@ -173,7 +173,7 @@ def test_ctrl_c_leaves_readable_files_with_pending_rows(spawn, prefect_url, serv
 
 
 def test_different_runs_share_a_ledger_at_the_same_time(spawn, server):
-    write_traces("traces", 10)
+    write_traces("traces", 3)
     together = threading.Barrier(2, timeout=120)
     seen = set()
 

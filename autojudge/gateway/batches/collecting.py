@@ -15,9 +15,10 @@ from autojudge.store.ledger import LEASE_SECONDS
 if TYPE_CHECKING:
     from autojudge.gateway.gateway import Gateway
 
-# These three are in units of `retry_wait`, which is a quarter of a second by default.
+# These are in units of `retry_wait`, which is a quarter of a second by default.
 FIRST_PAUSE, LONGEST_PAUSE = 2, 240
 LISTING_DELAY = 80  # how long a batch may take to show in its provider's list
+FILLING_DELAY = 14_400  # how long its results may take to show once it is completed
 
 READS = 3  # of results that lack rows, before those are asked again
 FAILED_POLLS = 30
@@ -97,13 +98,21 @@ class Collector:
             again = await transport.results(batch, batch.name) or results
             again.rows += results.rows
             results = again
-        # The rest of a download that broke off is paid for, and results can be filled in late.
-        unfinished = not _is_whole(batch, results) and (results.cut or not results.rows)
-        if unfinished and not batch.folder and batch.short_reads < READS - 1:
-            batch.short_reads += 1
+        if not batch.folder and self._may_have_more(batch, results):
+            batch.short_reads.append(time.time())
             self._batches.update(batch)
         else:
             await self.settle(batch, results)
+
+    def _may_have_more(self, batch: Batch, results: Results) -> bool:
+        """Say whether to read the results again later, since what they lack is probably paid for."""
+        if _is_whole(batch, results) or (results.rows and not results.cut):
+            return False
+        if len(batch.short_reads) < READS - 1:
+            return True
+        # A batch can show as completed before its results are filled in.
+        late = results.state == "completed" and not results.rows and batch.size > 1
+        return late and time.time() - batch.short_reads[0] < FILLING_DELAY * self._gateway.settings.retry_wait
 
     async def _find_again(self, transport: BatchTransport, batch: Batch) -> Results | None:
         """Name a batch whose submission got no reply, or close it if the provider never received it."""

@@ -36,7 +36,7 @@ class Rounds:
         self._failures = Failures(gateway)
         self._sessions: dict[Session, Parking] = {}
         self._forgotten: set[str] = set()
-        self._has_run = False
+        self.has_run = False
         # These belong to one pass.
         self._work_waits = False
         self._holders: set[str] = set()
@@ -50,7 +50,7 @@ class Rounds:
             await self.collect()
         if not self.enabled:
             return await one_pass()
-        self._has_run = True
+        self.has_run = True
         idle = pauses(gateway.settings.retry_wait)
         while True:
             self._begin_pass()
@@ -62,7 +62,7 @@ class Rounds:
             if over_budget := self._outbox.over_budget:
                 # Each batch gives back most of what was reserved for it.
                 self._holders |= {batch.id for batch in self._batches.of_account(gateway.payer.account)}
-            self._batches.set_awaited(run, self._holders)
+            self._batches.add_awaited(run, self._holders)
             if self._batches.awaited(run):
                 if over_budget:
                     gateway.on_notice(SMALLER_BATCHES)
@@ -161,5 +161,5 @@ class Rounds:
         with suppress(RunStopped):  # Then the next run meets the same failures once more, at no cost.
             if self.enabled and whole and not self._gateway.waiting:
                 self._gateway.store.ledger.discard(list(self._forgotten))
-                if self._has_run:
+                if self.has_run:
                     self._batches.forget_failures(self._gateway.payer.run)

@@ -63,7 +63,7 @@ class Outbox:
         self._keys.add(request.key)
         endpoint, concessions = request.endpoint, request.endpoint.concessions
         encoded = await self._routes.to(endpoint.name, self._routes.folder).codec.encode(request)
-        call = session.call("", request, wire.changes(request)).model_dump(
+        call = session.call("", request, [*wire.changes(request), *encoded.concessions]).model_dump(
             exclude={"id"}, exclude_defaults=True
         )
         details = {"call": call, "concessions": request.concessions.to_json()}
@@ -98,6 +98,7 @@ class Outbox:
                 gateway.halt.check()
                 size = min(most, gateway.endpoints.batch_limit(endpoint) or most)
                 if await self._submit(group.model, requests[:size]):
+                    self._keys -= {reservation.key for reservation, _ in requests[:size]}
                     requests = requests[size:]
 
     async def _submit(self, model: str, requests: list[Queued]) -> bool:

@@ -28,6 +28,7 @@ class Encoded:
 
     body: str
     group: str = ""
+    concessions: tuple[str, ...] = ()  # what the batch itself will change in it
 
 
 class Codec(Protocol):

@@ -19,6 +19,7 @@ from autojudge.plumbing.text import digest
 from autojudge.schemas.json_schema import transform
 from autojudge.store.batches import Batch
 
+ONE_SCHEMA = "one schema for the whole batch"
 _ROUTING = {"only", "allow_fallbacks"}
 # The keywords in which one schema differs once it is bound to different traces.
 _BOUND = {"enum", "minimum", "maximum", "minItems", "maxItems", "description"}
@@ -48,7 +49,8 @@ class _Codec(ChatCodec):
             "provider": {key: routing[key] for key in sorted(_ROUTING & routing.keys())},
             "form": form and digest(form),
         }
-        return Encoded(json.dumps(body), json.dumps(group))
+        unbound = form and form[1] and not request.turns
+        return Encoded(json.dumps(body), json.dumps(group), (ONE_SCHEMA,) if unbound else ())
 
 
 def _schema_in(body: Any) -> Any:
