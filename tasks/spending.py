@@ -72,7 +72,8 @@ def spending(config: RunConfig, by: Grouping, since: datetime | None) -> tuple[l
                 "run": names.get(entry.run) or _unnamed(entry.run),
                 "day": f"{datetime.fromtimestamp(entry.time, UTC):%Y-%m-%d}",
             }[by]
-            groups.setdefault(name, Spent(name)).add(entry)
+            if not entry.in_batch:
+                groups.setdefault(name, Spent(name)).add(entry)
             in_all.add(entry)
     return sorted(groups.values(), key=lambda spent: spent.name), in_all
 

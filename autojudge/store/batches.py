@@ -169,7 +169,8 @@ class Batches:
             for key, s in settled.items()
             if key in reserved
         ]
-        amount = sum(row["usd"] or 0.0 for row in rows) - sum(r.usd or 0.0 for r in reserved.values())
+        kept = sum(s.usd(reserved[key].usd) or 0.0 for key, s in settled.items() if key in reserved)
+        amount = kept - sum(r.usd or 0.0 for r in reserved.values())
         notes = [
             {
                 "run": batch.payer.run,

@@ -125,8 +125,8 @@ def _url(location: str | None) -> sa.URL:
         url = url.set(drivername=drivers[url.get_backend_name()])
     except (sa.exc.ArgumentError, ValueError, KeyError):
         raise InputError(
-            "the store must be a file, sqlite:///FILE or postgresql://USER:PASSWORD@HOST/NAME "
-            "(write @ in a password as %40)"
+            "the store must be a file, sqlite:///FILE or postgresql://USER@HOST/NAME "
+            "(a password follows USER after a colon, with any @ in it written as %40)"
         ) from None
     is_file = url.drivername == "sqlite" and url.database
     return url.set(database=os.path.expanduser(url.database or "")) if is_file else url  # noqa: PTH111

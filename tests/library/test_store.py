@@ -143,7 +143,7 @@ def test_an_unreachable_database_is_reported_without_its_password(url):
 def test_a_store_that_was_meant_for_a_server_makes_no_file(cli, model, tmp_path, location):
     result = cli("run", "sample", *model, "--store", location)
     assert result.code == 2
-    assert "postgresql://USER:PASSWORD@HOST/NAME" in result.err
+    assert "postgresql://USER@HOST/NAME" in result.err
     assert "PW-0451" not in result.err + "".join(map(str, tmp_path.rglob("*")))
 
 

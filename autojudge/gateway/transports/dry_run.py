@@ -85,6 +85,8 @@ class DryRun:
 
     def _example(self, schema: Json, key: str, draw: int) -> Any:
         choice = draw if self._heavy else 0
+        if key == "half" and not self._heavy:
+            return "second"  # Of a binary search's two halves, it is never the longer.
         if options := [schema["const"]] if "const" in schema else schema.get("enum"):
             return options[choice % len(options)]
         if branches := schema.get("anyOf") or schema.get("oneOf"):
