@@ -80,7 +80,9 @@ def _show_search(manifest: "SearchManifest", folder: Path, out: Path, *, as_json
             "guidelines": manifest.guidelines,
             "out": out if manifest.gain else None,
         }
-        spending = summary.model_dump(exclude={"ok", "partial", "failed", "pending", "lost_to_outage"})
+        spending = summary.model_dump(
+            mode="json", exclude={"ok", "partial", "failed", "pending", "lost_to_outage"}
+        )
         show_json({"name": manifest.name, "folder": folder, **result, **found, **spending})
     elif test:
         rows = [
@@ -103,6 +105,8 @@ def _show_search(manifest: "SearchManifest", folder: Path, out: Path, *, as_json
         unanswered = counted(summary.unconfirmed_calls, "request")
         line(f"{unanswered} got no answer, and may have cost up to {dollars(summary.unconfirmed_usd)} more.")
     line(f"Report: {folder / 'report.html'}")
+    for batch in summary.waiting:
+        say(batch)
     if summary.stopped:
         say("Running again asks only for what is missing.")
         return Exit.UNFINISHED

@@ -2,9 +2,7 @@
 
 from collections.abc import Sequence
 
-from autojudge.errors import BudgetReached
 from autojudge.gateway import Gateway
-from autojudge.gateway.budget import Budget
 from autojudge.plumbing.text import BYTES_PER_TOKEN
 from autojudge_tasks.optimize.plan import Search
 from autojudge_tasks.optimize.proposer import PART_CHARACTERS, PARTS
@@ -33,10 +31,5 @@ def cost_of_test(search: Search, gateway: Gateway, start: Sequence[Attempt]) -> 
 
 def keep_back(gateway: Gateway, usd: float) -> None:
     """Let the gateway spend all of its budget but this much, even if it had reached an earlier cap."""
-
-    def check_running() -> None:
-        if gateway.stopped and not isinstance(gateway.stopped, BudgetReached):
-            raise gateway.stopped
-
     if (budget := gateway.settings.budget) is not None:
-        gateway.budget = Budget(gateway.store.ledger, gateway.payer, max(0, budget - usd), check_running)
+        gateway.budget.usd, gateway.budget.reached = max(0, budget - usd), None

@@ -21,7 +21,12 @@ class SearchConfig(RunConfig):
     @classmethod
     def of_targets(cls, targets: Sequence[str], options: Mapping[str, Any]) -> Self:
         """Return the config for one config file, one benchmark, or any number of paths of traces."""
-        if len(targets) == 1 and (find_config(targets[0]) or _is_benchmark(targets[0])):
+        # Without labels, a name that is no path is more likely a mistyped benchmark than missing traces.
+        if len(targets) == 1 and (
+            find_config(targets[0])
+            or _is_benchmark(targets[0])
+            or not (options.get("labels") or Path(targets[0]).expanduser().exists())
+        ):
             return cls.load(targets[0], **options)
         if not targets and not options.get("langfuse"):
             raise InputError("give the labelled traces: a config, a benchmark, or paths with --labels")

@@ -18,6 +18,8 @@ from autojudge_tasks.runs.outcomes import RunOutcomes, batch_key
 from autojudge_tasks.runs.rows import Row, RowLoop
 from autojudge_tasks.watcher import Progress, Watcher
 
+WAITING = "the search is waiting for the answers of a batch"
+
 
 class CandidateOutcomes(RunOutcomes):
     """This keeps the outcomes of one text of guidelines apart from the others of the same search."""
@@ -72,8 +74,9 @@ class Evaluator:
         for key in rows:
             if not (outcome := outcomes.get(key)) or not is_settled(outcome):
                 # Counting it as wrong could pass an outage off as a difference between guidelines.
-                error = one_line(outcome.error) if outcome else "it was not judged"
-                raise self.gateway.stopped or RunStopped(f"{key.trace_id} has no verdict: {error}")
+                if self.gateway.stopped or self.gateway.waiting or not outcome:
+                    raise self.gateway.stopped or RunStopped(WAITING)
+                raise RunStopped(f"{key.trace_id} has no verdict: {one_line(outcome.error)}")
             found[key] = outcome
         pools = filter(None, (outcomes.get(batch_key(repeat)) for repeat in repeats))
         self.used(call for outcome in (*pools, *found.values()) for call in outcome.calls)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Coroutine, Mapping, Sequence
 from concurrent.futures import Future
 from typing import Any, TypeVar, cast
 
-import gepa
+import gepa.api
 from gepa.core.adapter import EvaluationBatch
 
 from autojudge.plumbing.text import digest
@@ -69,9 +69,9 @@ async def rewrite(population: Population) -> None:
     evaluator, search = population.evaluator, population.evaluator.search
     drawn = sorted(search.splits.train, key=lambda example: digest([search.config.seed, example.key]))
     attempts = await evaluator.judge(evaluator.plan.guidelines, drawn[:REWRITE_TRACES], "the training split")
-    if any(attempt.score < 1 for attempt in attempts):
-        if text := await propose(evaluator, {WHOLE: ""}, WHOLE, attempts, 1):
-            await population.add({WHOLE: text}, [0])
+    mistaken = any(attempt.score < 1 for attempt in attempts)
+    if mistaken and (text := await propose(evaluator, {WHOLE: ""}, WHOLE, attempts, 1)):
+        await population.add({WHOLE: text}, [0])
     population.rounds = 1
 
 
@@ -105,7 +105,7 @@ class _Adapter:
     def optimize(self) -> None:
         """Run the search to its end."""
         search = self._search
-        gepa.optimize(
+        gepa.api.optimize(
             seed_candidate=dict.fromkeys(PARTS, ""),
             trainset=search.splits.train,
             valset=search.splits.validation,

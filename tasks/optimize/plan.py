@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from autojudge.errors import InputError
+from autojudge.gateway.servers.endpoint import Endpoint
 from autojudge.plumbing.files import real_path
 from autojudge.plumbing.text import digest
 from autojudge.prompts import Prompts
@@ -33,11 +34,8 @@ class Search:
     @classmethod
     def prepare(cls, config: SearchConfig, *, check_models: bool = True) -> "Search":
         """Return the config's search, or raise InputError for all that is wrong with it before a request."""
-        for name in ("cluster", "batch", "batch_dir", "no_wait"):
-            if getattr(config, name):
-                raise InputError(
-                    f"a search asks a little at a time, and waits for it; leave out --{name.replace('_', '-')}"
-                )
+        if config.cluster:
+            raise InputError("a search judges only a few traces at a time; leave out --cluster")
         if not (config.benchmark or config.labels):
             raise InputError("a search learns from labels; give them with --labels FILE")
         job = Job.read(config, check_models=False)
@@ -45,6 +43,8 @@ class Search:
             raise InputError(f"{job.source.name} is judged by the agent judge, which takes no guidelines")
         inherited = read_fitted(config.guidelines)
         splits = split(list(labelled_examples(job)), job.source.scorer.scored_fields, config.seed, inherited)
+        for model in (*job.plan.models, config.meta_model):
+            Endpoint(model, config).check_delivery()
         if check_models:
             require_models(config, [*job.plan.models, config.meta_model])
 

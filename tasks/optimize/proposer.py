@@ -8,7 +8,7 @@ from autojudge.plumbing.text import count_tokens, digest
 from autojudge.records import Outcome
 from autojudge.schemas.output import Shape
 from autojudge.store.outcomes import RowKey
-from autojudge_tasks.optimize.evaluator import Evaluator
+from autojudge_tasks.optimize.evaluator import WAITING, Evaluator
 from autojudge_tasks.optimize.excerpts import excerpt
 from autojudge_tasks.optimize.particulars import general
 from autojudge_tasks.optimize.scoring import Attempt
@@ -27,7 +27,7 @@ Parts = Mapping[str, str]
 
 
 def joined(start: str, parts: Parts) -> str:
-    """Return the text that judges are shown: the guidelines that the search began with, and then the parts."""
+    """Return the text that judges are shown: the starting guidelines, and then the parts."""
     return "\n\n".join(dict.fromkeys(filter(None, [start, *(parts.get(name) for name in (*PARTS, WHOLE))])))
 
 
@@ -37,15 +37,19 @@ async def propose(
     """Return a new text for one part of the guidelines, or the old one if the proposer gives none."""
     key = RowKey("proposal", digest([dict(parts), part, [a.example.key for a in attempts]]), round)
 
-    async def ask() -> Outcome:
-        with Session(evaluator.gateway) as session:
-            try:
-                text = await _ask(session, evaluator, parts, part, attempts, round)
-            except TraceFailed as failure:
-                if failure.cause in ("outage", "too_long"):
-                    raise RunStopped(f"the proposer could not be asked: {failure}") from None
-                return Outcome(status="failed", error=str(failure), cause=failure.cause, calls=session.calls)
+    async def answer(session: Session) -> Outcome:
+        try:
+            text = await _ask(session, evaluator, parts, part, attempts, round)
+        except TraceFailed as failure:
+            if failure.cause in ("outage", "too_long"):
+                raise RunStopped(f"the proposer could not be asked: {failure}") from None
+            return Outcome(status="failed", error=str(failure), cause=failure.cause, calls=session.calls)
         return Outcome(status="ok", verdict={"guidelines": text}, calls=session.calls)
+
+    async def ask() -> Outcome:
+        if outcome := await evaluator.gateway.in_rounds(answer):
+            return outcome
+        raise RunStopped(WAITING)
 
     if not (outcome := evaluator.outcomes.get(key)):
         outcome = await evaluator.watcher.task("propose", f"proposal in round {round}", ask)

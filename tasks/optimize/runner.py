@@ -10,7 +10,7 @@ from autojudge.errors import AutoJudgeError, BudgetReached, InputError, RunStopp
 from autojudge.gateway import Gateway
 from autojudge.plumbing.files import disk_errors, write_text
 from autojudge.plumbing.interrupts import gently
-from autojudge.records import Call, total
+from autojudge.records import Call, WaitingBatch, total
 from autojudge.store import Store
 from autojudge.store.ledger import Payer
 from autojudge.store.spill import Spill
@@ -89,7 +89,13 @@ class _Pass:
         self._search, self._manifest, self._watcher, self._ledger = search, manifest, watcher, store.ledger
         payer = Payer(manifest.id, manifest.id)
         self._gateway = Gateway(
-            search.config, store, payer, spill=spill, on_call=self._paid, on_notice=self._notice
+            search.config,
+            store,
+            payer,
+            spill=spill,
+            on_call=self._paid,
+            on_notice=self._notice,
+            on_waiting=self._waiting,
         )
         self._evaluator = Evaluator(search, self._gateway, RunOutcomes(store, manifest.id), watcher)
         self._calls_file = search.folder / "calls.parquet"
@@ -103,6 +109,10 @@ class _Pass:
 
     def _paid(self, call: Call) -> None:
         self._evaluator.paid_usd = total([self._evaluator.paid_usd, call.cost_usd])
+
+    def _waiting(self, batches: Sequence[WaitingBatch]) -> None:
+        for batch in batches:
+            self._watcher.warn(str(batch))
 
     def _notice(self, message: str) -> None:
         if message not in self._manifest.notices:
@@ -176,6 +186,7 @@ class _Pass:
             cost_usd=total(call.cost_usd for call in calls.values()),
             saved_usd=total(call.saved_usd for call in calls.values() if call.cached_tokens),
             stopped=stopped,
+            waiting=self._gateway.waiting,
         )
         write_manifest(self._search.folder, manifest)
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 
 from autojudge.records import Outcome
-from autojudge_benchmarks.base import Judged, Scorer
+from autojudge_benchmarks.base import Judged, Metric, Scorer
 from autojudge_benchmarks.stats import metrics
 from autojudge_benchmarks.stats.paired import Difference, compare
 from autojudge_benchmarks.stats.scoring import POOLED, Figure, score
@@ -63,11 +63,12 @@ def row_score(scorer: Scorer, row: Judged) -> float:
 
 def mean_score(scorer: Scorer, attempts: Sequence[Attempt]) -> Figure:
     """Return the mean score over all subsets, with its interval, coverage and trivial predictor."""
-    pooled = replace(
-        scorer,
-        metrics=lambda rows: [metrics.mean(SCORE, [row_score(scorer, row) for row in rows])],
-        pooled=True,
-    )
+
+    def mean(rows: Sequence[Judged]) -> list[Metric]:
+        scores = [row_score(scorer, row) for row in rows]
+        return [(metrics.share if set(scores) <= {0, 1} else metrics.mean)(SCORE, scores)]
+
+    pooled = replace(scorer, metrics=mean, pooled=True)
     return next(figure for figure in score(pooled, _rows(attempts)) if figure.subset == POOLED)
 
 

@@ -8,6 +8,7 @@ import pytest
 from autojudge.methods.plan import read_guidelines
 from autojudge_flows.optimize import optimize_guidelines
 from autojudge_tasks.data.fitted import read_fitted
+from tests.batch_apis import OpenAI, run_batch
 from tests.optimize.labelled import (
     RULE,
     config,
@@ -225,8 +226,10 @@ def test_a_budget_ends_the_search_in_time_for_the_test(optimize, server):
 
 @pytest.mark.parametrize("options", [[], ["--rewrite"], ["--method", "pool", "--max-judges", 1]])
 def test_an_estimate_sends_nothing_and_spans_the_search(optimize, server, options):
-    total = optimize("--estimate", *options).json["total"]
+    estimate = optimize("--estimate", *options).json
+    total = estimate["total"]
     assert (server.requests, list(Path("results").glob("optimize-*"))) == ([], [])
+    assert estimate["live_usd"] == pytest.approx([total["usd_low"], total["usd_high"]])
 
     assert optimize(*options).code == 0
     assert total["calls_low"] <= len(server.requests) <= total["calls"]
@@ -273,6 +276,21 @@ def test_bad_input_is_refused_before_anything_is_paid(optimize, server, traces, 
     result = optimize(*options)
     assert (result.code, server.requests) == (2, [])
     assert message in result.err
+
+
+def test_a_search_goes_through_a_batch_api(optimize, server):
+    api = OpenAI(server)
+    result = optimize("--batch", "--rewrite")
+    assert (result.code, read_guidelines(OUT), len(api.jobs)) == (0, RULE, 6), result.err
+
+
+def test_a_search_goes_through_files_of_requests(optimize, server):
+    for number in range(1, 7):
+        result = optimize("--batch-dir", "d", "--rewrite")
+        requests, responses = (Path("d", f"{kind}-{number:03}.jsonl") for kind in ("requests", "responses"))
+        assert (result.code, str(responses) in result.err) == (1, True), result.err
+        run_batch(server, requests, responses)
+    assert (optimize("--batch-dir", "d", "--rewrite").code, read_guidelines(OUT)) == (0, RULE)
 
 
 def test_a_search_is_a_prefect_flow(optimize, prefect_url):
