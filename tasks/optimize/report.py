@@ -2,7 +2,7 @@
 
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from autojudge.plumbing.files import write_text
 from autojudge_tasks.optimize.folder import Candidate, SearchManifest
@@ -16,7 +16,7 @@ def write_report(folder: Path) -> None:
     test, candidates = manifest.test, manifest.candidates
     sides = {"Starting point": test.start, "Winner": test.winner} if test else {}
     page = render_alone(
-        cast(Any, environment(__package__).get_template("search.html")),
+        environment(__package__).get_template("search.html"),
         manifest=manifest,
         figures={side: [_named(asdict(figure)) for figure in figures] for side, figures in sides.items()},
         validation=[asdict(candidate.validation) for candidate in candidates],
