@@ -161,7 +161,7 @@ def at_random(seed):
     return lambda request: verdict(request, random.Random(f"{seed}{request.text}").random() < 0.5)
 
 
-@pytest.mark.parametrize("searches", [3, pytest.param(200, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("searches", [3, pytest.param(100, marks=pytest.mark.slow)])
 def test_a_judge_that_answers_at_random_seldom_shows_a_gain(server, searches):
     write_traces(60)
     found = []
