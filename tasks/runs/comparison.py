@@ -162,7 +162,7 @@ def corrected_together(comparisons: Mapping[str, Comparison]) -> dict[str, Compa
 
 
 def why_not_comparable(old: Manifest, new: Manifest) -> str | None:
-    """Return why two runs can be compared neither by their labels nor by their rates, or else None."""
+    """Return why two runs cannot be compared, as far as their manifests show, or else None."""
     if old.settings["benchmark"] or old.data.hash == new.data.hash:
         mismatch = _mismatch(old, new, "labels")
         return mismatch if old.settings["benchmark"] or not mismatch else _mismatch(old, new, "rates")

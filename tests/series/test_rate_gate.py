@@ -74,6 +74,18 @@ def test_with_an_own_schema_the_gate_needs_good_from_the_command_or_a_run(cli, r
     )
 
 
+def test_under_error_finding_more_errors_are_worse(cli, release, server):
+    def script(request):
+        error = {"description": "", "step": 0, "agent": "agent", "category": "tool_use", "impact": "low"}
+        return {"errors": [error] * ("It broke." in request.prompt)}
+
+    server.script, objective = script, ("--objective", "error-finding")
+    old, new = release("old", 8, 8, objective=objective), release("new", 0, 8, objective=objective)
+    worse = cli("compare", old, new, "--fail-on-regression")
+    assert (worse.code, "errors.category=tool_use" in worse.err) == (3, True)
+    assert cli("compare", new, old, "--fail-on-regression").code == 0
+
+
 def test_a_release_that_could_not_be_judged_does_not_pass(cli, release, server):
     old = release("old", 2, 4)
     server.script = lambda request: "prose"

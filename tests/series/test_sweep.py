@@ -12,6 +12,7 @@ from autojudge.errors import InputError
 from autojudge.plumbing.interrupts import gently, noting
 from autojudge_benchmarks import sample
 from autojudge_tasks.config import RunConfig, config_kind
+from autojudge_tasks.data.fitted import content_hash, fitted_comment
 from autojudge_tasks.series.sweep import Sweep
 from tests.examples import write_traces
 from tests.series.planting import plant, toml
@@ -251,14 +252,19 @@ def test_a_cell_that_is_truly_too_bad_is_rarely_recommended():
     assert bad_recommendations(traces=20, trials=40) <= 0.05
 
 
-def test_guidelines_can_be_swept_against_none(cli, server):
-    Path("advice.md").write_text("Distrust round numbers.")
-    file = config(
-        server, 'guidelines = ["", "advice.md"]', 'benchmark = "sample"\nlimit = 1\nmethod = "single"'
-    )
-    result = cli("sweep", file, "--json")
-    assert [run["label"] for run in result.json["runs"]] == ["guidelines=none", "guidelines=advice.md"]
-    assert ["round numbers" in request.prompt for request in server.requests] == [False, True]
+def test_guidelines_are_swept_against_none_on_the_traces_that_they_were_not_fitted_on(cli, server):
+    top = 'benchmark = "sample"\nlimit = 3\nmethod = "single"'
+    [job] = Sweep.load(config(server, "seed = [0]", top)).prepare().jobs
+    file = config(server, 'guidelines = ["", "advice.md"]', top)
+    fitted = content_hash(job.trace(job.cases.row(0, named=True)))
+    Path("advice.md").write_text(f"Distrust round numbers.\n{fitted_comment([fitted])}")
+
+    result = cli("sweep", file, "--json").json
+    assert [run["label"] for run in result["runs"]] == ["guidelines=none", "guidelines=advice.md"]
+    assert ["round numbers" in request.prompt for request in server.requests] == [False] * 3 + [True] * 3
+    assert "on 2 traces" in result["answer"]
+    compared = cli("compare", *(f"results/s/{run['name']}" for run in result["runs"]), "--json").json
+    assert (compared["differences"][0]["n"], "fitted on 1 trace" in compared["notes"][0]) == (2, True)
 
 
 def test_a_margin_that_looks_like_a_fraction_is_refused(cli, server):

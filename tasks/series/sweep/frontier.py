@@ -156,7 +156,7 @@ class _Result:
         """Yield a row for each of the cell's figures, or one without a figure."""
         status, scorer = self.status, self.job.source.scorer
         cost = None if status.status == "not run" else status.summary.cost_usd
-        about = {"cell": status.name, "label": status.label, "values": to_json(status.values)}
+        about: Row = {"cell": status.name, "label": status.label, "values": to_json(status.values)}
         about |= {"status": status.status, "data": self.data, "benchmark": self.job.source.name}
         about |= status.model_dump(include={"input_tokens", "output_tokens", "seconds"})
         about |= {"run": self.run, "tokens": status.tokens}
