@@ -62,8 +62,8 @@ class Evidence(BaseModel):
     start: int | None = None
     end: int | None = None
     # These make it a candidate: a place that a judge puts forward for the verdict.
-    reason: str | None = Field(None, exclude_if=lambda value: value is None)
-    category: str | None = Field(None, exclude_if=lambda value: value is None)
+    reason: str | None = Field(default=None, exclude_if=lambda value: value is None)
+    category: str | None = Field(default=None, exclude_if=lambda value: value is None)
 
 
 class Finding(BaseModel):

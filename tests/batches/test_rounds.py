@@ -297,3 +297,16 @@ def test_an_answer_to_an_unbound_schema_is_checked_against_its_own_trace(cli, pr
     assert cli("run", provider.config()).code == 0
     assert [len(job.rows) for job in provider.api.jobs] == [TRACES, 1, 1]
     assert [json.loads(v)["step"] for v in table("verdicts").sort("trace_id")["verdict"]] == [1, 1, 3]
+
+
+@only("openai-chat")
+def test_a_sweep_submits_for_all_its_cells_and_asks_what_they_share_once(cli, provider, server):
+    file = Path(provider.config(method=None, limit=2))
+    file.write_text(file.read_text() + '\n[grid]\nmethod = ["single", "pool"]\ntemperature = [0.1, 0.2]\n')
+    Path("labels.csv").write_text("trace_id,step\nt0,1\nt1,1\nt2,1\n")
+    file.write_text('labels = "labels.csv"\n' + file.read_text())
+    first = cli("sweep", file, "--no-wait", "--json")
+    assert (first.code, len(first.json["waiting"]), len(provider.api.jobs)) == (1, 3, 3), first.err
+    last = cli("sweep", file, "--json")
+    assert (last.code, len(server.of_stage("pool"))) == (0, 2), last.err
+    assert last.json["paid_usd"] == pytest.approx(server.bill)

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Iterator
 from contextlib import contextmanager
-from typing import NoReturn, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 from autojudge.gateway.session import Session
 
@@ -21,8 +21,8 @@ class Parking:
     def __init__(self, session: Session) -> None:
         self._session = session
         self._busy = 0
-        self._parked: list[asyncio.Future[None]] = []
-        self._first: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._parked: list[asyncio.Future[Any]] = []
+        self._first: asyncio.Future[Any] = asyncio.get_running_loop().create_future()
         self._over = False
         self.admitted: bool | None = None  # whether the budget lets the trace go on in this round
 

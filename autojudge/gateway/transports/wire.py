@@ -107,7 +107,8 @@ def parameters(request: Request) -> ModelRequestParameters:
 def model_settings(request: Request) -> ModelSettings:
     """Return the sampling settings, and those that switch off what a library or router would do unasked."""
     endpoint = request.endpoint
-    settings = _options(request) | {"max_tokens": request.max_tokens, "framing_announcement": "never"}
+    settings = _options(request)
+    settings |= {"max_tokens": request.max_tokens, "framing_announcement": "never"}
     extra_body = dict(settings.get("extra_body", {}))
     if conceded.MAX_TOKENS in request.concessions:
         extra_body["max_tokens"] = settings.pop("max_tokens")

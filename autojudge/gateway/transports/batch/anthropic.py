@@ -38,8 +38,8 @@ class AnthropicBatches(BatchTransport):
     def __init__(self, endpoint: Endpoint) -> None:
         super().__init__(endpoint)
         self.codec = LibraryCodec(endpoint)
-        self._model: Any = endpoint.connect()
-        self._client = self._model.client.with_options(max_retries=0)
+        model: Any = endpoint.connect()
+        self._model, self._client = model, model.client.with_options(max_retries=0)
 
     async def submit(self, batch: Batch, requests: Sequence[Encoded]) -> str:
         from pydantic_ai.models.batch import EncodedBatchRequest
