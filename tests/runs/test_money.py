@@ -5,6 +5,7 @@ import resource
 import shutil
 import signal
 import threading
+import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -136,6 +137,10 @@ def test_killed_half_way_with_no_prefect_left_it_repeats_only_what_was_in_flight
     process = spawn("run", file, env=on_its_own, prefect=True)
     server.wait_for(84)
     assert "in use by another process" in cli("run", file).err
+    for _ in range(1200):  # No request waits for that server, so it may still be starting.
+        if any(tmp_path.rglob("prefect.db")):
+            break
+        time.sleep(0.1)
     helpers = psutil.Process(process.pid).children(recursive=True)
     process.kill()
     assert helpers

@@ -120,7 +120,8 @@ class ChatCodec:
             raise RunStopped(f"{request.endpoint.name}: {one_line(error)}") from None
         if not played.sent:
             raise RunStopped(f"{request.endpoint.name}: a request could not be written for a batch")
-        return Encoded(played.sent)
+        # In ASCII, since some readers of JSON Lines also break lines at U+2028.
+        return Encoded(json.dumps(json.loads(played.sent)))
 
     async def decode(self, body: Any) -> ModelResponse:
         _played.set(_Played(_UNREAD_FIELDS | body))
