@@ -106,7 +106,7 @@ class OutputSchema:
     def bind(self, trace: Trace) -> Shape:
         """Return the shape of an answer about this trace, whose steps and speakers the marked fields name."""
         return Shape(
-            sent=binding.bind(self.json_schema, trace, exact=False),
+            sent=transform(binding.bind(self.json_schema, trace, exact=False), _spelt_out),
             checked=binding.bind(self.json_schema, trace, exact=True),
             rules=self._problems,
         )
@@ -123,3 +123,13 @@ class OutputSchema:
 
 
 SchemaSource = OutputSchema | Mapping[str, Any] | type[pydantic.BaseModel] | str | Path
+
+
+def _spelt_out(node: Json) -> Json:
+    """Return a schema whose items and fields say `{}` for `true`, which not every server takes."""
+    fields = {name: {} if field is True else field for name, field in node.get("properties", {}).items()}
+    return (
+        node
+        | ({"items": {}} if node.get("items") is True else {})
+        | ({"properties": fields} if fields else {})
+    )

@@ -67,3 +67,9 @@ def test_a_cascade_calls_the_pool_when_the_votes_disagree(server, judge):
     verdict = judge(method="cascade")
     assert verdict["step"] == 3
     assert [call.stage for call in verdict.calls] == ["vote"] * 3 + ["pool"] + ["judge"] * 6 + ["aggregator"]
+
+
+def test_a_field_that_allows_anything_is_sent_as_an_empty_schema(server, judge):
+    judge(schema={"properties": {"notes": {"type": "array", "items": True}, "more": True}}, method="single")
+    fields = server.requests[0].schema["properties"]
+    assert (fields["notes"]["items"], fields["more"]) == ({}, {})
