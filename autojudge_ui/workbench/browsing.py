@@ -1,5 +1,6 @@
 """These pages show the results folder: the list of runs, one run or series, and a comparison."""
 
+from functools import lru_cache
 from typing import Annotated, Any
 
 from fastapi import APIRouter, HTTPException, Query
@@ -21,6 +22,8 @@ from autojudge_ui.workbench.results import FolderEntry, Results
 
 # For a report that another command wrote. It has a style of its own, and may do nothing else.
 _REPORT_POLICY = "sandbox; default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'"
+
+_run_view = lru_cache(maxsize=4)(run_view)  # A listing is replaced when its run's files change.
 
 
 class ListQuery(Filter, frozen=True):
@@ -67,7 +70,7 @@ def browsing(results: Results, launches: Launches, labels: ReaderLabels) -> APIR
         number = min(query.page, pages)
         return page(
             "live_run.html",
-            **run_view(listing),
+            **_run_view(listing),
             entry=results.entry(name),
             live=live,
             unscored=unscored,

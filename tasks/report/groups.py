@@ -77,7 +77,7 @@ def _table(folder: Path) -> dict[str, Any]:
         # By the first two cells of a sheet's row.
         "empty": {(r["title"], r["metric_title"]): r["reason"] for r in rows if r["status"] == "no data"},
         "unfinished": {
-            (r["title"], r["metric_title"]): r["reason"] for r in rows if r["status"] == "incomplete"
+            (r["title"], r["metric_title"]): r["reason"] for r in rows if "incomplete" in (r["reason"] or "")
         },
         "notes": list(notes(rows, manifest)),
     }

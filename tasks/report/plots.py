@@ -99,7 +99,8 @@ class Plot:
         for at, names in texts.items():
             text = one_line(", ".join(names), 20)
             sides = [side * (11 + max(10, 3.5 * len(text))) for side in (1, -1)]
-            tries = (Label(*at, text, dx, dy) for dy in (-9, 9, -19, 19, -38, 38) for dx in (*sides, 0))
+            beside = [(dx, dy) for dy in (-9, 9) for dx in sides]
+            tries = (Label(*at, text, *away) for away in (*beside, *((0, dy) for dy in (-19, 19, -38, 38))))
             taken.append(min(tries, key=overlaps))
         return taken[len(self.points) :]
 

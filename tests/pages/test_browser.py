@@ -161,7 +161,6 @@ def test_a_reader_finds_the_commonest_failure_labels_ten_and_sees_the_agreement(
     expect(page.locator("#traces")).to_contain_text("A verdict is right when it matches the label in errors")
     assert len(read_labels(orders.reader_labels, orders.manifest().verdict_schema)) == 10
     assert not any(line["random_queue"] for line in lines_of(orders))
-    assert "right in 8 of 10" in (orders.path / "report.html").read_text("utf-8")
 
 
 def test_filters_combine_live_in_the_address_and_keep_the_page_on_the_way_back(page, orders):
@@ -529,7 +528,9 @@ def test_a_table_pins_its_row_names_and_says_why_a_row_is_empty(page, bench):
     sent_on(page, apart(make_table, bench.server).folder.path)
     sheet = page.get_by_role("region", name="Strict scoring")
     expect(sheet.locator(".sources th")).to_have_text(["Measured here", "Published", "From the labels"])
-    expect(sheet.locator("tr", has_text="TRAIL GAIA").first).to_contain_text(re.compile(r"No data: \w+"))
+    expect(sheet.locator("tr", has_text="TRAIL GAIA").first).to_contain_text(
+        re.compile("Not measured: no data is given")
+    )
     tab_to(sheet)
     for _ in range(8):
         page.keyboard.press("ArrowRight")

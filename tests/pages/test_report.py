@@ -158,7 +158,7 @@ def test_a_ring_marks_the_recommended_cell():
 def test_a_table_sets_our_figures_beside_the_published_ones(server):
     series = make_table(server)
     assert "Hand-Crafted: agent accuracy summary published: 61.5%" in words(series.folder.path, "metrics")
-    assert re.search(r"TRAIL GAIA F1 No data: [^%]* 21.35", words(series.folder.path))
+    assert re.search(r"TRAIL GAIA F1 Not measured: [^%]* 21.35", words(series.folder.path))
     assert series.cells[0].name in words(series.folder.path, "runs")
 
 

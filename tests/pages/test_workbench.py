@@ -10,14 +10,18 @@ import signal
 import socket
 import tarfile
 import time
+from contextlib import closing
 from pathlib import Path
 
 import httpx
+import polars as pl
 import pytest
 
+from autojudge_tasks.report import write_report
 from autojudge_tasks.runs.folder import RunFolder
 from autojudge_tasks.watcher import Progress
 from autojudge_ui.workbench.guard import FORM_BYTES, UPLOAD_BYTES
+from autojudge_ui.workbench.reading.labels import ReaderLabels
 from tests.benchmarks.fixtures import devai, own_benchmark, trail, who_and_when
 from tests.pages.conftest import priced_config
 from tests.pages.helpers import KEY, make_run, serving, write_history, write_trace
@@ -315,6 +319,48 @@ def test_a_verified_workspace_opens_on_its_requirements(web, bench, cli):
     for page in (report, web.get(f"/runs/{folder.path.name}").text, first_trace(web, folder)):
         assert "0 of 2 met" in page
         assert "The loss is plotted." in page
+
+
+def test_a_theme_leads_to_its_traces_in_the_workbench_and_the_report(web, bench):
+    folder = plant_orders(Path.cwd(), 6, results=bench.results, name="themed")
+    rows = {
+        "trace_id": ["t0", "t1", "t2"],
+        "theme": ["Guesses", "Cancels", "Cancels"],
+        "quote": "I cancelled",
+    }
+    rows |= {
+        "run": "themed",
+        "subset": "all",
+        "repeat": 0,
+        "step": "1",
+        "description": "",
+        "verdicts_hash": "",
+    }
+    pl.DataFrame(rows).write_parquet(folder.file("themes"))
+    page = web.get("/runs/themed").text
+    assert "The verdicts have changed since these themes" in page
+    link = re.search('<a href="([^"]*)">Cancels</a><span class="n">2<', page)[1]
+    assert re.findall(r'<a class="line".*?id=(t\d)', web.get(link).text) == ["t1", "t2"]
+
+    write_report(folder.path)
+    report = (folder.path / "report.html").read_text("utf-8")
+    kind = re.search('<a href="#([^"]*)">Cancels</a>', report)[1]
+    assert len(re.findall(f'<details data-outcome[^>]* {kind}[ "]', report)) == 2
+
+
+def test_two_releases_without_labels_are_compared_by_their_rates(web, bench):
+    for name, count in {"before": 5, "after": 10}.items():
+        plant_orders(Path.cwd(), count, results=bench.results, name=name)
+    page = web.get("/compare?baseline=before&candidate=after").text
+    assert "errors.category=tool_use" in page
+    assert "100.0% → 90.0%" in page
+
+
+def test_labels_that_still_wait_reach_the_report_when_the_workbench_ends():
+    folder = plant_orders(Path.cwd(), 3)
+    with closing(ReaderLabels()) as labels:
+        labels.save(folder, folder.read("verdicts").row(0, named=True), {"errors": []}, random=False)
+    assert "right in 0 of 1 labelled row" in (folder.path / "report.html").read_text("utf-8")
 
 
 def test_a_port_in_use_is_bad_input(cli):

@@ -1,6 +1,7 @@
 """This module keeps the runs that the Workbench started. Each is a child process."""
 
 import json
+import signal
 import subprocess
 import sys
 import tempfile
@@ -37,7 +38,7 @@ class Launch:
             return None
         crash = "It ended unexpectedly; the terminal that runs `autojudge serve` may say why"
         return redact(self.output.read_text(errors="replace")).strip() or (
-            crash if self.process.returncode else None
+            None if self.process.returncode in (0, -signal.SIGTERM) else crash
         )
 
 

@@ -62,6 +62,7 @@ class Filter(BaseModel, frozen=True):
         return listing.rows.filter(tests)
 
 
+@lru_cache(maxsize=4)
 def choices(listing: Listing) -> dict[str, dict[str, int]]:
     """Return what each menu of the filter offers, with the number of rows."""
     metadata = Counter(_metadata(listing).explode().drop_nulls())

@@ -4,7 +4,6 @@ import threading
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Literal
 
 from starlette.datastructures import FormData
@@ -24,7 +23,7 @@ from autojudge_tasks.report.verdicts import category_of, options, values_at
 from autojudge_tasks.runs.folder import RunFolder
 from autojudge_tasks.runs.labelling import apply_labels
 
-PAUSE_SECONDS = 10  # without a new label, after which the run is scored again
+PAUSE_SECONDS = 10  # without a new label, after which the run is scored and its report written
 
 
 @dataclass(frozen=True)
@@ -97,7 +96,8 @@ class ReaderLabels:
 
     def __init__(self) -> None:
         self._writing, self._scoring = threading.Lock(), threading.Lock()
-        self._unscored: dict[Path, threading.Timer] = {}
+        self._unscored: set[RunFolder] = set()
+        self._timers: dict[RunFolder, threading.Timer] = {}
 
     def of(self, folder: RunFolder) -> dict[str, dict[str, Any]]:
         """Return the lines of the run's file, by trace id."""
@@ -129,31 +129,38 @@ class ReaderLabels:
                 write_text(folder.reader_labels, "".join(to_json(line) + "\n" for line in lines.values()))
             else:
                 folder.reader_labels.unlink(missing_ok=True)
-            if timer := self._unscored.get(folder.path):
-                timer.cancel()
-            timer = self._unscored[folder.path] = threading.Timer(
-                PAUSE_SECONDS, self._score_quietly, [folder]
-            )
-            timer.daemon = True
-            timer.start()
+            self._unscored.add(folder)
+            self._report_later(folder)
 
     def score(self, folder: RunFolder) -> None:
-        """Bring the run's figures and report up to date with its labels, if they are not."""
+        """Bring the run's figures up to date with its labels, if they are not."""
+        file, metrics = folder.reader_labels, folder.file("metrics")
         with self._scoring:
             with self._writing:
-                timer = self._unscored.pop(folder.path, None)
-            file, metrics = folder.reader_labels, folder.file("metrics")
-            if timer or (file.exists() and file.stat().st_mtime_ns > metrics.stat().st_mtime_ns):
-                apply_labels(folder)
-                write_report(folder.path)
+                edited = file.exists() and file.stat().st_mtime_ns > metrics.stat().st_mtime_ns
+                if not edited and folder not in self._unscored:
+                    return
+                self._unscored.discard(folder)
+            apply_labels(folder)
+        with self._writing:
+            self._report_later(folder)
 
-    def _score_quietly(self, folder: RunFolder) -> None:
+    def _report_later(self, folder: RunFolder) -> None:
+        if earlier := self._timers.get(folder):
+            earlier.cancel()
+        self._timers[folder] = threading.Timer(PAUSE_SECONDS, self._report, [folder])
+        self._timers[folder].start()
+
+    def _report(self, folder: RunFolder) -> None:
         with suppress(InputError, OSError):  # The run's page tries again, and says what is wrong.
             self.score(folder)
+            with self._writing:
+                if folder not in self._unscored and (timer := self._timers.pop(folder, None)):
+                    timer.cancel()
+            write_report(folder.path)
 
     def close(self) -> None:
-        """Score the runs whose latest labels are still waiting."""
-        for path in list(self._unscored):
-            self._score_quietly(RunFolder(path))
-        with self._scoring:  # One may be under way, in a thread that would end with the process.
-            pass
+        """Score and report the runs whose latest labels are still waiting for a pause."""
+        for folder, timer in list(self._timers.items()):
+            timer.cancel()
+            self._report(folder)

@@ -11,6 +11,7 @@ const keyOf = (path) => `${path} ${form.elements.typist.value}`;
 let timer;
 let dirty = false;
 let saving = Promise.resolve();
+let estimating;
 let checks = 0;
 
 function keep() {
@@ -58,7 +59,12 @@ function save() {
 /** Shows the mistakes and then the estimate, unless a later check has begun. */
 async function check(query = "") {
   const mine = ++checks;
-  const html = await fetch(location.pathname + query).then((response) => response.text(), () => "");
+  // An estimate of many traces is slow, so only one is worked out at a time.
+  if (query) await estimating;
+  if (mine !== checks) return;
+  const asked = fetch(location.pathname + query).then((response) => response.text(), () => "");
+  if (query) estimating = asked;
+  const html = await asked;
   if (mine === checks && refresh(html).querySelector("[data-later]")) check("?estimate=1");
 }
 
