@@ -82,7 +82,7 @@ class Listing:
     @cached_property
     def counts(self) -> dict[str, int]:
         """Return the number of rows with each outcome that occurs."""
-        counts = Counter(self.rows["outcome"]) + Counter(partial=(self.rows["status"] == "partial").sum())
+        counts = Counter(self.rows["outcome"]) + Counter(partial=len(self.rows.filter(status="partial")))
         return {name: counts[name] for name in (*OUTCOMES, "partial") if counts[name]}
 
     @cached_property

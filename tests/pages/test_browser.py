@@ -231,6 +231,16 @@ def test_a_step_is_corrected_by_its_number_and_a_bad_one_is_refused(page, bench)
     assert not folder.reader_labels.exists()
 
 
+def test_one_key_corrects_a_yes_or_no(page, bench):
+    options = {"traces": write_trace("a.json", ["Done."]), "objective": "task-success"}
+    verdict = Outcome(status="ok", verdict={"reason": "Scripted.", "success": True})
+    folder = plant_run(lambda name: verdict, results=bench.results, name="yes", **options)
+    page.goto("/traces/yes?subset=all&id=a")
+    go(page, "2")
+    expect(page.locator(".heading .badge")).to_have_text("wrong")
+    assert [line["success"] for line in lines_of(folder)] == [False]
+
+
 def test_a_quotation_keeps_its_reason_in_view_and_one_key_returns(page, bench):
     texts = [f"Step number {number}." for number in range(5000)]
     texts[4321] = "filler " * 10_000 + "the needle" + " filler" * 5000 + " The end."

@@ -195,7 +195,7 @@ def test_own_traces_open_on_rates_with_a_confusion_matrix_and_corrections():
     assert "labels down, verdicts across true false true 2 0 false 1 2" in words(folder, "metrics")
     assert "success_kappa 0.6" in words(folder, "metrics")
     assert re.search(
-        r"false 15 75.0% \(50.9 to 91.3%\) · corrected 83.3% .* true 5 25.0%", words(folder, "rates")
+        r"false 15 75.0% \(50.9 to 91.3%\) corrected 83.3% .* true 5 25.0%", words(folder, "rates")
     )
     assert "Metadata release v1" in words(folder, "traces")
     text = words(folder)

@@ -24,7 +24,7 @@ from autojudge_ui.workbench.guard import FORM_BYTES, UPLOAD_BYTES
 from autojudge_ui.workbench.reading.labels import ReaderLabels
 from tests.benchmarks.fixtures import devai, own_benchmark, trail, who_and_when
 from tests.pages.conftest import priced_config
-from tests.pages.helpers import KEY, make_run, serving, write_history, write_trace
+from tests.pages.helpers import KEY, make_run, plant_orders, serving, write_history, write_trace
 from tests.stand_in import Error
 from tests.upgrade.write_format_1 import ARCHIVE
 

@@ -3,7 +3,9 @@
 import re
 
 _BUDGET = re.compile(r"budget of \$\S+ is reached")
-_OUTAGE = re.compile(r"connect|timed? ?out|\b(429|5\d\d)\b|outage|unavailable|overloaded", re.IGNORECASE)
+_OUTAGE = re.compile(
+    r"connect|reach|deadline|timed? ?out|\b(429|5\d\d)\b|outage|unavailable|overloaded", re.IGNORECASE
+)
 _KEY = re.compile(r"\bkey\b|API_KEY", re.IGNORECASE)
 _PRICE = re.compile(r"\bprices?\b")
 

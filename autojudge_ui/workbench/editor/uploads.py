@@ -25,7 +25,8 @@ def samples() -> dict[str, ImportedTrace]:
 
 def read_uploads(files: Sequence[UploadFile]) -> tuple[list[ImportedTrace], list[str]]:
     """Return the files' traces, and what to tell the user about them. Raise InputError if there are none."""
-    errors, given = [], {}
+    errors: list[str] = []
+    given: dict[Path, str] = {}  # each file's name as the user knows it
     with tempfile.TemporaryDirectory() as folder:
         for file in files:
             # The name gives the format and the trace's id.
