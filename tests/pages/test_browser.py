@@ -83,7 +83,7 @@ def go(page, to):
     """Presses a key or a control that leads to another page, and waits until that page is ready."""
     if not isinstance(to, str):
         tab_to(to)
-    with page.expect_navigation():
+    with page.expect_event("load"):
         page.keyboard.press(to if isinstance(to, str) else "Enter")
     assert fits(page)
 
