@@ -11,6 +11,8 @@ from autojudge.schemas.output import Shape
 
 @dataclass(frozen=True)
 class Image:
+    """Holds a picture that a tool shows to the model."""
+
     data: bytes
     media_type: str
     caption: str

@@ -11,6 +11,8 @@ from autojudge.store.tables import models
 
 
 class ModelFacts:
+    """Keeps JSON values by key, each with the time when it was learnt."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
 

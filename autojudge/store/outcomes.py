@@ -25,6 +25,8 @@ _GET = sa.select(outcomes.c.outcome).where(
 
 
 class Outcomes:
+    """Keeps the latest outcome of each row of each run."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
         insert = database.insert(outcomes)

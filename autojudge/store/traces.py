@@ -12,6 +12,8 @@ from autojudge.trace import Step, Trace
 
 
 class Traces:
+    """Keeps each trace once, a row for each of its steps."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
 

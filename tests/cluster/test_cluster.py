@@ -105,7 +105,7 @@ def test_workers_need_none_of_the_users_files_and_their_shards_show_in_prefect(
 
     data = own_benchmark.write(Path())
     server.script = lambda request: (
-        request.example() | {"solved": request.body["temperature"] < 0.5 or len(server.requests) % 2 == 0}
+        {"reason": "", "solved": request.body["temperature"] < 0.5 or len(server.requests) % 2 == 0}
         if request.stage == "verdict"
         else None
     )
@@ -232,18 +232,22 @@ def test_a_killed_worker_costs_only_what_it_had_in_flight(cli, command, cluster,
 
 
 def test_a_dead_workers_reservations_do_not_hold_up_the_end_of_the_budget(cli, command, cluster, server):
+    killed = threading.Event()
+
     def script(request):
         if worker_of(request) == "second":
             cluster.kill("second")
+            killed.set()
             return "drop"
+        killed.wait(60)  # Or the first could spend the whole budget before the second begins.
         return None
 
     server.script = script
-    result = cli(*command(40, method="single", concurrency=2, budget=0.006, timeout=3600), "--json")
+    result = cli(*command(40, method="single", concurrency=2, budget=0.009, timeout=3600), "--json")
 
     assert "budget" in result.json["stopped"]
     assert result.json["unconfirmed_calls"] == 1
-    assert result.json["paid_usd"] + result.json["unconfirmed_usd"] <= 0.006
+    assert result.json["paid_usd"] + result.json["unconfirmed_usd"] <= 0.009
 
 
 def test_what_cannot_work_is_refused_before_any_request(cli, postgres, server, model, monkeypatch, require):
