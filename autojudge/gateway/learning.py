@@ -47,7 +47,7 @@ class Endpoints:
                     self[model].take(served)
                     self._facts.put(_key(self[model], "served"), served.model_dump())
                     self[model].check_price()
-                if self[model].connect().profile.get("anthropic_disallows_sampling_settings"):
+                if _takes_no_temperature(self[model]):
                     self.concede(self[model], self[model].concessions.plus(NO_TEMPERATURE))
                 self._discovered.add(model)
 
@@ -88,6 +88,14 @@ class Endpoints:
     async def close(self) -> None:
         for endpoint in self._endpoints.values():
             await endpoint.close()
+
+
+def _takes_no_temperature(endpoint: Endpoint) -> bool:
+    """Say whether it is known beforehand. Anthropic's present API version takes none for any model."""
+    direct = endpoint.kind == "provider" and endpoint.provider == "anthropic"
+    if direct and "extra_headers" not in endpoint.settings.provider_settings:  # They can name an older one.
+        return True
+    return bool(endpoint.connect().profile.get("anthropic_disallows_sampling_settings"))
 
 
 def _key(endpoint: Endpoint, kind: str) -> str:

@@ -190,3 +190,9 @@ def test_a_workspace_is_shown_whole_to_a_server_without_tools(server, tmp_path):
     )
     assert [row["error"] for row in result["requirements"]] == [None, None]
     assert ["SVR().fit" in request.prompt for request in server.requests if not request.fault] == [True, True]
+
+
+@pytest.mark.filterwarnings("error:Sampling parameters")
+def test_the_temperature_that_anthropics_api_takes_for_no_model_is_recorded_as_left_out(judge, route):
+    verdict = judge(method="single", **route("anthropic:claude-haiku-4-5"))
+    assert "no temperature" in verdict.calls[0].concessions
