@@ -6,7 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", ROOT / "results" / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [
+    ROOT / "README.md",
+    ROOT / "CHANGELOG.md",
+    ROOT / "results" / "README.md",
+    *sorted((ROOT / "docs").glob("*.md")),
+]
 
 # A block is a file when the line before it starts with the file's name and ends in a colon.
 _BLOCK = re.compile(r"(?m)(?:^`([\w/-]+\.\w+)` .*:\n\n)?^```(\w*)\n((?:.*\n)*?)```")

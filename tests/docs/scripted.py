@@ -21,24 +21,39 @@ JUDGES = {
         (3, "I redid the sums."),
     ),
 }
+REASONS = {
+    2: "The 4 staff are left out.",
+    3: "The check repeats the sums, and does not look at the task.",
+}
 VERDICT = {
-    "cited_evidence": [{"step": 2, "quote": "There are 18 guests, so we need 18 boxes"}],
     "reason": "The Calculator left out the 4 staff, so the order is 4 boxes and $48 short.",
     "agent": "Calculator",
     "step": 2,
 }
 
 
+def candidate(step):
+    quote = next(quote for *_, (quoted, quote) in JUDGES.values() if quoted == step)
+    return {"step": step, "quote": quote, "reason": REASONS[step]}
+
+
 def script(request):
     if request.stage == "pool":
-        judges = [{"name": name, "instructions": judge[0]} for name, judge in JUDGES.items()]
-        return {
-            "judges": judges,
-            "aggregator_instructions": "Prefer the earliest error that was not repaired.",
-        }
+        return {"judges": [{"name": name, "instructions": judge[0]} for name, judge in JUDGES.items()]}
     if "boxed lunches" not in request.prompt:
         return None
     if request.stage == "verdict":
-        return VERDICT
-    _, score, justification, (step, quote) = next(j for j in JUDGES.values() if j[0] in request.prompt)
-    return {"evidence": [{"step": step, "quote": quote}], "justification": justification, "score": score}
+        answer = "The count went wrong at step 2, and step 3 only let it pass."
+        return {
+            "candidates": [candidate(2), candidate(3)],
+            "answer": answer,
+            "score": "poor",
+            "verdict": VERDICT,
+        }
+    _, score, answer, (step, _) = next(j for j in JUDGES.values() if j[0] in request.prompt)
+    return {
+        "candidates": [candidate(step)] * (score != "ideal"),
+        "answer": answer,
+        "score": score,
+        "verdict": None,
+    }

@@ -20,7 +20,11 @@ def test_the_reference_has_every_command_and_variable():
 
 
 def test_the_reference_has_every_setting_and_marks_those_that_are_not_options():
-    options = {parameter.name for name in ("run", "judge", "sweep", "schedule") for parameter in COMMANDS[name].params}
+    options = {
+        parameter.name
+        for name in ("run", "judge", "sweep", "schedule")
+        for parameter in COMMANDS[name].params
+    }
     settings = REFERENCE.partition("## Settings")[2].partition("## Environment")[0]
     listed = re.findall(r"`\w+`\*?", " ".join(re.findall(r"(?m)^\| (`.*?) \|", settings)))
     keys = [field.alias or name for name, field in RunConfig.model_fields.items()]

@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -16,7 +17,7 @@ import psutil
 from autojudge_benchmarks import registry
 from autojudge_tasks.data.downloads import locate
 from tests.examples import long_trace
-from tests.stand_in import StandIn, Use
+from tests.stand_in import CHARACTERS_A_TOKEN, StandIn, Use
 from tests.workspace.scripts import MODEL, QUOTED, playing, read, says, write
 
 SLOTS = 64
@@ -32,7 +33,7 @@ class Meter(StandIn):
     def __init__(self, script=None, **options):
         super().__init__(**options)
         self.script = script or self.script
-        self.spans, self.billed, self.written = [], [], []
+        self.spans, self.billed, self.written, self.costs, self.findings = [], [], [], [], []
 
     def serve(self, request):
         reply = super().serve(request)
@@ -40,6 +41,9 @@ class Meter(StandIn):
         self.spans.append((request.received, request.answered))
         self.billed.append(request.billed)
         self.written.append(request.written)
+        self.costs.append(request.cost)
+        if request.stage == "judge":
+            self.findings.append(request.written)
         return reply
 
 
@@ -67,7 +71,7 @@ class Measured:
             line += f", {self.calls / self.seconds:.1f} calls a second"
         if characters:
             line += f", billed multiple {sum(self.meter.billed) / characters:.2f}"
-            line += f", {sum(self.meter.written):,} output tokens"
+            line += f", {sum(self.meter.written):,} output tokens, ${sum(self.meter.costs):.2f}"
         print(
             f"{line}, peak {self.megabytes:.0f} MB ({self.megabytes_with_children:.0f} with children)",
             flush=True,
@@ -128,6 +132,17 @@ def scouts(data, work):
     return lambda processes: lambda url: [python, script, "scan", work / "transcripts", url, SLOTS, processes]
 
 
+def answers_of(tokens):
+    """Return a script that gives Scout's scanners answers of so many tokens."""
+
+    def script(request):
+        answer = request.example() | {"explanation": ""}
+        room = round(tokens * CHARACTERS_A_TOKEN) - len(json.dumps(answer))
+        return answer | {"explanation": ("lorem ipsum " * room)[:room]}
+
+    return script
+
+
 def one_long_trace(megabytes, work):
     trace = long_trace(500 * megabytes, 1800).to_dict()
     trace["steps"][77]["text"] = "A long step. " * (8000 * megabytes)
@@ -166,7 +181,8 @@ def main():
 
     with tempfile.TemporaryDirectory() as folder:
         work = Path(folder)
-        measure(ours(data), work).report("AutoJudge, instant replies, a new Prefect home")
+        first = measure(ours(data), work)
+        first.report("AutoJudge, instant replies, a new Prefect home")
         if "speed" in arguments.only:
             measure(ours(data), work).report("AutoJudge, instant replies")
         if "slots" in arguments.only:
@@ -181,10 +197,11 @@ def main():
             workspaces(work)
         if "scout" in arguments.only:
             scout = scouts(copies(cases, work / "one", 1), work)
+            as_long = answers_of(statistics.mean(first.meter.findings))
             for processes in (4, 1):  # Four is its default.
                 name = f"Scout, max_processes={processes}"
-                measure(scout(processes), work).report(f"{name}, instant replies")
-                measure(scout(processes), work, delay=REPLY_SECONDS).report(
+                measure(scout(processes), work, script=as_long).report(f"{name}, instant replies")
+                measure(scout(processes), work, script=as_long, delay=REPLY_SECONDS).report(
                     f"{name}, 2 s replies", characters
                 )
 
