@@ -54,7 +54,7 @@ def check_evidence(cited: Iterable[Json], trace: Trace) -> list[Evidence]:
         if not span and not trace.step(TASK) and (span := locate(item["quote"], trace.task)):
             place = TASK
         start, end = span or (None, None)
-        said = {key: item.get(key) for key in ("quote", "reason", "category")}
+        said: Json = {key: item.get(key) for key in ("quote", "reason", "category")}
         checked.append(Evidence(step=place, **said, verified=bool(span), start=start, end=end))
     return checked
 

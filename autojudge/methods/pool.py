@@ -58,13 +58,14 @@ class PoolMethod(Method):
             error = f"{len(missing)} of {len(findings)} judges failed: {first.error}"
             details |= {"status": "partial", "error": error, "cause": first.cause}
             if len(missing) == len(findings):
-                return Outcome(**details | {"status": "failed"})
+                return Outcome.model_validate(details | {"status": "failed"})
         try:
             outcome = await _aggregate(judging, pool.aggregator, findings)
         except ContextOverflow:
             raise
         except TraceFailed as failure:
-            return Outcome(**details | {"status": "failed", "error": str(failure), "cause": failure.cause})
+            details |= {"status": "failed", "error": str(failure), "cause": failure.cause}
+            return Outcome.model_validate(details)
         return outcome.model_copy(update=details)
 
 

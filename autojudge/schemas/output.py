@@ -127,7 +127,9 @@ SchemaSource = OutputSchema | Mapping[str, Any] | type[pydantic.BaseModel] | str
 
 def _spelt_out(node: Json) -> Json:
     """Return a schema whose items and fields say `{}` for `true`, which not every server takes."""
-    fields = {name: {} if field is True else field for name, field in node.get("properties", {}).items()}
+    fields: Json = {
+        name: {} if field is True else field for name, field in node.get("properties", {}).items()
+    }
     return (
         node
         | ({"items": {}} if node.get("items") is True else {})

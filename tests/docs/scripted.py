@@ -52,7 +52,7 @@ def script(request):
         }
     _, score, answer, (step, _) = next(j for j in JUDGES.values() if j[0] in request.prompt)
     return {
-        "candidates": [candidate(step)] * (score != "ideal"),
+        "candidates": [] if score == "ideal" else [candidate(step)],
         "answer": answer,
         "score": score,
         "verdict": None,

@@ -397,6 +397,15 @@ def test_typing_outlives_an_instant_reload_or_back(editor):
     expect(editor.locator("#taxonomy")).to_have_value("Typed just before Back.")
 
 
+def test_typing_that_begins_before_the_editors_script_has_loaded_outlives_a_reload(editor):
+    editor.route("**/editor.js", lambda route: route.abort())
+    editor.reload()
+    write(editor.locator("#taxonomy"), "Typed at once.")
+    editor.unroute("**/editor.js")
+    editor.reload()
+    expect(editor.locator("#taxonomy")).to_have_value("Typed at once.")
+
+
 def test_a_failed_save_is_announced_and_its_text_outlives_a_reload(editor):
     editor.context.route(
         "**/new/*", lambda route: route.abort() if route.request.method == "POST" else route.fallback()

@@ -70,7 +70,9 @@ async function check(query = "") {
 
 /** Saves what an earlier page of this draft left unsaved, and shows it. */
 async function recover() {
-  const keys = Object.keys(localStorage).filter((key) => key.startsWith(`${location.pathname} `));
+  const keys = Object.keys(localStorage).filter(
+    (key) => key.startsWith(`${location.pathname} `) && key !== keyOf(location.pathname),
+  );
   if (!keys.length) return;
   form.inert = true;
   const body = localStorage.getItem(keys[0]);
