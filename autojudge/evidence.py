@@ -3,6 +3,7 @@
 A quotation may differ from its source in how it is written, but never in a word or a number.
 """
 
+import re
 import unicodedata
 from array import array
 from bisect import bisect_right
@@ -27,6 +28,7 @@ _DASHES = "‐‑‒–—―−"  # noqa: RUF001
 _PLAIN = str.maketrans(dict.fromkeys(_QUOTE_MARKS, "'") | dict.fromkeys(_DASHES, "-"))
 _WRAPPING = rf"(?:\[?(?:\.\.\.|…)\]?|[\s{_QUOTE_MARKS}])++"
 _ELLIPSIS = regex.compile(r"[\[(]?(?:\.{3,}|…+|\. \. \.)[\])]?")
+_INVISIBLE = regex.compile(r"[\p{Cf}\ufe0f]")
 _NEGATION = regex.compile(r"\b(?:not|no|never|cannot|without)\b|n['’]t\b|[不没未]", regex.IGNORECASE)
 
 # These are the characters of scripts that put spaces between words.
@@ -64,6 +66,8 @@ def locate(quote: str, text: str, shortest: int = SHORTEST_QUOTE) -> Span | None
 
     A quotation of the whole text is never too short. One with an ellipsis spans all that it leaves out.
     """
+    if quote not in text and _has_foreign_word(quote, text):
+        return None
     for pieces in _readings(quote):
         for level in range(len(_SIMPLIFICATIONS) + 1):
             source = _simplified(text, level)
@@ -82,6 +86,22 @@ def is_meaningful(quote: str, shortest: int = SHORTEST_QUOTE) -> bool:
     words = " ".join(quote.strip(f"*`.…,;:!? \n{_QUOTE_MARKS}").split())
     width = sum(1 + (unicodedata.east_asian_width(character) == "W") for character in words[:shortest])
     return width >= shortest and any(map(str.isalnum, words))
+
+
+def _has_foreign_word(quote: str, text: str) -> bool:
+    """Tell, quickly, whether the quotation has a word that no simplification could find in the text."""
+    if "](" in quote:  # A link's address need not be in the text.
+        return False
+    letters = _letters(text)
+    # A word's first letter may belong to an escape, such as \\n.
+    return any(word[1:] not in letters for word in re.findall("[A-Za-z]{4,}", _letters(quote)))
+
+
+@lru_cache(maxsize=256)
+def _letters(text: str) -> str:
+    """Return the text with each letter in its plain form."""
+    text = _simplified(text, 1).text if "\\u" in text else text
+    return text if text.isascii() else _INVISIBLE.sub("", unicodedata.normalize("NFKC", text))
 
 
 def _readings(quote: str) -> Iterator[list[str]]:

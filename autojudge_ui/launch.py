@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import typer
 from rich import progress as bars
 
-from autojudge_flows.runtime.server import connect, users_server
+from autojudge_flows.runtime.server import OwnServer, connect, users_server
 from autojudge_tasks.watcher import Progress, Watcher
 from autojudge_tasks.wording import counted, dollars, plain
 from autojudge_ui.terminal import Exit, err, say
@@ -53,8 +53,11 @@ def watching(terminal: Watcher, rows: int, *, no_prefect: bool) -> Iterator[Watc
     else:
         from autojudge_flows.runtime.mirror import MirrorWatcher
 
-        with closing(MirrorWatcher(terminal, connect())) as mirror:
-            yield mirror
+        server = OwnServer()
+        yield (mirror := MirrorWatcher(terminal, server.steps))
+        # A run that stopped early does not keep its user waiting for a server to start.
+        if not mirror.stopped_early and (fault := server.finish()):
+            terminal.warn(f"Prefect's local server failed ({fault}). The run's results are not affected.")
 
 
 @contextmanager
@@ -75,6 +78,7 @@ def _importing() -> Iterator[None]:
         yield
     finally:
         gc.freeze()
+        gc.set_threshold(20_000)  # Each request makes thousands of objects, and few cycles.
         gc.enable()
 
 

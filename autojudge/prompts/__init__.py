@@ -93,10 +93,8 @@ class Prompts:
             given = ", ".join(sorted(offered)) or "no values"
             return f"{min(unknown)!r} is not given to this prompt, which has {given}"
         if file.endswith(".json"):
-            name, values = (
-                file.removesuffix(".json"),
-                {value: [] if value in _LISTS else 1 for value in offered},
-            )
+            name = file.removesuffix(".json")
+            values: dict[str, Any] = {value: [] if value in _LISTS else 1 for value in offered}
             try:
                 required = self.shape(name, **values).get("required", [])
             except InputError as error:

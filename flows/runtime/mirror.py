@@ -1,42 +1,31 @@
-"""Showing a run in a Prefect server that is still starting, without making any request wait for it."""
+"""Telling our own Prefect server's process what a run does, so that no request waits for Prefect.
 
-import asyncio
-import queue
-import threading
+Each step is a line of JSON when it begins, and another when it ends. `replay.py` reads them.
+"""
+
+import itertools
+import json
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from concurrent.futures import Future
 from contextlib import suppress
 from contextvars import ContextVar
-from typing import Any, TypeVar
+from typing import IO, Any, TypeVar
 
-from autojudge.errors import RunStopped
+from autojudge_flows.runtime.endings import ending_of
 from autojudge_tasks.manifests import Summary
 from autojudge_tasks.watcher import FlowKind, Progress, T, TaskKind, Watcher
 
-MOST_BEHIND = 2000  # steps, each of which holds its outcome in memory
-
 R = TypeVar("R")
-
-# Repeats one step for a watcher that tells Prefect. None ends a flow's steps.
-_Step = Callable[[Watcher], Awaitable[object]]
-_Steps = queue.SimpleQueue[_Step | None]
 
 
 class MirrorWatcher(Watcher):
-    """Runs each step at once, and repeats it as a flow or task on another thread when the server is up.
+    """Runs each step directly, and writes its beginning and its end to `events`."""
 
-    A repeated step only waits for the real one, and ends as that did.
-    """
-
-    def __init__(self, inner: Watcher, wait_for_server: Callable[[], object]) -> None:
+    def __init__(self, inner: Watcher, events: IO[bytes]) -> None:
         self._inner = inner
-        self._wait_for_server = wait_for_server
-        self._outermost: _Steps = queue.SimpleQueue()
-        self._steps = ContextVar("steps", default=self._outermost)
-        self._connected = False
-        self._stopped_early = self._abandoned = False
-        self._thread = threading.Thread(target=self._mirror, daemon=True)
-        self._thread.start()
+        self._events = events
+        self._ids = itertools.count(1)
+        self._flow = ContextVar("flow", default=0)
+        self.stopped_early = True
 
     def progress(self, progress: Progress) -> None:
         self._inner.progress(progress)
@@ -47,78 +36,35 @@ class MirrorWatcher(Watcher):
     async def flow(
         self, kind: FlowKind, name: str, settings: Mapping[str, Any], work: Callable[[], Awaitable[Summary]]
     ) -> Summary:
-        inside: _Steps = queue.SimpleQueue()
-        ended: Future[Summary] = Future()
-
-        async def repeat(prefect: Watcher) -> Summary:
-            async def steps() -> Summary:
-                await _repeat_all(inside, prefect)
-                return await asyncio.wrap_future(ended)
-
-            return await prefect.flow(kind, name, settings, steps)
-
-        self._steps.get().put(repeat)
-        token = self._steps.set(inside)
-        self._stopped_early = True
+        step = self._begin("flow", kind, name, dict(settings))
+        token = self._flow.set(step)
         try:
-            summary = await _into(ended, work)
-            self._stopped_early = bool(summary.stopped)
-            return summary
+            summary = await self._ending(step, work)
         finally:
-            self._steps.reset(token)
-            inside.put(None)
+            self._flow.reset(token)
+        self.stopped_early = bool(summary.stopped)
+        return summary
 
     async def task(self, kind: TaskKind, name: str, work: Callable[[], Awaitable[T]]) -> T:
-        while self._steps.get().qsize() > MOST_BEHIND and self._connected and self._thread.is_alive():
-            await asyncio.sleep(0.05)
-        ended: Future[T] = Future()
-        self._steps.get().put(lambda prefect: prefect.task(kind, name, lambda: asyncio.wrap_future(ended)))
-        return await _into(ended, work)
+        return await self._ending(self._begin("task", kind, name), work)
 
     async def scored(self, name: str, figures: Sequence[Mapping[str, Any]]) -> None:
-        self._steps.get().put(lambda prefect: prefect.scored(name, figures))
+        self._begin("scored", name, list(figures))
 
-    def close(self) -> None:
-        """Wait until Prefect has heard everything. A run that stopped early does not wait for the server."""
-        self._outermost.put(None)
-        self._abandoned = self._stopped_early and not self._connected
-        if not self._abandoned:
-            self._thread.join()
+    def _begin(self, method: str, *arguments: Any) -> int:
+        self._write({"id": (step := next(self._ids)), "in": self._flow.get(), "begin": [method, *arguments]})
+        return step
 
-    def _mirror(self) -> None:
-        fault = None
+    async def _ending(self, step: int, work: Callable[[], Awaitable[R]]) -> R:
         try:
-            self._wait_for_server()
-        except RunStopped as error:
-            fault = error
-        self._connected = True
-        if self._abandoned:
-            return
-        if fault:
-            self.warn(f"{fault}. The run's results are not affected.")
-            prefect = Watcher()  # The steps are still taken off the queue.
-        else:
-            from autojudge_flows.runtime.tracking import PrefectWatcher
+            result = await work()
+        except BaseException as error:
+            self._write({"id": step, "end": ending_of(error)})
+            raise
+        self._write({"id": step, "end": ending_of(result)})
+        return result
 
-            prefect = PrefectWatcher(self._inner)
-        asyncio.run(_repeat_all(self._outermost, prefect))
-
-
-async def _into(ended: Future[R], work: Callable[[], Awaitable[R]]) -> R:
-    """Do the work, and tell the other thread how it ended."""
-    try:
-        ended.set_result(await work())
-    except BaseException as error:
-        ended.set_exception(error if isinstance(error, Exception) else RunStopped("interrupted"))
-        raise
-    return ended.result()
-
-
-async def _repeat_all(steps: _Steps, prefect: Watcher) -> None:
-    async def repeat(step: _Step) -> None:
-        with suppress(Exception):  # The real step has raised it where it matters.
-            await step(prefect)
-
-    async with asyncio.TaskGroup() as group:
-        while step := await asyncio.to_thread(steps.get):
-            group.create_task(repeat(step))
+    def _write(self, event: dict[str, Any]) -> None:
+        with suppress(OSError):  # The server has died, which costs the run nothing.
+            self._events.write(json.dumps(event, default=str).encode() + b"\n")
+            self._events.flush()

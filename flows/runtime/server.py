@@ -12,14 +12,17 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
-from functools import cache, partial
+from contextlib import suppress
+from functools import partial
 from importlib import metadata
 from pathlib import Path
+from typing import IO, cast
 from urllib.parse import urlsplit
 
 from autojudge.errors import RunStopped
 from autojudge.plumbing.environment import public_url, redact, variable
 from autojudge.plumbing.text import one_line
+from autojudge_flows.runtime.server_process import FINISH
 
 _QUIET = {
     "DO_NOT_TRACK": "1",
@@ -41,10 +44,7 @@ def connect(*, lasting: bool = False) -> Callable[[], str]:
     if url := users_server():
         _use(url)
         return partial(_reachable, url)
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    _use(url := f"http://127.0.0.1:{port}/api")
-    return _start(url, port, lasting=lasting)
+    return OwnServer(lasting=lasting).wait
 
 
 def users_server() -> str | None:
@@ -91,34 +91,54 @@ def _use(url: str) -> None:
         refresh_global_settings_context()
 
 
-def _start(url: str, port: int, *, lasting: bool) -> Callable[[], str]:
-    command = [sys.executable, "-P", "-m", "autojudge_flows.runtime.server_process", str(port)]
-    home = own_home()
-    database = {"PREFECT_SERVER_DATABASE_CONNECTION_URL": f"sqlite+aiosqlite:///{home / 'prefect.db'}"}
-    log = tempfile.TemporaryFile("w+")  # noqa: SIM115 (it lasts as long as the server)
-    server = subprocess.Popen(
-        command + ["--lasting"] * lasting,
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        stderr=log,
-        env=os.environ | database | {"PREFECT_HOME": str(home)},
-        start_new_session=True,  # so that Ctrl-C leaves it up for the run's last reports
-    )
-    # Prefect delivers its last events as threads shut down, which is before this closes the server's input.
-    atexit.register(server.wait)
-    assert server.stdin is not None
-    atexit.register(server.stdin.close)
+class OwnServer:
+    """Starts a server in a process of its own, and points this process at it."""
 
-    @cache
-    def wait() -> str:
-        assert server.stdout is not None
-        if b"ready\n" not in iter(server.stdout.readline, b""):
-            log.seek(0)
-            cause = one_line(log.read().strip().rpartition("\n")[2])
-            raise RunStopped(f"Prefect's local server did not start ({cause})")
-        return url
+    def __init__(self, *, lasting: bool = False) -> None:
+        _keep_quiet()
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            port = probe.getsockname()[1]
+        self._url = f"http://127.0.0.1:{port}/api"
+        _use(self._url)
+        command = [sys.executable, "-P", "-m", "autojudge_flows.runtime.server_process", str(port)]
+        home = own_home()
+        database = {"PREFECT_SERVER_DATABASE_CONNECTION_URL": f"sqlite+aiosqlite:///{home / 'prefect.db'}"}
+        self._log = tempfile.TemporaryFile("w+")  # noqa: SIM115 (it lasts as long as the server)
+        self._process = subprocess.Popen(
+            command + ["--lasting"] * lasting,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._log,
+            env=os.environ | database | {"PREFECT_HOME": str(home)},
+            start_new_session=True,  # so that Ctrl-C leaves it up for the run's last reports
+        )
+        self._ready = False
+        self.steps = cast(IO[bytes], self._process.stdin)
+        # Prefect delivers its last events as threads shut down, which is before this closes the input.
+        atexit.register(self._end)
 
-    return wait
+    def wait(self) -> str:
+        """Wait until the server is up, and return its URL."""
+        self._ready = self._ready or b"ready\n" in cast(IO[bytes], self._process.stdout)
+        if not self._ready:
+            raise RunStopped(f"Prefect's local server did not start ({self._last_words()})")
+        return self._url
+
+    def finish(self) -> str | None:
+        """Wait until the server has recorded all the steps and ended. Return its fault, if it had one."""
+        with suppress(OSError):
+            self.steps.write(FINISH)
+        self._end()
+        return self._last_words() if self._process.returncode else None
+
+    def _end(self) -> None:
+        with suppress(OSError):
+            self.steps.close()
+        self._process.wait()
+
+    def _last_words(self) -> str:
+        self._log.seek(0)
+        return one_line(redact(self._log.read().strip().rpartition("\n")[2]))
 
 
 def _reachable(url: str) -> str:

@@ -1,26 +1,48 @@
-"""This runs a local Prefect server, which ends when its input closes, as even a kill of its parent does."""
+"""This runs a local Prefect server, which ends when its input closes, as even a kill of its parent does.
+
+Lines on its input are the steps of a run, which it shows as flows and tasks.
+"""
 
 import asyncio
 import gc
+import itertools
 import os
+import queue
 import sys
 import threading
 import time
 
 FLUSH_SECONDS = 1  # Prefect rounds this down, and at 0 it spins.
+FINISH = b"finish\n"  # The parent's last line, when it waits for its steps to be recorded.
+UNWAITED_SECONDS = 5  # for recording the last steps of a parent that does not wait
 
 
 def main(port: int, *, lasting: bool) -> None:
-    ready = threading.Event()
+    ready, recorded = threading.Event(), threading.Event()
+    steps: queue.SimpleQueue[bytes] = queue.SimpleQueue()
 
     def follow_parent() -> None:
-        sys.stdin.read()
-        if ready.is_set():
+        line = b""
+        for line in sys.stdin.buffer:
+            if line != FINISH:
+                steps.put(line)
+        steps.put(b"")
+        if line == FINISH or ready.is_set():
+            recorded.wait(None if line == FINISH else UNWAITED_SECONDS)
+        if ready.is_set() and not line:  # The parent ran flows itself, and their last task runs are buffered.
             time.sleep(FLUSH_SECONDS + 0.25)
         # Its database is in transactions, and holds nothing that a run needs.
         os._exit(0)
 
-    threading.Thread(target=follow_parent, daemon=True).start()
+    def record() -> None:
+        try:
+            if first := steps.get():
+                _replay(first, steps, ready)
+        finally:
+            recorded.set()
+
+    for job in (follow_parent, record):
+        threading.Thread(target=job, daemon=True).start()
     if not lasting:
         os.environ |= {
             "PREFECT_UI_ENABLED": "false",
@@ -33,6 +55,13 @@ def main(port: int, *, lasting: bool) -> None:
     os.environ.setdefault("PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT", "false")
     gc.disable()  # Collecting during so many imports only slows them.
     asyncio.run(_serve(port, ready, lasting=lasting))
+
+
+def _replay(first: bytes, steps: queue.SimpleQueue[bytes], ready: threading.Event) -> None:
+    ready.wait()
+    from autojudge_flows.runtime.replay import Replay
+
+    asyncio.run(Replay().run(itertools.chain([first], iter(steps.get, b""))))
 
 
 async def _serve(port: int, ready: threading.Event, *, lasting: bool) -> None:

@@ -18,7 +18,7 @@ from prefect.states import Completed, Failed
 
 from autojudge.plumbing.environment import redact
 from autojudge.plumbing.text import digest, one_line
-from autojudge.records import Outcome
+from autojudge_flows.runtime.endings import ending_of
 from autojudge_tasks.manifests import Summary
 from autojudge_tasks.watcher import FlowKind, Progress, T, TaskKind, Watcher
 
@@ -47,21 +47,10 @@ class _Step(Generic[R]):
     async def state(self) -> State[None]:
         """Run the work, and return the state that Prefect should show for it."""
         try:
-            result = await self.result()
-        except Exception as error:  # Only its message: a traceback in Prefect's logs might quote a secret.
-            return Failed(message=_message(str(error) or repr(error)))
-        if isinstance(result, Summary) and result.waiting and not result.stopped:
-            return Completed(message=_message(str(result.waiting[0])))
-        if isinstance(result, Summary) and not result.all_ok:
-            return Failed(message=_message(result.stopped or result.statuses))
-        if isinstance(result, Outcome):
-            message = result.error and _message(result.error)
-            return Failed(message=message) if result.status == "failed" else Completed(message=message)
-        return Completed()
-
-
-def _message(text: str) -> str:
-    return redact(text).replace("\0", "")
+            ending = ending_of(await self.result())
+        except Exception as error:
+            ending = ending_of(error)
+        return Failed(message=ending.message) if ending.failed else Completed(message=ending.message)
 
 
 async def _run_step(step: _Step[Any]) -> State[None]:
