@@ -176,10 +176,10 @@ class Gateway:
 
         async with session.warm_cache(request) as warm:
             # Requests that read a warm cache or finish a trace go first; among equals, the oldest trace's.
-            priority = not (warm or request.question.urgent), session.rank
+            urgent = warm or request.question.urgent
             while True:
                 with suppress(RequestTaken):
-                    return await self.sender.send_with_retries(request, session, priority)
+                    return await self.sender.send_with_retries(request, session, urgent=urgent)
                 # Another trace or process is paying for the same request.
                 while self.store.ledger.is_in_flight(request.key):
                     await self.halt.sleep(POLL_SECONDS)

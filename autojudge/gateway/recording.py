@@ -34,13 +34,13 @@ def recorded(ledger: Ledger, payer: Payer, request: Request) -> Exchange | None:
     if "overflow" in stored:
         return Exchange(call, fault=Fault("overflow", stored["overflow"], window=stored["window"]))
     if call.batch:  # Its prompt was not at hand when it was collected.
-        return noticing_cuts(request, Exchange(call, _load(stored)))
+        return noticing_cuts(request, Exchange(call, load_response(stored)))
     # Format 1 stored the answers to prompts that were cut like any others.
     if window := window_that_cut(
         request.text, call.input_tokens + call.cached_tokens, None, self_hosted=False
     ):
         return Exchange(call, fault=Fault("overflow", cut_message(call), window=window))
-    return Exchange(call, _load(stored))
+    return Exchange(call, load_response(stored))
 
 
 def noticing_cuts(request: Request, exchange: Exchange) -> Exchange:
@@ -82,17 +82,13 @@ def settlement_of(sent: Call, exchange: Exchange) -> Settlement:
     return Settlement(sent.id, state)
 
 
-def as_replayed(response: ModelResponse) -> ModelResponse:
-    """Return the response as the ledger will give it back, so that what follows from it replays too."""
-    return _load(_dump(response))
-
-
 def _dump(response: ModelResponse) -> Any:
     plain = all_encodable(ModelMessagesTypeAdapter.dump_python([response], exclude_none=True))
     return json.loads(json.dumps(plain, default=str))
 
 
-def _load(stored: Any) -> ModelResponse:
+def load_response(stored: Any) -> ModelResponse:
+    """Return the response that the ledger stored."""
     [response] = ModelMessagesTypeAdapter.validate_python(stored)
     assert isinstance(response, ModelResponse)
     return response

@@ -5,6 +5,7 @@ import time
 import uuid
 from collections import Counter
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -44,12 +45,12 @@ class Sender:
         self._leaving, self._returning = Turnstile(), Turnstile()
         self._failing: set[int] = set()
 
-    async def send_with_retries(self, request: Request, session: Session, priority: tuple[int, int]) -> Reply:
+    async def send_with_retries(self, request: Request, session: Session, *, urgent: bool) -> Reply:
         """Return the request's reply, or raise the error of a fault that retries did not mend."""
         attempts = FLEX_ATTEMPTS if request.endpoint.is_flex else ATTEMPTS
         faults: Counter[str] = Counter()
         while True:
-            async with self._slots.take(priority):
+            async with self._slots.take(session.rank, urgent=urgent):
                 await self._leaving.pass_through()
                 # Looked at last, since a pause can begin while a request waits for its turn.
                 while (pause := self._slots.paused_until - time.time()) > 0:
@@ -58,7 +59,7 @@ class Sender:
             await self._returning.pass_through()
             if not (fault := exchange.fault):
                 assert exchange.response and exchange.call  # noqa: PT018
-                return Reply(recording.as_replayed(exchange.response), exchange.call)
+                return Reply(exchange.response, exchange.call)
             faults[fault.kind] += 1
             if (
                 faults[fault.kind] >= attempts.get(fault.kind, 1)
@@ -110,7 +111,11 @@ class Sender:
             self._gateway.on_call(call)
         # A refusal that a smaller answer limit may mend is not the request's last word.
         passing = fault and not call and fault.kind == "overflow" and is_negotiable(request, fault)
-        self._settle(Settlement(call_id, "free") if passing else recording.settlement_of(sent, exchange))
+        self._settle(
+            settlement := Settlement(call_id, "free") if passing else recording.settlement_of(sent, exchange)
+        )
+        if exchange.response:  # As the ledger will give it back, so that what follows from it replays too.
+            exchange = replace(exchange, response=recording.load_response(settlement.response))
 
         cost = (call.cost_usd if call else None) or 0
         self._gateway.budget.note_bill(cost, worst)

@@ -9,21 +9,26 @@ from contextlib import asynccontextmanager
 
 
 class Slots:
-    """Limits the requests in flight. The lowest priority number goes first, and a 429 narrows the limit."""
+    """Limits the requests in flight, and narrows the limit after a 429.
+
+    Urgent requests go first, and among equals the one with the lowest rank. But once few others are left,
+    those go first: they have the longest way to go, and the slots would stand idle for them at the end.
+    """
 
     def __init__(self, most: int) -> None:
         self._most = most
         self._limit = float(most)
         self._taken = 0
-        self._waiting: list[tuple[tuple[int, ...], int, asyncio.Future[None]]] = []
+        self._urgent: list[tuple[int, int, asyncio.Future[None]]] = []
+        self._others: list[tuple[int, int, asyncio.Future[None]]] = []
         self._arrivals = itertools.count()
         self._narrowed_at = 0.0
         self.paused_until = 0.0
 
     @asynccontextmanager
-    async def take(self, priority: tuple[int, ...]) -> AsyncIterator[None]:
+    async def take(self, rank: int, *, urgent: bool) -> AsyncIterator[None]:
         turn = asyncio.get_running_loop().create_future()
-        heapq.heappush(self._waiting, (priority, next(self._arrivals), turn))
+        heapq.heappush(self._urgent if urgent else self._others, (rank, next(self._arrivals), turn))
         self._hand_out()
         try:
             await turn
@@ -34,8 +39,9 @@ class Slots:
                 self._hand_out()
 
     def _hand_out(self) -> None:
-        while self._waiting and self._taken < int(self._limit):
-            turn = heapq.heappop(self._waiting)[-1]
+        while (self._urgent or self._others) and self._taken < int(self._limit):
+            last_few = 0 < len(self._others) <= self._limit // 3
+            turn = heapq.heappop(self._others if last_few else self._urgent or self._others)[-1]
             if not turn.cancelled():
                 self._taken += 1
                 turn.set_result(None)

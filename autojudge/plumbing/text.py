@@ -14,7 +14,7 @@ Section = tuple[str, str]
 
 def encodable(text: str) -> str:
     """Spell out lone surrogates, which JSON admits but no request, database or Parquet file does."""
-    return text.encode("utf-8", "backslashreplace").decode()
+    return text if text.isascii() else text.encode("utf-8", "backslashreplace").decode()
 
 
 def all_encodable(value: Any) -> Any:
