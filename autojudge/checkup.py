@@ -9,7 +9,8 @@ from autojudge.context.tools import TraceTools
 from autojudge.errors import InputError, RunStopped, TraceFailed
 from autojudge.gateway import Question, Session
 from autojudge.gateway.request import Request
-from autojudge.gateway.servers.concessions import NO_TEMPERATURE, SCHEMA_IN_PROMPT, Concessions
+from autojudge.gateway.servers import concessions as conceded
+from autojudge.gateway.servers.concessions import Concessions
 from autojudge.gateway.transports import wire
 from autojudge.methods import Judging, Plan
 from autojudge.records import Call, total
@@ -19,6 +20,13 @@ from autojudge.trace import Step, Trace
 _TRACE = Trace("Add 2 and 2.", [Step(0, "Adder", "It is 5."), Step(1, "Checker", "That is right.")])
 # By their makers' and users' accounts. No reply shows it.
 _IGNORE_TEMPERATURE = ("gemini-3.5-flash-lite", "gemini-3.8-flash")
+# What a concession does without, where its own name does not say.
+_AVOIDED = {
+    conceded.MAX_TOKENS: "max_completion_tokens",
+    conceded.LOW_REASONING: "minimal reasoning",
+    conceded.NO_REASONING_WITH_TOOLS: "reasoning beside tools",
+    conceded.SCHEMA_IN_PROMPT: "the schema",
+}
 _PRICED_TOKENS = 1000  # few, since some models cost more in long prompts
 
 
@@ -33,7 +41,7 @@ class ModelReport:
     price: dict[str, float] | None = None  # US dollars a million tokens
     output_mode: str | None = None  # json_schema, json_object, tool or text
     tools: bool | None = None
-    refuses: list[str] = field(default_factory=list)  # as the concessions that requests go with
+    refuses: list[str] = field(default_factory=list)
     ignores: list[str] = field(default_factory=list)
     calls: int = 0
     cost_usd: float | None = 0
@@ -59,11 +67,17 @@ async def check_model(session: Session, plan: Plan, model: str) -> ModelReport:
         last = Request(questions[0], endpoint, 0, "", concessions=endpoint.concessions)
         report.output_mode, report.served_model = wire.form(last).output, answered[-1].served_model
     changes = sorted({change for call in answered for change in call.concessions})
-    report.refuses = [c for c in changes if c != SCHEMA_IN_PROMPT and not c.startswith("an answer limit")]
-    if most := endpoint.concessions.most_tokens:
-        report.refuses += [f"an answer limit of {most} tokens"] * (most < plan.settings.max_tokens)
-    report.ignores = ["the schema"] * (SCHEMA_IN_PROMPT in endpoint.concessions)
-    if any(name in model for name in _IGNORE_TEMPERATURE) and NO_TEMPERATURE not in changes:
+    ignored = (
+        {conceded.SCHEMA_IN_PROMPT, *endpoint.served.concessions}
+        if endpoint.served.self_hosted
+        else {conceded.SCHEMA_IN_PROMPT}
+    )
+    for change in changes:
+        if what := change.removeprefix("no ") if change.startswith("no ") else _AVOIDED.get(change):
+            (report.ignores if change in ignored else report.refuses).append(what)
+    if (most := endpoint.concessions.most_tokens) and most < plan.settings.max_tokens:
+        report.refuses.append(f"an answer limit over {most} tokens")
+    if any(name in model for name in _IGNORE_TEMPERATURE) and conceded.NO_TEMPERATURE not in changes:
         report.ignores.append("temperature")
     report.server = endpoint.served.server or endpoint.url or model.partition(":")[0]
     report.window = min(filter(None, [endpoint.window, endpoint.concessions.window]), default=None)

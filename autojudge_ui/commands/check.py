@@ -55,7 +55,7 @@ def _show(report: "ModelReport") -> None:
         "tools": {True: "yes", False: "no; judges of long traces see only summaries", None: None}[
             report.tools
         ],
-        "refuses": report.refuses and f"so requests go with {'; '.join(report.refuses)}",
+        "refuses": ", ".join(report.refuses),
         "ignores": ", ".join(report.ignores),
         "this check": f"{counted(report.calls, 'call')}, cost {dollars(report.cost_usd)}",
     }

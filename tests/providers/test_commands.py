@@ -16,7 +16,7 @@ def test_check_tells_in_a_few_small_calls_what_a_model_takes(invoke, server, rou
         "json_schema",
         True,
     )
-    assert {"no temperature", "no schema keyword minimum"} <= set(report["refuses"])
+    assert {"temperature", "schema keyword minimum"} <= set(report["refuses"])
     assert report["price"]["output"] > report["price"]["input"] > 0
     assert report["cost_usd"] == pytest.approx(server.bill)
     assert server.bill < 0.005
@@ -25,7 +25,7 @@ def test_check_tells_in_a_few_small_calls_what_a_model_takes(invoke, server, rou
 @pytest.mark.parametrize(
     ("mode", "said"),
     [
-        (strict.Ollama, ["Ollama", "8,192 tokens", "tools       no;"]),
+        (strict.Ollama, ["Ollama", "8,192 tokens", "tools       no;", "ignores     max_completion_tokens"]),
         (strict.DeepSeek, ["json_object", "tools       yes", "window      unknown"]),
         (strict.OllamaCloud, ["ignores     the schema"]),
     ],
