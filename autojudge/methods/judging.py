@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 # These are asked for around the user's fields, and kept apart from them.
 CITED, RUNNERS_UP = "cited_evidence", "runners_up"
 SPARE_TOKENS = 200
+# A user's limits on a verdict's keys are not meant for ours.
+_LIMITS_ON_KEYS = ("propertyNames", "maxProperties")
 
 
 def system_prompt(plan: "Plan") -> str:
@@ -84,7 +86,7 @@ class Judging:
         """Ask for a verdict in the objective's schema, and return it with its quotations checked."""
         shape = shape or self.verdict_shape
         answer = await self.ask(text, shape, **options)
-        evidence = check_evidence(answer.pop(CITED, []), self.trace)
+        evidence = check_evidence(answer.pop(self._cited_key, []), self.trace)
         others = answer.pop(RUNNERS_UP, []) if self._has_runners_up else []
         return self._concluded(answer, evidence, check_evidence(others, self.trace))
 
@@ -138,20 +140,29 @@ class Judging:
     def cited_shape(self, *, runners_up: bool) -> Shape:
         """Return the objective's schema, bound to this trace, with fields for quotations around it."""
         verdict, cited = self.plan.objective.schema.bind(self.trace), self.shape("evidence")
-        after = [RUNNERS_UP] if runners_up else []
+        key, after = self._cited_key, [RUNNERS_UP] if runners_up else []
 
-        def citing(verdict: Json, cited: Json) -> Json:
-            return verdict | {
-                "properties": {CITED: cited} | verdict["properties"] | dict.fromkeys(after, cited)
-            }
+        def fields(verdict: Json, cited: Json) -> Json:
+            return {"properties": {key: cited} | verdict["properties"] | dict.fromkeys(after, cited)}
 
-        # A sound verdict is not worth paying for again just because it cites nothing.
+        sent = {keyword: rule for keyword, rule in verdict.sent.items() if keyword not in _LIMITS_ON_KEYS}
+        required = verdict.sent.get("required", [])
         return Shape(
-            sent=citing(verdict.sent, cited.sent)
-            | {"required": [CITED, *verdict.sent.get("required", []), *after]},
-            checked=citing(verdict.checked, cited.checked),
-            rules=lambda answer: verdict.rules({k: v for k, v in answer.items() if k not in (CITED, *after)}),
+            sent=sent | fields(verdict.sent, cited.sent) | {"required": [key, *required, *after]},
+            # A sound verdict is not worth paying for again just because it cites nothing.
+            checked={"type": "object", "required": required} | fields(verdict.checked, cited.checked),
+            rules=lambda answer: verdict.problems(
+                {k: v for k, v in answer.items() if k not in (key, *after)}
+            ),
         )
+
+    @cached_property
+    def _cited_key(self) -> str:
+        """Return the name of the field for quotations, which is none of the user's own."""
+        key = CITED
+        while key in self.plan.objective.schema.fields:
+            key += "_"
+        return key
 
     @cached_property
     def _has_runners_up(self) -> bool:

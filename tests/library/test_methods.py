@@ -73,3 +73,29 @@ def test_a_field_that_allows_anything_is_sent_as_an_empty_schema(server, judge):
     judge(schema={"properties": {"notes": {"type": "array", "items": True}, "more": True}}, method="single")
     fields = server.requests[0].schema["properties"]
     assert (fields["notes"]["items"], fields["more"]) == ({}, {})
+
+
+@pytest.mark.parametrize("method", ["single", "cascade", "binary-search", "pool"])
+@pytest.mark.parametrize("name", ["cited_evidence", "runners_up", "verdict", "score", "candidates", "answer"])
+def test_a_users_field_may_have_the_name_of_one_of_ours(judge, name, method):
+    schema = {"properties": {name: {"const": "mine"}, "step": {"type": "integer", "x-autojudge": "step"}}}
+    verdict = judge(schema=schema, method=method, max_judges=1)
+    assert (list(verdict), verdict[name]) == ([name, "step"], "mine")
+
+
+@pytest.mark.parametrize(
+    "limit",
+    [
+        {"maxProperties": 1},
+        {"propertyNames": {"enum": ["fine"]}},
+        {"patternProperties": {"": {"type": "boolean"}}},
+    ],
+)
+def test_limits_on_a_verdicts_keys_hold_for_the_users_fields_alone(server, judge, limit):
+    cited = {"cited_evidence": [{"step": "task", "quote": "Invented."}], "fine": True}
+    answers = iter([cited | {"more": "text"}, cited])
+    server.script = lambda request: next(answers)
+    schema = {"properties": {"fine": {"type": "boolean"}}} | limit
+    assert judge(schema=schema, method="single") == {"fine": True}
+    assert len(server.requests) == 2
+    assert not server.requests[0].schema.keys() & {"maxProperties", "propertyNames"}
