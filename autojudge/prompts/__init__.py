@@ -15,10 +15,12 @@ from jinja2.sandbox import SandboxedEnvironment
 from autojudge.errors import InputError
 from autojudge.plumbing.files import read_text, reading, write_text
 from autojudge.plumbing.text import digest
+from autojudge.prompts.shapes import problem_in_shape
 
 __all__ = ["Prompts"]
 
 _SUFFIXES = (".md", ".json")
+_MISTAKEN_SUFFIXES = (".txt", ".markdown", ".j2", ".jinja", ".jinja2")
 _LISTS = ("categories", "sources", "targets")  # the values of shapes that are lists
 
 
@@ -38,6 +40,7 @@ class Prompts:
     def load(cls, folder: Path) -> "Prompts":
         """Return the built-in prompts, with a folder's files in place of those of the same name."""
         own = _read_folder(folder / "prompts" if (folder / "manifest.json").is_file() else folder)
+        _check_endings(folder, own)
         if not own:
             raise InputError(f"{folder}: holds no prompts, which are .md and .json files")
         prompts = cls(tuple(sorted((dict(cls.builtin().files) | own).items())))
@@ -67,7 +70,7 @@ class Prompts:
     def _render(self, file: str, values: Mapping[str, Any]) -> str:
         try:
             return _templates(self).get_template(file).render(values).strip()
-        except jinja2.TemplateError as error:
+        except Exception as error:  # A template is a user's code, and can raise anything.
             raise InputError(
                 f"the prompt {file} cannot be filled in: {type(error).__name__}: {error}"
             ) from None
@@ -96,13 +99,12 @@ class Prompts:
             name = file.removesuffix(".json")
             values: dict[str, Any] = {value: [] if value in _LISTS else 1 for value in offered}
             try:
-                required = self.shape(name, **values).get("required", [])
+                own = self.shape(name, **values)
             except InputError as error:
                 return str(error)
             except (ValueError, TypeError) as error:
                 return f"not a JSON object: {error}"
-            if missing := set(builtin.shape(name, **values).get("required", [])) - set(required):
-                return f"must still require {min(missing)!r}, which AutoJudge reads"
+            return problem_in_shape(own, builtin.shape(name, **values))
         return None
 
     def _variables(self, file: str) -> set[str]:
@@ -122,6 +124,15 @@ def _templates(prompts: Prompts) -> jinja2.Environment:
         trim_blocks=True,
         auto_reload=False,
     )
+
+
+def _check_endings(folder: Path, own: Mapping[str, str]) -> None:
+    """Refuse a file such as `single.md.txt` or `single.txt`, which was meant as a prompt and is not read."""
+    left_out = {name.partition(".")[0] for name, _ in Prompts.builtin().files}
+    left_out -= {name.partition(".")[0] for name in own}
+    for file in sorted(folder.iterdir()):
+        if file.suffix.lower() in _MISTAKEN_SUFFIXES and file.name.lower().partition(".")[0] in left_out:
+            raise InputError(f"{file}: a prompt's name must end in .md or .json")
 
 
 def _read_folder(folder: Path) -> dict[str, str]:
