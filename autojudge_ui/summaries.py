@@ -14,7 +14,7 @@ from autojudge_tasks.manifests import Summary
 from autojudge_tasks.runs.folder import RunFolder, decoded
 from autojudge_tasks.runs.scores import is_shown, rate_notes
 from autojudge_tasks.series.cells import SeriesFolder, SeriesManifest
-from autojudge_tasks.wording import amount, dollars, interval, percent
+from autojudge_tasks.wording import amount, cost_of_calls, dollars, interval, percent
 from autojudge_ui.terminal import Exit, say, show, show_json, show_table
 
 ERRORS_SHOWN = 3
@@ -111,7 +111,7 @@ def _show_waiting(summary: Summary) -> None:
 
 
 def _spending(summary: Summary) -> str:
-    line = f"Cost: {dollars(summary.cost_usd)} for {summary.calls:,} calls ({summary.replayed:,} replayed)."
+    line = cost_of_calls(summary.cost_usd, summary.calls, summary.replayed)
     if summary.paid_usd is not None and dollars(summary.paid_usd) != dollars(summary.cost_usd):
         line += f" This run paid {dollars(summary.paid_usd)}; the rest was in the ledger."
     return f"{line} {_unanswered(summary)}" if summary.unconfirmed_calls else line

@@ -31,6 +31,8 @@ def judge_traces(traces: TraceSource | Iterable[TraceSource] = (), **settings: A
     given = [traces] if isinstance(traces, str | PathLike | Trace | dict) else list(traces)
     if wrong := [item for item in given if not isinstance(item, str | PathLike | Trace)]:
         raise InputError(f"traces must be paths or Trace objects, not {type(wrong[0]).__name__}")
+    if not isinstance(settings.get("schema") or "", str | PathLike):
+        raise InputError("schema: give the path of a file. Save a dict, or a model's JSON Schema, as one")
     config = RunConfig.resolve(settings | {"traces": [item for item in given if not isinstance(item, Trace)]})
     if objects := [item for item in given if isinstance(item, Trace)]:
         config = config.model_copy(update={"traces": [*config.traces, save_traces(objects, config)]})

@@ -24,6 +24,11 @@ def dollars(usd: float | None) -> str:
     return "unknown" if usd is None else f"${usd:,.2f}" if usd >= 1 or not usd else f"${usd:.4f}"
 
 
+def cost_of_calls(usd: float | None, calls: int, replayed: int) -> str:
+    """Return the sentence that says what a command's calls cost."""
+    return f"Cost: {dollars(usd)} for {counted(calls, 'call')} ({replayed:,} replayed)."
+
+
 def percent(fraction: float | None) -> str:
     """Return a fraction as a percentage with one decimal."""
     return NOTHING if fraction is None else f"{100 * fraction:.1f}%"

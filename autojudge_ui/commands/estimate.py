@@ -40,6 +40,7 @@ def estimate(
     """Price some work, live and in batches, without a key or a request to a model."""
     from autojudge_tasks.estimate import estimate
     from autojudge_tasks.schedule.pricing import firing_options
+    from autojudge_tasks.verifying import check_of
     from autojudge_tasks.work import jobs_of
 
     targets = targets or []
@@ -49,9 +50,9 @@ def estimate(
         return price_search(targets, options, as_json=as_json)
     firing = firing_options(targets[0], options) if len(targets) == 1 and find_config(targets[0]) else None
     work = _prepare(targets, requirements, trajectory, config, options | (firing or {}))
-    for remark in work.remarks:
-        say(remark)
     jobs = jobs_of(work)
+    for remark in [check_of(jobs[0]).spec.summary()] if requirements else work.remarks:
+        say(remark)
     result, afresh = asyncio.run(estimate(jobs)), None
     if result.calls_in_ledger and not firing and len(targets) == 1 and find_config(targets[0]):
         # A config that has had a trial run may be about to be scheduled.
@@ -127,7 +128,7 @@ def show_estimate(
         ]
         show_table(["stage", "calls", "tokens in", "tokens out", "low", "high"], rows)
         scope = counted(result.rows, "trace") + (f" in {runs} runs" if runs > 1 else "")
-        show(f"\nFor {scope}, leaving out {result.calls_in_ledger:,} calls that the ledger holds.")
+        show(f"\nFor {scope}, leaving out {counted(result.calls_in_ledger, 'call')} that the ledger holds.")
         show("Low: short answers, a warm cache. High, and the tokens: long answers, reasoning, no cache.")
         if result.batch_usd[1] and result.batch_usd != result.live_usd:
             show(f"Live: {_between(*result.live_usd)}. With --batch: {_between(*result.batch_usd)}.")

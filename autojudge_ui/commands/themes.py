@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from autojudge.plumbing.text import one_line
-from autojudge_tasks.wording import counted, dollars, percent
+from autojudge_tasks.wording import cost_of_calls, counted, percent
 from autojudge_ui import options as shared
 from autojudge_ui.launch import interruptible
 from autojudge_ui.terminal import Exit, say, show, show_json
@@ -40,20 +40,21 @@ def themes(
     if as_json:
         document = {"folder": folder.path, **asdict(outcome), "failed_traces": found and found.failed}
         show_json(document | {"themes": list(map(_as_json, listed))})
+    summary = folder.manifest().summary
     if found:
         write_report(folder.path)
         for theme in () if as_json else listed:
             _show(theme, found.failed)
-        summary = folder.manifest().summary
         line(f"{counted(found.failed, 'trace')} failed, by the judge's verdicts.")
         if unjudged := summary.failed + summary.pending:
             line(f"No theme counts the {counted(unjudged, 'row')} without a verdict.")
-    line(f"Cost: {dollars(outcome.cost_usd)} for {outcome.calls:,} calls ({outcome.replayed:,} replayed).")
+    line(cost_of_calls(outcome.cost_usd, outcome.calls, outcome.replayed))
     if found:
         line(f"Results: {folder.file('themes')}")
     else:
         say(f"Stopped early: {outcome.stopped}. Nothing was written. Running again pays only for the rest.")
-    whole = found and all(theme.name != NOT_ASSIGNED for theme in listed)
+    # No failures among no verdicts is not good news.
+    whole = found and summary.ok + summary.partial and all(theme.name != NOT_ASSIGNED for theme in listed)
     raise typer.Exit(Exit.DONE if whole else Exit.UNFINISHED)
 
 

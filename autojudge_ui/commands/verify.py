@@ -7,7 +7,7 @@ import typer
 
 from autojudge.plumbing.text import one_line
 from autojudge_tasks.config import RunConfig
-from autojudge_tasks.wording import dollars, percent
+from autojudge_tasks.wording import cost_of_calls, percent
 from autojudge_ui import options as shared
 from autojudge_ui.terminal import Exit, say, show, show_json
 
@@ -54,7 +54,7 @@ def verify(
     else:
         _show(result)
     line = say if as_json else show
-    line(f"Cost: {dollars(summary.cost_usd)} for {summary.calls:,} calls ({summary.replayed:,} replayed).")
+    line(cost_of_calls(summary.cost_usd, summary.calls, summary.replayed))
     line(f"Results: {job.folder.path}")
     if unjudged := sum(row["verdict"] is None for row in result["requirements"]):
         if stopped:

@@ -61,6 +61,8 @@ async def test_trace_objects_are_judged_in_a_running_loop_and_a_named_run_of_the
     ):
         with pytest.raises(InputError, match=cause):
             judge_traces(wrong, objective="task-success", **settings)
+    with pytest.raises(InputError, match="give the path of a file"):
+        judge_traces([other], objective="task-success", schema={"properties": {"a": {}}}, **settings)
 
 
 def test_every_field_is_a_column_whatever_its_name_or_shape(server, settings, capsys):

@@ -121,3 +121,11 @@ def test_what_counts_as_a_failure():
     with pytest.raises(InputError, match="--good, from grade=a, grade=b, grade=c"):
         failure_test(graded, [])
     assert [failure_test(graded, ["grade=a", "grade=b"])({"grade": g}) for g in "abc"] == [False, False, True]
+
+
+def test_a_run_without_a_verdict_is_not_one_without_failures(cli, server):
+    write_kinds({"loop": 1})
+    server.script = lambda request: Text("No.")
+    cli("run", config(server, traces="t.jsonl", objective="task-success", method="single"))
+    result = cli("themes", "results/r")
+    assert (result.code, "1 row without a verdict" in result.out) == (1, True)

@@ -11,12 +11,14 @@ import pytest
 from autojudge.errors import InputError
 from autojudge.plumbing.interrupts import gently, noting
 from autojudge_benchmarks import sample
+from autojudge_benchmarks.base import Judged
 from autojudge_tasks.config import RunConfig, config_kind
 from autojudge_tasks.data.fitted import content_hash, fitted_comment
 from autojudge_tasks.series.sweep import Sweep
+from autojudge_tasks.series.sweep.recommendation import Candidate, recommend
 from tests.examples import write_traces
 from tests.series.planting import plant, toml
-from tests.series.simulation import bad_recommendations
+from tests.series.simulation import SCORER, bad_recommendations
 from tests.stand_in import PRICE, StandIn
 
 
@@ -344,3 +346,9 @@ def test_the_shipped_sweeps_load_and_run_names_their_command(name, cells):
     assert (config_kind(name), len(Sweep.load(f"configs/{name}.toml").configs)) == ("sweep", cells)
     with pytest.raises(InputError, match="use `autojudge sweep`"):
         RunConfig.load(f"configs/{name}.toml")
+
+
+def test_of_equal_cells_more_traces_would_decide_for_the_cheapest():
+    rows = [Judged("s", str(n), {}, n < 3) for n in range(6)]
+    cells = [Candidate(name, name, cost, rows) for name, cost in (("cascade", 3), ("single", 1))]
+    assert recommend(SCORER, cells, 5).answer.endswith("would decide for single.")

@@ -224,3 +224,8 @@ def test_a_dotenv_outside_the_workspace_is_obeyed(invoke, server, workspace, opt
     Path(".env").write_text("AGENT_NODE_TEMPERATURE=1.5\n")
     invoke("verify", workspace, *options)
     assert {request.body["temperature"] for request in server.requests} == {1.5}
+
+
+def test_an_estimate_shows_how_the_requirements_were_read(invoke, workspace, options):
+    result = invoke("estimate", workspace, *options)
+    assert (result.code, "To be judged (2)" in result.err, "Each verdict" in result.err) == (0, True, False)

@@ -59,7 +59,7 @@ def recommend(scorer: Scorer, candidates: Sequence[Candidate], margin: float) ->
 
     open_cells = [cell for cell in by_cost if not chosen or _cost(cell) < _cost(chosen)]
     needs = [(n, cell.label) for cell in open_cells if (n := standings[cell.name].traces_needed)]
-    needed, label = min(needs, default=(None, ""))
+    needed, label = min(needs, key=lambda need: need[0], default=(None, ""))  # Of equals, the cheapest.
     if needed:
         about = f"whether the cheaper {label} will do" if chosen else f"for {label}"
         answer += f" If the results stay as they are, about {needed:,} traces in all would decide {about}."
