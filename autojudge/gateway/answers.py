@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Any, NoReturn
 
 from pydantic_ai.messages import ModelResponse
@@ -15,6 +14,7 @@ from autojudge.schemas.output import Shape
 
 NOT_JSON = "the answer is not a JSON object"
 _LANDMARK = re.compile(r'\{\s*["}]|</?think>')
+_BEFORE_A_PART = re.compile(r'(?:"\s*:|\[|\}\s*,)\s*\Z')  # what precedes a field's value or a list's item
 
 
 def read_answer(response: ModelResponse, shape: Shape) -> tuple[Json, list[str]]:
@@ -63,14 +63,19 @@ def _objects_after_thoughts(text: str) -> list[Json]:
 
 
 def _scan(text: str) -> Iterator[Json | str]:
-    position = 0
+    """Yield the tags and whole objects. A part of a broken object, such as a runner-up, is no answer."""
+    position, broken = 0, False
     while landmark := _LANDMARK.search(text, position):
         position = landmark.end()
         if landmark[0].startswith("<"):
             yield landmark[0]
             continue
-        with suppress(ValueError, RecursionError):
+        try:
             value, position = _DECODER.raw_decode(text, landmark.start())
+        except (ValueError, RecursionError):
+            broken = True
+            continue
+        if not (broken and _BEFORE_A_PART.search(text, max(0, landmark.start() - 200), landmark.start())):
             yield value
 
 

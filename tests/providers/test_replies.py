@@ -35,6 +35,22 @@ def test_a_wrapped_answer_is_read_on_the_first_try(server, judge, wrapping, verd
     assert (judge(method="single"), judge(method="single"), len(server.requests)) == (verdict, verdict, 1)
 
 
+@pytest.mark.parametrize(
+    "broken",
+    [
+        '{"cited_evidence": [{"step": 2, "quote": "a"}], "step": 1,}',
+        '{"cited_evidence": [{"step": 2, "quote": "a"}, {"step": 2, "quote": "b"}, {"step": 2, "qu',
+        '{"note": "It said "no".", "step": 1,\n "runners_up": [\n  {"step": 2, "quote": "a"}]}',
+        '{"rejected": {"step": 2}, "step": one}',
+    ],
+    ids=range(4),
+)
+def test_a_part_of_a_broken_answer_is_no_answer(server, judge, broken):
+    answers = iter([Text(broken), Text(f'{broken}\nThat was broken. Again: {{"step": 1}}')])
+    server.script = lambda request: next(answers)
+    assert (judge(schema='{"step": "where"}', method="single"), len(server.requests)) == ({"step": 1}, 2)
+
+
 def test_a_draft_among_the_thoughts_is_no_answer(server, judge):
     server.script = lambda request: Text(f"Maybe {DRAFT}.</think>I cannot say.")
     with pytest.raises(TraceFailed, match="not a JSON object"):
