@@ -5,9 +5,17 @@ share `messages` (what a message says), `spans` (in which order things happened)
 (which steps that makes).
 """
 
-from autojudge.importers.files.entries import trace_files
+from autojudge.importers.files.entries import TRACE_SUFFIXES, trace_files
 from autojudge.importers.files.reading import read_traces
 from autojudge.importers.imported import ImportedTrace, Metadata, Unreadable
 from autojudge.importers.objects import as_trace
 
-__all__ = ["ImportedTrace", "Metadata", "Unreadable", "as_trace", "read_traces", "trace_files"]
+__all__ = [
+    "TRACE_SUFFIXES",
+    "ImportedTrace",
+    "Metadata",
+    "Unreadable",
+    "as_trace",
+    "read_traces",
+    "trace_files",
+]

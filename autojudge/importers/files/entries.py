@@ -26,7 +26,7 @@ from autojudge.plumbing.files import (
 
 _LINES = (".jsonl", ".ndjson")
 _KINDS = (".json", *_LINES, ".traj", ".eval", *tables.SUFFIXES)
-_SUFFIXES = tuple(kind + packing for kind in _KINDS for packing in ("", *COMPRESSED))
+TRACE_SUFFIXES = tuple(kind + packing for kind in _KINDS for packing in ("", *COMPRESSED))
 _ROWS_TO_TRY = 20
 
 # A line or a row has a number, a size, and a value or the error that it cannot be read for.
@@ -51,7 +51,7 @@ def trace_files(paths: Sequence[Path], skip: Sequence[Path] = ()) -> list[Path]:
         inside = [path]
         if path.is_dir():
             inside = list(
-                filter(_may_hold_traces, walk_files(path, _SUFFIXES, skip=skip, linked_folders=False))
+                filter(_may_hold_traces, walk_files(path, TRACE_SUFFIXES, skip=skip, linked_folders=False))
             )
         if not inside:
             raise InputError(f"{path}: no trace file ({', '.join(_KINDS)}) in this folder")

@@ -17,6 +17,7 @@ from autojudge.importers.messages import (
     said,
     system_prompt,
 )
+from autojudge.importers.spans.langchain import usual_attributes
 from autojudge.importers.spans.openinference import KIND, flattened_messages, indexed
 from autojudge.importers.spans.span import DATA, Kind, Span
 from autojudge.importers.values import (
@@ -86,7 +87,7 @@ def interpret(span: Span, attributes: Json, events: Sequence[Event] = ()) -> Spa
     listed_events = records(decoded(first(attributes, *_EVENT_LISTS)))
     events = [*events, *((word(event, "event.name"), event) for event in listed_events)]
     attributes = {key: value for _, fields in events for key, value in fields.items()} | attributes
-    attributes = {key: value for key, value in attributes.items() if value != REDACTED}
+    attributes = usual_attributes({key: value for key, value in attributes.items() if value != REDACTED})
     span.kind = _kind(span, attributes, events)
     span.agent = _agent(span, attributes)
     has_output = first(attributes, *_RESULTS, *_OUTPUTS, *_ANY_OUTPUT) is not None

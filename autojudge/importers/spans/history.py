@@ -10,7 +10,7 @@ from dataclasses import replace
 from itertools import count
 
 from autojudge.importers.messages import Message, Part
-from autojudge.importers.values import decoded
+from autojudge.importers.values import as_text, decoded, mapping
 
 Counts = Counter[Hashable]
 
@@ -179,6 +179,9 @@ class History:
         self._shown[key] += 1
         if part.kind == "call":
             keys = [key, ("name", part.name), ("name", "")]
+            if len(arguments := mapping(decoded(part.text))) == 1:
+                # A tool's span may give its only argument without the name.
+                keys.append(self._call_key(replace(part, text=as_text(*arguments.values()))))
             if part.call_id:
                 self._call_ids.add(part.call_id)
                 keys.append(("id", part.call_id))

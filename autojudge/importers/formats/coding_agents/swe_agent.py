@@ -1,5 +1,6 @@
 """This reads SWE-agent's `.traj` files. `history` is the chat, and `trajectory` fills in what it lacks."""
 
+import re
 from collections import defaultdict, deque
 from functools import partial
 from pathlib import Path
@@ -84,7 +85,9 @@ def _reply(entry: Json) -> Message:
     fields["content"] = fields["content"] or entry.get("thought")
     [message] = read_message({"role": "assistant"} | fields, "assistant")
     action = word(entry, "action").strip()
-    if not entry.get("tool_calls") and action not in message.text:
+    # A command stands on lines of its own, or in a tag. "I will submit it" is no command.
+    is_shown = re.search(rf"(?m)(^|>)[ \t]*{re.escape(action)}[ \t\r]*($|<)", message.text)
+    if action and not entry.get("tool_calls") and not is_shown:
         message.parts.append(Part("call", action, "command"))
     return message
 

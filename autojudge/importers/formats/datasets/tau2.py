@@ -73,9 +73,20 @@ def _read(simulation: Json, policy: str) -> Trace:
             private = turn.get("requestor") == "user" or (
                 turn.get("role") == "user" and turn.get("tool_calls")
             )
-            for message in read_message({key: turn.get(key) for key in _FIELDS}, "user"):
+            fields = {key: turn.get(key) for key in _FIELDS} | _reasoning(turn)
+            for message in read_message(fields, "user"):
                 note = "not seen by the agent" if private else message.note
                 transcript.add(position, replace(message, note=note))
     if (reason := word(simulation, "termination_reason")) not in ("", "user_stop", "agent_stop"):
         transcript.add("ending", said("system", reason, note="how the run ended"))
     return transcript.trace(ADVICE)
+
+
+def _reasoning(turn: Json) -> Json:
+    """Return the agent's reasoning, which only the raw reply holds. The user's would give its script away."""
+    if turn.get("role") != "assistant":
+        return {}
+    raw = mapping(turn.get("raw_data"))
+    choice = next(iter(records(raw.get("choices"))), raw)
+    reply = mapping(choice.get("message")) or choice
+    return {key: reply[key] for key in ("reasoning_content", "thinking_blocks") if reply.get(key)}

@@ -114,7 +114,12 @@ def _span(run_id: str, run: Json, runs: dict[str, Json]) -> Span:
             span.result = replace(result, name=span.call.name, failed=result.failed or bool(span.error))
     if span.parent not in runs and conversation_in(mapping(produced)) and "messages" in produced:
         # A graph's final state can hold its answer beside its messages.
-        changed = {k: v for k, v in produced.items() if k != "messages" and v != mapping(given).get(k)}
+        no_news = ["", [], {}, *(message.text for message in span.outputs)]
+        changed = {
+            key: value
+            for key, value in produced.items()
+            if key != "messages" and value != mapping(given).get(key) and value not in no_news
+        }
         span.outputs += [said(DATA, as_text(state))] if (state := without_labels(changed)) else []
     return span
 

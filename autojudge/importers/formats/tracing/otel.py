@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
+from autojudge.errors import InputError
 from autojudge.importers.found import Found
 from autojudge.importers.imported import Metadata
 from autojudge.importers.metadata import describe
@@ -92,8 +93,14 @@ def _span_attributes(raw: Json) -> Json:
     attributes = _attributes(decoded(first(raw, "attributes", "span_attributes", "tags")))
     columns = {key.removeprefix("attributes."): raw[key] for key in raw if key.startswith("attributes.")}
     # Phoenix moves the kind out of the attributes.
-    kind = {KIND: raw["span_kind"]} if kind_named(word(raw, "span_kind")) != "other" else {}
-    return kind | flattened(attributes | columns)
+    named = word(raw, "span_kind")
+    kind = {KIND: named} if named == "CHAIN" or kind_named(named) != "other" else {}
+    attributes = kind | flattened(attributes | columns)
+    # Its API spreads the user's metadata over keys of their own.
+    own = {
+        key.removeprefix("metadata."): attributes[key] for key in attributes if key.startswith("metadata.")
+    }
+    return {"metadata": own} | attributes if own else attributes
 
 
 def _start(raw: Json) -> float | None:
@@ -104,6 +111,12 @@ def _start(raw: Json) -> float | None:
 
 def read_trace(raw_spans: list[Json], logs: list[Json], advice: str = "") -> Trace:
     """Return the trace that these spans and log records make. `advice` is for one that has no text."""
+    if (
+        raw_spans
+        and not logs
+        and all("span_kind" in raw and _span_attributes(raw).keys() <= {KIND} for raw in raw_spans)
+    ):
+        raise InputError("its spans have no attributes, as in Phoenix's list of traces; export the spans")
     by_id = {_id(word(raw, *_SPAN_IDS)): raw for raw in raw_spans}
     logged = defaultdict(list)
     for log in sorted(logs, key=lambda log: _log_time(log) or 0):
@@ -169,7 +182,11 @@ def _attributes(value: Any) -> Json:
 def _unwrapped(value: Any) -> Any:
     if not isinstance(value, dict):
         return value
+    if all(inner is None for inner in value.values()):
+        return None
     for key, inner in value.items():
+        if inner is None:  # Phoenix writes every kind of value, and null for all but one.
+            continue
         match key.replace("_v", "V"):
             case "arrayValue":
                 return [_unwrapped(item) for item in listed(mapping(inner).get("values"))]
@@ -181,4 +198,4 @@ def _unwrapped(value: Any) -> Any:
                 return "[binary]"
             case "stringValue" | "intValue" | "doubleValue" | "boolValue":
                 return inner
-    return value or None
+    return value
