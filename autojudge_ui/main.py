@@ -1,5 +1,6 @@
 """This is the `autojudge` command. Commands import what is heavy only when they run, so help is quick."""
 
+import os
 import sys
 from io import TextIOWrapper
 from typing import cast
@@ -67,6 +68,8 @@ def _before(context: typer.Context) -> None:
 
 
 def main() -> None:
+    # NumPy's idle threads would otherwise spin on every core when it is imported.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
     # A character that the terminal's encoding lacks is spelt out, as on standard error.
     cast(TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")
     try:

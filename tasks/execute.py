@@ -5,21 +5,22 @@ from contextlib import suppress
 from datetime import datetime
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from autojudge.plumbing.files import disk_errors
 from autojudge.store import Store
-from autojudge_tasks.cluster.connection import check_cluster
-from autojudge_tasks.cluster.dispatcher import judge_on_cluster
 from autojudge_tasks.manifests import Summary, check_unlocked
 from autojudge_tasks.report import write_report
 from autojudge_tasks.runs.job import Job
-from autojudge_tasks.runs.runner import judge_here, run_job
-from autojudge_tasks.schedule.history import Firing
-from autojudge_tasks.schedule.plan import Schedule
-from autojudge_tasks.schedule.runner import run_firing
+from autojudge_tasks.runs.runner import Dispatch, judge_here, run_job
 from autojudge_tasks.series.runner import run_series
 from autojudge_tasks.watcher import FlowKind, Watcher
 from autojudge_tasks.work import Work, jobs_of
+
+# A plain run should not wait for the imports of clusters and schedules.
+if TYPE_CHECKING:
+    from autojudge_tasks.schedule.history import Firing
+    from autojudge_tasks.schedule.plan import Schedule
 
 
 def check_ready(work: Work) -> None:
@@ -31,6 +32,8 @@ def check_ready(work: Work) -> None:
             check_unlocked(job.folder.path)
     for job in jobs_of(work):
         if job.config.cluster:
+            from autojudge_tasks.cluster.connection import check_cluster
+
             check_cluster(job)
 
 
@@ -42,7 +45,11 @@ async def execute(work: Work, watcher: Watcher, account: str | None = None) -> S
     kind: FlowKind
     run: Callable[[], Awaitable[Summary]]
     if isinstance(work, Job):
-        dispatch = judge_on_cluster if work.config.cluster else judge_here
+        dispatch: Dispatch = judge_here
+        if work.config.cluster:
+            from autojudge_tasks.cluster.dispatcher import judge_on_cluster
+
+            dispatch = judge_on_cluster
         kind, run = "run", partial(run_job, work, watcher, account, dispatch)
     else:
         kind, run = work.kind, partial(run_series, work, watcher, execute)
@@ -56,9 +63,10 @@ async def execute(work: Work, watcher: Watcher, account: str | None = None) -> S
 
 
 async def fire(
-    schedule: Schedule, watcher: Watcher, *, due: datetime | None = None, resume_only: bool = False
-) -> Firing:
+    schedule: "Schedule", watcher: Watcher, *, due: datetime | None = None, resume_only: bool = False
+) -> "Firing":
     """Carry out one firing of a schedule, and write the history's report. See `run_firing`."""
+    from autojudge_tasks.schedule.runner import run_firing
 
     async def measure(work: Work) -> Summary:
         check_ready(work)

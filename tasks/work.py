@@ -1,19 +1,24 @@
 """A config describes a run, a sweep or a table. This module loads and prepares any of the three."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from autojudge_tasks.config import RunConfig, config_kind
 from autojudge_tasks.runs.job import Job
 from autojudge_tasks.series.cells import Series
-from autojudge_tasks.series.sweep import Sweep
-from autojudge_tasks.series.table import Table
 
-Config = RunConfig | Sweep | Table
+if TYPE_CHECKING:
+    from autojudge_tasks.series.sweep import Sweep
+    from autojudge_tasks.series.table import Table
+
+Config: TypeAlias = "RunConfig | Sweep | Table"
 Work = Job | Series
 
 
 def load(target: str, **options: Any) -> Config:
     """Return the config of a benchmark or a TOML file, with the options laid over it."""
+    from autojudge_tasks.series.sweep import Sweep
+    from autojudge_tasks.series.table import Table
+
     match config_kind(target):
         case "run":
             return RunConfig.load(target, **options)
