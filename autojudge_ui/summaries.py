@@ -3,8 +3,11 @@
 import json
 import textwrap
 from collections.abc import Callable, Mapping, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any
+
+import polars as pl
 
 from autojudge.evidence import TASK
 from autojudge.plumbing.text import one_line
@@ -15,7 +18,7 @@ from autojudge_tasks.runs.folder import RunFolder, decoded
 from autojudge_tasks.runs.scores import is_shown, rate_notes
 from autojudge_tasks.series.cells import SeriesFolder, SeriesManifest
 from autojudge_tasks.wording import amount, cost_of_calls, dollars, interval, percent
-from autojudge_ui.terminal import Exit, say, show, show_json, show_table
+from autojudge_ui.terminal import Exit, say, show, show_json, show_json_with, show_table
 
 ERRORS_SHOWN = 3
 SWEEP_KEYS = ("choices", "answer", "recommended", "best", "traces_needed", "margin", "cost_axis")
@@ -28,17 +31,22 @@ def show_run(path: Path, *, as_json: bool, verdicts: bool = False) -> Exit:
     notices = [notice for notice in manifest.notices if notice not in manifest.announced]
     notices += rate_notes(folder)
     summary, figures = manifest.summary, folder.read("metrics").to_dicts()
-    rows = folder.read("verdicts").drop("pool", "graph")
+    parts = (part.drop("pool", "graph") for part in folder.parts("verdicts"))
+    rows = (decoded(row) for part in parts for row in part.iter_rows(named=True))
     if as_json:
         document = {"name": manifest.name, "folder": folder.path, **summary.model_dump(), "metrics": figures}
         document["notices"] = notices
-        show_json(document | ({"verdicts": [decoded(row) for row in rows.to_dicts()]} if verdicts else {}))
+        if verdicts:
+            show_json_with(document, "verdicts", rows)
+        else:
+            show_json(document)
     else:
-        if verdicts and len(rows) == 1 and rows["verdict"][0]:
-            _show_verdict(decoded(rows.row(0, named=True)), folder.read("findings").to_dicts())
+        first = list(islice(rows, 2))
+        if verdicts and len(first) == 1 and first[0]["verdict"] is not None:
+            _show_verdict(first[0], folder.read("findings").to_dicts())
         if not summary.waiting or summary.ok or summary.partial:
             # One verdict makes no rate.
-            show_figures([f for f in figures if len(rows) > 1 or f["protocol"] != JUDGED], folder.scorer())
+            show_figures([f for f in figures if len(first) > 1 or f["protocol"] != JUDGED], folder.scorer())
         for notice in notices:
             show(notice)
     line = say if as_json else show
@@ -49,7 +57,8 @@ def show_run(path: Path, *, as_json: bool, verdicts: bool = False) -> Exit:
     for notice in notices if as_json else ():
         say(notice)
     show_defects(manifest.data.defects)
-    for row in rows.drop_nulls("error").head(ERRORS_SHOWN).iter_rows(named=True):
+    errors = folder.matching("verdicts", pl.col("error").is_not_null(), "status", "trace_id", "error")
+    for row in errors.head(ERRORS_SHOWN).iter_rows(named=True):
         say(f"{row['status']}: {row['trace_id']}: {one_line(row['error'], 500)}")
     if summary.stopped:
         say(f"Stopped early: {summary.stopped}.")

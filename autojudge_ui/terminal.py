@@ -35,7 +35,19 @@ def show(message: object = "") -> None:
 
 
 def show_json(document: Any) -> None:
-    sys.stdout.write(json.dumps(document, indent=2, allow_nan=False, default=str) + "\n")
+    sys.stdout.write(_json(document) + "\n")
+
+
+def show_json_with(document: dict[str, Any], key: str, items: Iterable[Any]) -> None:
+    """Print a document whose last key holds these items, which are never all in memory."""
+    sys.stdout.write(_json(document | {key: []}).removesuffix("]\n}"))
+    for number, item in enumerate(items):
+        sys.stdout.write("," * (number > 0) + f"\n{_json(item)}".replace("\n", "\n    "))
+    sys.stdout.write("\n  ]\n}\n")
+
+
+def _json(value: Any) -> str:
+    return json.dumps(value, indent=2, allow_nan=False, default=str)
 
 
 def show_table(columns: Sequence[str], rows: Iterable[Sequence[object]], *, words: int = 1) -> None:

@@ -34,7 +34,7 @@ class Case:
     metadata: Metadata = field(default_factory=dict)  # for selecting and slicing; no judge is shown it
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Judged:
     """This is one trace in one repeat, with its label and its verdict, as a scorer sees it."""
 

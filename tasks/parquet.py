@@ -1,17 +1,20 @@
-"""Parquet files are written a few rows at a time, so that memory does not grow with a run."""
+"""Parquet files are written and read a few rows at a time, so that memory does not grow with a run."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
 import polars as pl
+import pyarrow
 import pyarrow.parquet as pq
 
 from autojudge.errors import InputError
 from autojudge.plumbing.files import reading, replacing
 
 GROUP_CHARACTERS = 2**20
+PART_ROWS = 1000
+_REMEDY = "run again to rewrite it"
 
 ColumnType = pl.DataType | type[pl.DataType]
 Columns = Mapping[str, ColumnType]
@@ -42,12 +45,21 @@ class RowWriter:
             self._flush()
         return place
 
+    def extend(self, rows: pl.DataFrame) -> None:
+        """Add rows that have all the columns, as a group of their own."""
+        self._flush()
+        self._write(rows)
+
     def _flush(self) -> None:
         if self._rows:
             # Through polars: to convert Python objects, pyarrow would import pandas.
             columns = {name: [row.get(name) for row in self._rows] for name in self._columns}
-            self._writer.write_table(pl.DataFrame(columns, self._columns).to_arrow())
-            self._rows, self._size, self._groups = [], 0, self._groups + 1
+            self._write(pl.DataFrame(columns, self._columns))
+            self._rows, self._size = [], 0
+
+    def _write(self, rows: pl.DataFrame) -> None:
+        self._writer.write_table(rows.to_arrow())
+        self._groups += 1
 
     def close(self) -> None:
         """Write the last rows and end the file."""
@@ -64,14 +76,37 @@ def writing(path: Path, columns: Columns) -> Iterator[RowWriter]:
 
 def write_table(path: Path, rows: pl.DataFrame) -> None:
     """Write a whole table, in a file that takes the place of `path` once it is whole."""
-    with replacing(path) as scratch:
-        rows.write_parquet(scratch, use_pyarrow=True)
+    with writing(path, rows.schema) as file:
+        for part in rows.iter_slices(PART_ROWS):
+            file.extend(part)
 
 
-def read_table(path: Path, remedy: str = "run again to rewrite it") -> pl.DataFrame:
+def read_table(path: Path, remedy: str = _REMEDY) -> pl.DataFrame:
     """Return a Parquet file's rows. If it is damaged, the error ends with `remedy`."""
+    with _reading(path, remedy):
+        return pl.read_parquet(path, glob=False)
+
+
+def column_names(path: Path) -> list[str]:
+    """Return the names of a Parquet file's columns."""
+    with _reading(path, _REMEDY), path.open("rb") as file:
+        return list(pq.read_schema(file).names)
+
+
+def read_parts(path: Path, names: Sequence[str]) -> Iterator[pl.DataFrame]:
+    """Yield these columns of a Parquet file, a few rows at a time. A file without rows is one empty part."""
+    with _reading(path, _REMEDY), path.open("rb") as file:
+        table = pq.ParquetFile(file, pre_buffer=False)
+        if not table.metadata.num_rows:
+            yield read_table(path).select(names)
+        for batch in table.iter_batches(PART_ROWS, columns=names, use_threads=False):
+            yield pl.DataFrame(batch)
+
+
+@contextmanager
+def _reading(path: Path, remedy: str) -> Iterator[None]:
     with reading(path):
         try:
-            return pl.read_parquet(path, glob=False)
-        except pl.exceptions.PolarsError as error:
+            yield
+        except (pl.exceptions.PolarsError, pyarrow.ArrowException) as error:
             raise InputError(f"{path}: damaged ({error}); {remedy}") from None

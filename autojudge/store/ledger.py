@@ -1,7 +1,9 @@
 """The ledger: every request, written before it is sent and again before its answer is used."""
 
 import json
+import math
 import time
+import zlib
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -224,11 +226,12 @@ class Ledger:
     def _entries(self, condition: sa.ColumnElement[bool]) -> Iterator[LedgerEntry]:
         # Read in pages, so that no transaction stays open while the caller works.
         with self._database.transaction() as connection:
-            ids = connection.scalars(sa.select(calls.c.id).where(condition).order_by(calls.c.time)).all()
+            ids = connection.scalars(sa.select(calls.c.id).where(condition).order_by(calls.c.time))
+            packed = [zlib.compress(json.dumps(some).encode(), 1) for some in ids.partitions(PAGE_ROWS)]
         columns = sa.select(calls.c.run, calls.c.time, calls.c.usd, calls.c.call, calls.c.state).order_by(
             calls.c.time
         )
-        for some in pages(ids):
+        for some in (json.loads(zlib.decompress(page)) for page in packed):
             with self._database.transaction() as connection:
                 page = connection.execute(columns.where(calls.c.id.in_(some))).all()
             for run, moment, usd, call, state in page:
@@ -239,4 +242,11 @@ class Ledger:
         """Return what a run has paid, and what it may have."""
         with self._database.transaction() as connection:
             reserved = connection.scalars(sa.select(calls.c.usd).where(calls.c.run == run, _OPEN)).all()
-        return Spending(total(call.cost_usd for call in self.paid_by(run)), total(reserved), len(reserved))
+        paid = sum(math.nan if call.cost_usd is None else call.cost_usd for call in self.paid_by(run))
+        return Spending(None if math.isnan(paid) else float(paid), total(reserved), len(reserved))
+
+    def states(self, run: str) -> dict[str, int]:
+        """Return how many of a run's requests are in each state."""
+        counts = sa.select(calls.c.state, sa.func.count()).where(calls.c.run == run).group_by(calls.c.state)
+        with self._database.transaction() as connection:
+            return dict(connection.execute(counts).all())

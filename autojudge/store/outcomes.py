@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import sqlalchemy as sa
@@ -21,6 +22,9 @@ class RowKey(NamedTuple):
 
 _GET = sa.select(outcomes.c.outcome).where(
     outcomes.c.run == sa.bindparam("run"), outcomes.c.key == sa.bindparam("key")
+)
+_GET_MANY = sa.select(outcomes.c.key, outcomes.c.outcome).where(
+    outcomes.c.run == sa.bindparam("run"), outcomes.c.key.in_(sa.bindparam("keys", expanding=True))
 )
 
 
@@ -45,6 +49,15 @@ class Outcomes:
             text = connection.scalar(_GET, {"run": run, "key": json.dumps(key)})
         return Outcome(**json.loads(text)) if text else None
 
-    def statuses(self, run: str) -> Counter[str]:
+    def get_many(self, run: str, keys: Sequence[RowKey]) -> list[Outcome | None]:
+        """Return the outcomes of a few hundred rows at most, in one query."""
+        names = list(map(json.dumps, keys))
         with self._database.transaction() as connection:
-            return Counter(connection.scalars(sa.select(outcomes.c.status).where(outcomes.c.run == run)))
+            texts = dict(connection.execute(_GET_MANY, {"run": run, "keys": names}).all())
+        return [Outcome(**json.loads(texts[name])) if name in texts else None for name in names]
+
+    def statuses(self, run: str) -> Counter[str]:
+        """Return how many of a run's outcomes have each status."""
+        counts = sa.select(outcomes.c.status, sa.func.count()).group_by(outcomes.c.status)
+        with self._database.transaction() as connection:
+            return Counter(dict(connection.execute(counts.where(outcomes.c.run == run)).all()))

@@ -1,7 +1,8 @@
 """This module measures how often verdicts have each value, and corrects those rates with a few labels."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -39,8 +40,11 @@ class Rate:
 
     def holds(self, verdict: Any) -> bool:
         """Return whether the verdict or label has one of the values."""
-        wanted = {text_key(value) for value in self.values}
-        return any(text_key(value_name(value)) in wanted for value in _values_at(verdict, self.path))
+        return any(text_key(value_name(value)) in self._wanted for value in _values_at(verdict, self.path))
+
+    @cached_property
+    def _wanted(self) -> set[str]:
+        return {text_key(value) for value in self.values}
 
     def is_stated_by(self, label: Mapping[str, Any]) -> bool:
         """Return whether the label settles this rate. An empty list does, and one of other parts does not."""
@@ -63,6 +67,18 @@ def rates_of(schema: OutputSchema) -> list[Rate]:
             yield from within(part, (*path, name))
 
     return list(dict.fromkeys(within(schema.json_schema, ())))
+
+
+def rated_part(verdict: Any, paths: Collection[tuple[str, ...]]) -> Any:
+    """Return the verdict without all that rates at these paths do not look at."""
+    if () in paths:
+        return verdict
+    if isinstance(verdict, list):
+        return [rated_part(item, paths) for item in verdict]
+    if not isinstance(verdict, Mapping):
+        return {}
+    inner = {name: [path[1:] for path in paths if path[0] == name] for name in verdict}
+    return {name: rated_part(verdict[name], within) for name, within in inner.items() if within}
 
 
 def rates(schema: OutputSchema, rows: Sequence[Judged], *, pooled: bool = False) -> list[Figure]:
@@ -91,6 +107,9 @@ def rates(schema: OutputSchema, rows: Sequence[Judged], *, pooled: bool = False)
 
 def clopper_pearson(hits: float, n: int) -> tuple[float, float]:
     """Return the exact 95% interval of a share. With repeats, `hits` need not be a whole number."""
+    if n and hits in (0, n):  # This needs no SciPy, whose import would slow the judging of one trace.
+        sure = (ALPHA / 2) ** (1 / n)
+        return (sure, 1.0) if hits else (0.0, 1 - sure)
     from scipy.special import betaincinv
 
     low = betaincinv(hits, n - hits + 1, ALPHA / 2) if hits > 0 else 0

@@ -1,22 +1,33 @@
 """This module adds up a metric's counts by trace, since a trace's repeats are not independent evidence."""
 
 from collections.abc import Sequence
+from functools import cached_property
+from itertools import chain, pairwise
+from operator import attrgetter
 
 import numpy as np
 from numpy.typing import NDArray
 
 from autojudge_benchmarks.base import Array, Judged, Metric
 
+_KEY = attrgetter("subset", "trace_id")
+
 
 class Traces:
     """This holds rows in a fixed order, grouped by trace."""
 
     def __init__(self, rows: Sequence[Judged]) -> None:
-        self.rows = sorted(rows, key=lambda row: (row.subset, row.trace_id, row.repeat))
-        keys = [(row.subset, row.trace_id) for row in self.rows]
-        self.keys = list(dict.fromkeys(keys))
-        self.starts = [at for at, key in enumerate(keys) if at == 0 or key != keys[at - 1]]
-        self.repeats = np.diff([*self.starts, len(keys)])
+        self.rows = list(rows)
+        for field in ("repeat", "trace_id", "subset"):  # A key of all three would take memory for each row.
+            self.rows.sort(key=attrgetter(field))
+        firsts = [a != b for a, b in pairwise(chain([None], map(_KEY, self.rows)))]
+        self.starts = np.flatnonzero(firsts)
+        self.repeats = np.diff(self.starts, append=len(self.rows))
+
+    @cached_property
+    def keys(self) -> list[tuple[str, str]]:
+        """Return each trace's subset and id."""
+        return [_KEY(self.rows[start]) for start in self.starts]
 
     def sums(self, values: NDArray[np.generic]) -> Array:
         """Return each trace's sum of the values, which are given for each row."""
@@ -33,7 +44,7 @@ class Traces:
     def included(self, metric: Metric) -> NDArray[np.bool_]:
         """Return whether the metric counts each trace."""
         if metric.included is None:
-            return np.ones(len(self.keys), dtype=bool)
+            return np.ones(len(self.starts), dtype=bool)
         return self.sums(metric.included) > 0
 
     def failing(self) -> Array:

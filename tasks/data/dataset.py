@@ -1,5 +1,6 @@
 """A data set holds a source's traces and labels, ingested once into Parquet and kept apart."""
 
+import hashlib
 import json
 from collections import Counter
 from collections.abc import Sequence
@@ -21,7 +22,7 @@ from autojudge_tasks.data.metadata import matching
 from autojudge_tasks.data.sampling import sample
 from autojudge_tasks.data.source import NoTraces, Source
 from autojudge_tasks.manifests import FORMAT, VERSION
-from autojudge_tasks.parquet import columns, read_table, writing
+from autojudge_tasks.parquet import PART_ROWS, columns, read_table, writing
 
 NOTICES_KEPT = 5
 
@@ -94,7 +95,11 @@ class Dataset:
         return list(read_json(self.folder / "dataset.json")["notices"])
 
     def cases(self) -> pl.DataFrame:
-        """Return all of labels.parquet."""
+        """Return all of labels.parquet, which is read once."""
+        return self._cases
+
+    @cached_property
+    def _cases(self) -> pl.DataFrame:
         return read_table(self.folder / "labels.parquet", "delete its folder, and run again")
 
     def sample(self, limit: int | None, seed: int, where: Sequence[str] = ()) -> pl.DataFrame:
@@ -110,7 +115,12 @@ class Dataset:
 
 def cases_hash(cases: pl.DataFrame, *names: str) -> str:
     """Return a hash of these columns of labels.parquet, whatever the order of its rows."""
-    return digest(sorted(cases.select("subset", "trace_id", *names).rows(), key=lambda row: row[:2]))
+    # This is `digest` of the list of sorted rows, without that list in memory.
+    hashed, rows = hashlib.sha256(b"["), cases.select(*_KEYS, *names).sort(*_KEYS)
+    for number, part in enumerate(rows.iter_slices(PART_ROWS)):
+        hashed.update((", " * (number > 0) + json.dumps(part.rows())[1:-1]).encode())
+    hashed.update(b"]")
+    return hashed.hexdigest()
 
 
 def task_columns(trace: Trace | None) -> dict[str, str]:

@@ -4,7 +4,6 @@ from pathlib import Path
 
 from autojudge.plumbing.files import write_text
 from autojudge_tasks.manifests import kind_of
-from autojudge_tasks.report.groups import group_view
 from autojudge_tasks.report.pages import render_alone
 from autojudge_tasks.report.run import report_view
 from autojudge_tasks.report.traces import Listing
@@ -19,8 +18,10 @@ def write_report(folder: Path) -> None:
     """Write the folder's report.html, and a sweep's or history's plots as a file of their own."""
     if (kind := kind_of(folder)) == "run":
         run = RunFolder(folder)
-        view = report_view(Listing(run, run.scorer()))
+        view = report_view(Listing(run, run.scorer(), light=True))
     else:
+        from autojudge_tasks.report.groups import group_view
+
         view = group_view(folder)
     write_text(folder / "report.html", render_alone(f"{kind}.html", **view))
     if kind in _PLOT_FILES:

@@ -7,9 +7,11 @@ import polars as pl
 
 from autojudge_tasks.runs.folder import RunFolder
 
+TOKENS = ("input_tokens", "cached_tokens", "output_tokens")
+
 
 def accounts(folders: Iterable[RunFolder]) -> dict[str, list[dict[str, Any]]]:
-    """Return the cost by stage and the failures by cause. Runs are read one at a time, to save memory."""
+    """Return the cost by stage and the failures by cause. Files are read in parts, to save memory."""
     stages, failures = [], []
     for folder in folders:
         if folder.file("verdicts").exists():
@@ -18,10 +20,13 @@ def accounts(folders: Iterable[RunFolder]) -> dict[str, list[dict[str, Any]]]:
                 "known_usd": pl.col("cost_usd").fill_null(0),
                 "unpriced": pl.col("cost_usd").is_null().cast(pl.Int64),
             }
-            stages.append(_by_stage(folder.read("calls").with_columns(saved, **known, calls=1)))
+            calls = folder.parts("calls", "stage", "cost_usd", "saved_usd", *TOKENS)
+            stages += (_by_stage(part.with_columns(saved, **known, calls=1)) for part in calls)
             kinds = {status: (pl.col("status") == status).cast(pl.Int64) for status in ("failed", "partial")}
-            rows = folder.read("verdicts").with_columns(**kinds, example="error")
-            failures.append(_by_cause(rows.filter(pl.col("status").is_in(list(kinds)))))
+            rows = folder.matching(
+                "verdicts", pl.col("status").is_in(list(kinds)), "status", "cause", "error"
+            )
+            failures.append(_by_cause(rows.with_columns(**kinds, example="error")))
     return {
         "stages": _by_stage(pl.concat(stages)).to_dicts() if stages else [],
         "failures": _by_cause(pl.concat(failures)).to_dicts() if failures else [],
@@ -30,7 +35,7 @@ def accounts(folders: Iterable[RunFolder]) -> dict[str, list[dict[str, Any]]]:
 
 def _by_stage(calls: pl.DataFrame) -> pl.DataFrame:
     return calls.group_by("stage", maintain_order=True).agg(
-        pl.col("calls", "known_usd", "unpriced", "input_tokens", "cached_tokens", "output_tokens").sum(),
+        pl.col("calls", "known_usd", "unpriced", *TOKENS).sum(),
         # A sum that left out an unknown price would pass for the whole.
         *(pl.when(usd.null_count() == 0).then(usd.sum()) for usd in map(pl.col, ("cost_usd", "saved_usd"))),
     )

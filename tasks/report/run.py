@@ -8,7 +8,7 @@ import polars as pl
 
 from autojudge_benchmarks.base import Scorer
 from autojudge_benchmarks.scorers.fields import confusion
-from autojudge_tasks.report.accounts import accounts
+from autojudge_tasks.report.accounts import TOKENS, accounts
 from autojudge_tasks.report.traces import Listing
 from autojudge_tasks.runs.folder import Manifest, decoded
 from autojudge_tasks.runs.quality import QUALITY
@@ -30,7 +30,10 @@ def run_view(listing: Listing) -> dict[str, Any]:
         groups["headline" if shown else _group(figure)][figure["subset"]].append(figure)
     rates = {(f["protocol"], f["metric"]): f for f in figures if f["protocol"] in RATES}
     labelled = listing.rows.filter(pl.col("right").is_not_null() & ~pl.col("fitted").fill_null(False))
-    own, calls = not manifest.settings["benchmark"], folder.read("calls")
+    own, spent = not manifest.settings["benchmark"], accounts([folder])
+    served = {
+        model for part in folder.parts("calls", "served_model") for model in part["served_model"].unique()
+    }
     findings = folder.read("findings").to_dicts() if manifest.benchmark == "verify" else []
     return {
         "manifest": manifest,
@@ -48,9 +51,9 @@ def run_view(listing: Listing) -> dict[str, Any]:
         "rates": rates,
         "rate_notes": rate_notes(folder) if rates else [],
         "requirements": list(map(decoded, findings)),
-        "tokens": calls.select("input_tokens", "cached_tokens", "output_tokens").sum().row(0, named=True),
-        "served_models": calls["served_model"].drop_nulls().unique().sort().to_list(),
-        **accounts([folder]),
+        "tokens": {name: sum(stage[name] for stage in spent["stages"]) for name in TOKENS},
+        "served_models": sorted(served - {None}),
+        **spent,
     }
 
 

@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -13,7 +14,7 @@ from autojudge_benchmarks.base import Scorer
 from autojudge_benchmarks.scorers.field_types import keyword
 from autojudge_benchmarks.scorers.verdicts import value_name
 from autojudge_tasks.report.verdicts import brief, countable, options, values_at
-from autojudge_tasks.runs.folder import RunFolder, as_judged, decoded
+from autojudge_tasks.runs.folder import COLUMNS, RunFolder, among, as_judged, decoded
 from autojudge_tasks.themes.files import read_themes
 
 OUTCOMES = ("right", "wrong", "failed", "unlabelled", "pending")
@@ -22,7 +23,8 @@ FEW_OF_EACH = 10  # and of each value and theme
 
 _KEY = ["subset", "trace_id"]
 _OF_THE_TRACE = ("label", "source_label", "random_queue", "step_ids", "step_speakers")
-_TEXTS = pl.List(pl.String)
+_OF_THE_VERDICT = [name for name in COLUMNS["verdicts"] if name not in ("pool", "graph")]
+_COUNTED = ("place", "status", "right", "fitted", "random_queue", "outcome", "themes", "values")
 _OUTCOME = (
     pl.when(pl.col("status").is_in(["failed", "pending"]))
     .then("status")
@@ -43,29 +45,55 @@ class Listing:
     """This holds a run's rows, in `rows`.
 
     Beside the columns of the run's files, each has its `place`, `outcome`, `task` and `themes`, and in
-    `values` and `label_values` what it says, as texts such as `success=true`.
+    `values` and `label_values` what it says, as texts such as `success=true`. If it is `light`, `rows`
+    has only the few columns that are counted, which is enough for a report.
     """
 
-    def __init__(self, folder: RunFolder, scorer: Scorer) -> None:
+    def __init__(self, folder: RunFolder, scorer: Scorer, *, light: bool = False) -> None:
         self.folder, self.scorer, self.manifest = folder, scorer, folder.manifest()
         self.themes = read_themes(folder)
         self._fields = self.manifest.verdict_schema.fields
         # A workspace's verdict lists its requirements, and "some requirement is met" says nothing.
         self._counted = {} if self.of_workspaces else dict(countable(self.manifest.output_schema))
-        labels = folder.read("labels").select(*_KEY, *_OF_THE_TRACE)
-        rows = folder.read("verdicts").drop("pool", "graph")
-        rows = rows.join(labels, on=_KEY, how="left", maintain_order="left").with_row_index("place")
-        tasks, themes = folder.tasks(), dict[tuple[str, str, int], list[str]]()
+        self._themes: dict[tuple[str, str, int], list[str]] = {}
         for theme in self.themes.themes if self.themes else ():
             for row in theme.traces:
-                themes.setdefault((row["subset"], row["trace_id"], row["repeat"]), []).append(theme.name)
-        keys = rows.select(*_KEY, "repeat").rows()
-        self.rows = rows.with_columns(
-            outcome=_OUTCOME,
-            task=pl.Series([tasks.get(key[:2], "") for key in keys], dtype=pl.String),
-            themes=pl.Series([themes.get(key, []) for key in keys], dtype=_TEXTS),
-            values=pl.Series(list(map(self._values, rows["verdict"])), dtype=_TEXTS),
-            label_values=pl.Series(list(map(self._values, rows["label"])), dtype=_TEXTS),
+                self._themes.setdefault((row["subset"], row["trace_id"], row["repeat"]), []).append(
+                    theme.name
+                )
+        if light:
+            drawn = set(folder.matching("labels", pl.col("random_queue"), *_KEY).rows())
+            parts = (
+                part.with_columns(
+                    random_queue=pl.Series(
+                        [key in drawn for key in part.select(_KEY).rows()], dtype=pl.Boolean
+                    )
+                )
+                for part in self._parts(*_KEY, "repeat", "status", "verdict", "right", "fitted")
+            )
+            self.rows = pl.concat(part.select(_COUNTED) for part in parts)
+        else:
+            self.rows = self._with_cases(pl.concat(self._parts(*_OF_THE_VERDICT)))
+
+    def _parts(self, *columns: str) -> Iterator[pl.DataFrame]:
+        """Yield these columns of verdicts.parquet, with `place`, `outcome`, `themes` and `values`."""
+        start = 0
+        for part in self.folder.parts("verdicts", *columns):
+            keys = part.select(*_KEY, "repeat").rows()
+            yield part.with_row_index("place", start).with_columns(
+                outcome=_OUTCOME,
+                themes=_lists([self._themes.get(key, []) for key in keys]),
+                values=_lists(list(map(self._values, part["verdict"]))),
+            )
+            start += len(part)
+
+    def _with_cases(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """Return the rows with the label, the steps and the task of each."""
+        labels = self.folder.matching("labels", among(rows), *_KEY, *_OF_THE_TRACE)
+        rows, tasks = rows.join(labels, on=_KEY, how="left", maintain_order="left"), self.folder.tasks(rows)
+        return rows.with_columns(
+            task=pl.Series([tasks.get(key, "") for key in rows.select(_KEY).rows()], dtype=pl.String),
+            label_values=_lists(list(map(self._values, rows["label"]))),
         )
 
     @property
@@ -103,7 +131,8 @@ class Listing:
         first = self.rows.filter(pl.int_range(pl.len()).over("outcome") < MOST_OF_EACH)["place"]
         kinds = self.rows.select("place", kind=pl.concat_list("values", "themes")).explode("kind")
         few = kinds.filter(pl.int_range(pl.len()).over("kind") < FEW_OF_EACH)["place"].head(2 * MOST_OF_EACH)
-        return self.described(self.rows.filter(pl.col("place").is_in([*first, *few])))
+        parts = (part.filter(pl.col("place").is_in([*first, *few])) for part in self._parts(*_OF_THE_VERDICT))
+        return self.described(self._with_cases(pl.concat(parts)))
 
     def described(self, rows: pl.DataFrame) -> list[dict[str, Any]]:
         """Return rows with their JSON parsed, and with the scored fields in `said` and `labelled`."""
@@ -132,3 +161,8 @@ class Listing:
         if name not in label:
             return None
         return bool(row["right"] or self.scorer.is_right(as_judged(row, label | {name: said}, 0)))
+
+
+def _lists(texts: list[list[str]]) -> pl.Series:
+    # Given Python lists, polars would make a series of each, which takes a hundred times as long.
+    return pl.Series(map(json.dumps, texts), dtype=pl.String).str.json_decode(pl.List(pl.String))

@@ -50,12 +50,12 @@ class RunCases:
         self._changed = {key.trace_id for key in with_verdict(changed)}
 
         kept = [self._relabelled(case) for case in left.to_dicts() if _key(case) in self._kept]
-        kept_table = pl.DataFrame(kept, now.schema)
-        self.table = pl.concat([now.join(kept_table, on=_KEY, how="anti", maintain_order="left"), kept_table])
-        self.table = self._marked(self.table)
+        if kept:
+            kept_table = pl.DataFrame(kept, now.schema)
+            now = pl.concat([now.join(kept_table, on=_KEY, how="anti", maintain_order="left"), kept_table])
+        self.table = self._marked(now)
         if not job.config.benchmark:
             self.table = with_reader_labels(self.table, job.folder, job.plan.objective.schema)
-        self._positions = {key: row for row, key in enumerate(self.table.select(_KEY).iter_rows())}
         self.is_new = not self.table.equals(before)
 
     @cached_property
@@ -100,16 +100,35 @@ class RunCases:
 
     def __getitem__(self, key: RowKey) -> dict[str, Any]:
         """Return the row of labels.parquet for a row's trace."""
-        return self.table.row(self._positions[key.subset, key.trace_id], named=True)
+        return self.table.row(self._positions[key.subset][key.trace_id], named=True)
+
+    @cached_property
+    def _positions(self) -> dict[str, dict[str, int]]:
+        positions: dict[str, dict[str, int]] = {}
+        for row, (subset, trace_id) in enumerate(self.table.select(_KEY).iter_rows()):
+            positions.setdefault(subset, {})[trace_id] = row
+        return positions
+
+    @cached_property
+    def has_labels(self) -> bool:
+        """Return whether any of the run's traces has a label."""
+        return self.table["label"].null_count() < len(self.table)
 
     def rows(self) -> Iterator[Row]:
         """Yield the rows that can be judged."""
         return (row for row in self._job.rows() if row.key[:2] not in self._kept)
 
-    def hashes(self) -> dict[RowKey, str]:
-        """Return the key of every row in the run's files, in their order, with its trace's hash."""
-        present = {row.key: row.trace_hash for row in self.rows()}
-        return present | {key: self[key]["trace_hash"] for key in self.kept}
+    def listed(self) -> Iterator[tuple[RowKey, dict[str, Any]]]:
+        """Yield the key of every row in the run's files, in their order, with a few columns of its case."""
+        present = self.table.head(len(self.table) - len(self._kept))
+        for repeat in range(self._job.config.repeats):
+            for case in present.select(*_KEY, "trace_hash", "metadata", "fitted").iter_rows(named=True):
+                yield RowKey(*_key(case), repeat), case
+        yield from ((key, self[key]) for key in self.kept)
+
+    def hashes(self) -> Iterator[tuple[RowKey, str]]:
+        """Yield the key of every row in the run's files, in their order, with its trace's hash."""
+        return ((key, case["trace_hash"]) for key, case in self.listed())
 
     @property
     def row_count(self) -> int:

@@ -1,7 +1,7 @@
 """This module names the files of a run's folder, and reads them back. results/README.md describes them."""
 
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -16,7 +16,7 @@ from autojudge_benchmarks.base import Benchmark, Judged, Scorer
 from autojudge_benchmarks.scorers.fields import field_scorer
 from autojudge_tasks.data.dataset import Dataset, task_columns
 from autojudge_tasks.manifests import FORMAT, Summary, has_manifest, read_manifest, validating, write_manifest
-from autojudge_tasks.parquet import Columns, columns, read_table
+from autojudge_tasks.parquet import Columns, column_names, columns, read_parts, read_table
 from autojudge_tasks.runs import format_1
 from autojudge_tasks.runs.identity import Identity, Selection
 
@@ -57,6 +57,8 @@ COLUMNS: dict[Table, Columns] = {
     | columns(pl.Boolean, "failed"),
     "themes": _KEYS | columns(pl.String, "theme description step quote verdicts_hash"),
 }
+_OF_A_CASE = ("subset", "trace_id", "label", "step_ids", "step_speakers")
+_COUNTS, _LABELLED = ~pl.col("fitted"), pl.col("label").is_not_null()
 _JSON_COLUMNS = ("verdict", "label", "evidence", "runners_up", "pool", "graph", "metadata")
 
 
@@ -146,10 +148,12 @@ class RunFolder:
         """Return the path of one of the run's Parquet files."""
         return self.path / f"{table}.parquet"
 
-    def read(self, table: Table) -> pl.DataFrame:
-        """Return one of the run's Parquet files, with today's columns."""
+    def read(self, table: Table, *names: str) -> pl.DataFrame:
+        """Return one of the run's Parquet files, with the named columns, or else with all of today's."""
         if table == "unsampled" and not self.file(table).exists():
-            return self.read("labels").clear()
+            return self.read("labels", *names).clear()
+        if names:
+            return pl.concat(self.parts(table, *names))
         rows = read_table(self.file(table))
         if "run" not in rows:
             rows = rows.select(pl.lit(self.manifest().run).alias("run"), pl.all())
@@ -160,6 +164,23 @@ class RunFolder:
         if table == "calls" and "paid" not in rows:
             return format_1.upgrade_calls(rows, self.manifest().summary.paid_usd)
         return rows
+
+    def parts(self, table: Table, *names: str) -> Iterator[pl.DataFrame]:
+        """Yield the rows that `read` would return, a few at a time. There is always at least one part."""
+        wanted = names or tuple(COLUMNS[table])
+        if set(wanted) <= set(column_names(self.file(table))):
+            yield from read_parts(self.file(table), wanted)
+        else:
+            yield self.read(table).select(wanted)
+
+    def each(self, table: Table, *names: str) -> Iterator[tuple[Any, ...]]:
+        """Yield each row's values in the named columns."""
+        return (row for part in self.parts(table, *names) for row in part.iter_rows())
+
+    def matching(self, table: Table, test: pl.Expr, *names: str) -> pl.DataFrame:
+        """Return the named columns of the rows that pass a test, without the others ever all in memory."""
+        read = dict.fromkeys([*names, *test.meta.root_names()])
+        return pl.concat(part.filter(test).select(names) for part in self.parts(table, *read))
 
     @property
     def has_own_reader(self) -> bool:
@@ -174,7 +195,7 @@ class RunFolder:
         manifest = self.manifest()
         if (name := manifest.settings["benchmark"]) and (run_reader or not self.has_own_reader):
             return registry.load(name).scorer
-        labels = self.read("labels")["label"].drop_nulls()
+        labels = self.read("labels", "label")["label"].drop_nulls()
         return field_scorer(manifest.verdict_schema, map(json.loads, labels))
 
     def rows(self, without: Collection[Key] = ()) -> list[Judged]:
@@ -182,17 +203,17 @@ class RunFolder:
 
         The traces that the run's guidelines were fitted on are left out, and so are those in `without`.
         """
-        return self._rows(self.read("labels"), without)
+        return self._rows(self.matching("labels", _COUNTS, *_OF_A_CASE), without)
 
     def judged(self, without: Collection[Key] = ()) -> list[Judged]:
         """Return those of `rows` that have a label."""
-        return self._rows(self.read("labels").drop_nulls("label"), without)
+        return self._rows(self.matching("labels", _COUNTS & _LABELLED, *_OF_A_CASE), without)
 
     def _rows(self, cases: pl.DataFrame, without: Collection[Key]) -> list[Judged]:
-        verdicts = self.read("verdicts").select("subset", "trace_id", "repeat", "verdict")
-        rows = verdicts.join(
-            cases.filter(~pl.col("fitted")), on=["subset", "trace_id"], maintain_order="left"
-        )
+        if cases.is_empty():
+            return []
+        verdicts = self.read("verdicts", "subset", "trace_id", "repeat", "verdict")
+        rows = verdicts.join(cases, on=["subset", "trace_id"], maintain_order="left")
         return [
             as_judged(row, json.loads(row["verdict"] or "null"), row["repeat"])
             for row in rows.iter_rows(named=True)
@@ -201,23 +222,26 @@ class RunFolder:
 
     def all_labels(self) -> list[Judged]:
         """Return a row without a verdict for every labelled trace, those outside a sample included."""
-        cases = pl.concat([self.read("labels"), self.read("unsampled")], how="diagonal")
-        counted = cases.drop_nulls("label").filter(~pl.col("fitted"))
-        return [as_judged(case, None, 0) for case in counted.iter_rows(named=True)]
+        cases = [self.matching(table, _COUNTS & _LABELLED, *_OF_A_CASE) for table in self.case_tables()]
+        return [as_judged(case, None, 0) for case in pl.concat(cases).iter_rows(named=True)]
+
+    def case_tables(self) -> list[Table]:
+        """Return the names of the files that hold cases: the run's own, and any outside its sample."""
+        return ["labels", "unsampled"] if self.file("unsampled").exists() else ["labels"]
 
     def fitted(self) -> set[Key]:
         """Return the traces that the run's guidelines were fitted on."""
-        return set(self.read("labels").filter("fitted").select("subset", "trace_id").rows())
+        return set(self.matching("labels", ~_COUNTS, "subset", "trace_id").rows())
 
-    def tasks(self) -> dict[Key, str]:
-        """Return the start of each trace's task, on one line."""
-        return self._task_column("task")
+    def tasks(self, only: pl.DataFrame | None = None) -> dict[Key, str]:
+        """Return the start of each trace's task, on one line. `only` holds the keys of those wanted."""
+        return self._task_column("task", only)
 
     def task_hashes(self) -> dict[Key, str]:
         """Return a hash of each trace's task, which is empty where the task is unknown."""
-        return self._task_column("task_hash")
+        return self._task_column("task_hash", None)
 
-    def _task_column(self, column: str) -> dict[Key, str]:
+    def _task_column(self, column: str, only: pl.DataFrame | None) -> dict[Key, str]:
         data = self.data_folder()
 
         def value(case: dict[str, Any]) -> str:
@@ -226,7 +250,8 @@ class RunFolder:
             dataset = Dataset(data / case["data"])  # Format 1 kept the task only with the trace.
             return task_columns(dataset.trace(case) if dataset.folder.exists() else None)[column]
 
-        return {(c["subset"], c["trace_id"]): value(c) for c in self.read("labels").iter_rows(named=True)}
+        cases = self.matching("labels", among(only), "subset", "trace_id", column, "data", "group", "offset")
+        return {(c["subset"], c["trace_id"]): value(c) for c in cases.iter_rows(named=True)}
 
     def data_folder(self) -> Path:
         """Return the folder that holds the ingested data sets."""
@@ -236,6 +261,12 @@ class RunFolder:
         """Return one of the run's traces, or None if it was unreadable or is not in the run."""
         cases = self.read("labels").filter(subset=subset, trace_id=trace_id).to_dicts()
         return Dataset(self.data_folder() / cases[0]["data"]).trace(cases[0]) if cases else None
+
+
+def among(rows: pl.DataFrame | None) -> pl.Expr:
+    """Return a test that these rows' traces pass, as do their namesakes in other subsets. None means all."""
+    trace_id = pl.col("trace_id")
+    return trace_id.is_not_null() if rows is None else trace_id.is_in(rows["trace_id"].implode())
 
 
 def decoded(row: dict[str, Any]) -> dict[str, Any]:

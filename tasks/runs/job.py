@@ -238,8 +238,9 @@ class Job:
 
     def rows(self) -> Iterator[Row]:
         """Yield one repeat after another, so that a run that stops early has whole repeats."""
+        cases = self.cases.select("subset", "trace_id", "trace_hash", "error", "answer", "group", "offset")
         for repeat in range(self.config.repeats):
-            for case in self.cases.drop("label", "step_ids", "step_speakers").iter_rows(named=True):
+            for case in cases.iter_rows(named=True):
                 key = RowKey(case["subset"], case["trace_id"], repeat)
                 yield Row(key, case["trace_hash"], partial(self.trace, case), case["error"])
 

@@ -44,8 +44,9 @@ def apply_labels(folder: RunFolder) -> None:
 def with_reader_labels(cases: pl.DataFrame, folder: RunFolder, schema: OutputSchema) -> pl.DataFrame:
     """Return rows of labels.parquet with the reader's labels laid over `source_label`, field by field."""
     file = folder.reader_labels
-    given = file.exists() and read_text(file).strip()
-    labels, marks = (read_labels(file, schema), read_marks(file, schema)) if given else ({}, {})
+    if not (file.exists() and read_text(file).strip()):
+        return cases.with_columns(label="source_label", random_queue="source_random_queue")
+    labels, marks = read_labels(file, schema), read_marks(file, schema)
 
     def labelled(case: dict[str, Any]) -> tuple[str | None, bool]:
         label, mark = labels.get(case["trace_id"]), marks.get(case["trace_id"])

@@ -1,8 +1,13 @@
 """These classes keep one run's outcomes, and see to it that a verdict is never lost."""
 
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+
 from autojudge.records import Outcome
 from autojudge.store import Store
 from autojudge.store.outcomes import RowKey
+
+PAGE_ROWS = 50  # A pool's outcome can take 100 kB.
 
 
 def batch_key(repeat: int) -> RowKey:
@@ -16,6 +21,10 @@ def as_replayed(outcome: Outcome) -> Outcome:
     return outcome.model_copy(update={"calls": calls})
 
 
+def _of_content(outcome: Outcome | None, trace_hash: str | None) -> Outcome | None:
+    return outcome if outcome and trace_hash in (None, outcome.trace_hash) else None
+
+
 class RunOutcomes:
     """This reads and writes a run's outcomes in the store."""
 
@@ -25,8 +34,17 @@ class RunOutcomes:
 
     def get(self, key: RowKey, trace_hash: str | None = None) -> Outcome | None:
         """Return a row's outcome. With `trace_hash`, one that belongs to other content counts as none."""
-        outcome = self._read(key)
-        return outcome if outcome and trace_hash in (None, outcome.trace_hash) else None
+        return _of_content(self._read(key), trace_hash)
+
+    def each(self, rows: Iterable[tuple[RowKey, str | None]]) -> Iterator[Outcome | None]:
+        """Yield what `get` would return for each key and hash, with one query for many rows."""
+        waiting = iter(rows)
+        while page := list(islice(waiting, PAGE_ROWS)):
+            keys, hashes = zip(*page, strict=True)
+            yield from map(_of_content, self._read_many(keys), hashes)
+
+    def _read_many(self, keys: Sequence[RowKey]) -> list[Outcome | None]:
+        return self._store.outcomes.get_many(self._run, keys)
 
     def _read(self, key: RowKey) -> Outcome | None:
         return self._store.outcomes.get(self._run, key)
@@ -53,6 +71,9 @@ class ReadOnlyOutcomes(RunOutcomes):
 
     def _read(self, key: RowKey) -> Outcome | None:
         return self._held.get(key) or super()._read(key)
+
+    def _read_many(self, keys: Sequence[RowKey]) -> list[Outcome | None]:
+        return [self._held.get(key) or kept for key, kept in zip(keys, super()._read_many(keys), strict=True)]
 
     def put(self, key: RowKey, outcome: Outcome) -> None:
         self._held[key] = outcome

@@ -59,6 +59,16 @@ class ProgressReporter:
         self.run.skipped.add(key)
         self.judged(key, as_replayed(outcome) if self._exporter else outcome)
 
+    @property
+    def exports(self) -> bool:
+        """Return whether the rows go to Langfuse."""
+        return self._exporter is not None
+
+    def all_skipped(self) -> None:
+        """Report that an earlier pass finished every row."""
+        self._progress.done = self._progress.rows
+        self._watcher.progress(self._progress)
+
     def judged(self, key: RowKey, outcome: Outcome) -> None:
         right = self.run.is_right(key, outcome)
         self._progress.done += 1

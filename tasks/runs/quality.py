@@ -7,13 +7,13 @@ from dataclasses import replace
 from itertools import combinations
 from typing import Any
 
-import polars as pl
+import numpy as np
 
 from autojudge.methods.candidates import named_step, step_fields
 from autojudge_benchmarks.base import Judged, Metric, Predictor, Scorer
 from autojudge_benchmarks.scorers.verdicts import always, step_id
 from autojudge_benchmarks.stats import metrics
-from autojudge_tasks.runs.folder import RunFolder
+from autojudge_tasks.runs.folder import RunFolder, Table
 
 QUALITY = ("quotations_verified", "findings_citing_label", "repeat_agreement", "escalated")
 TOP_THREE = "step_in_top_3"
@@ -21,35 +21,42 @@ TOP_THREE = "step_in_top_3"
 
 def quality_scorer(folder: RunFolder, scorer: Scorer, rows: Sequence[Judged]) -> Scorer:
     """Return the scorer of the figures that `QUALITY` names, for any of these rows, labelled or not."""
-    cited: defaultdict[tuple[Any, ...], list[list[dict[str, Any]]]] = defaultdict(list)
-    findings = folder.read("findings").filter(pl.col("error").is_null())
-    for *key, evidence in findings.select("subset", "trace_id", "repeat", "evidence").iter_rows():
-        cited[tuple(key)].append(
-            [{"step": e["step"], "verified": e["verified"]} for e in json.loads(evidence)]
-        )
-    verdicts = _by_row(folder, "evidence", "escalated")
+    places: defaultdict[tuple[str, int], dict[str, int]] = defaultdict(dict)
+    for place, row in enumerate(rows):
+        places[row.subset, row.repeat][row.trace_id] = place
+    counts = np.zeros((len(rows), len(QUALITY), 2), dtype=np.int32)  # the hits, and the trials
+    checks, citing, agreeing, escalations = counts.transpose(1, 0, 2)
 
-    facts = {}
+    def each(table: Table, *columns: str) -> Iterator[tuple[Any, ...]]:
+        for subset, trace_id, repeat, *values in folder.each(table, "subset", "trace_id", "repeat", *columns):
+            if (place := places[subset, repeat].get(trace_id)) is not None:
+                yield place, *values
+
+    for place, error, evidence in each("findings", "error", "evidence"):
+        if error is None:
+            items, label = json.loads(evidence), rows[place].label
+            checks[place] += sum(item["verified"] for item in items), len(items)
+            if label and (labelled := {str(step) for step in scorer.labelled_steps(label)}):
+                citing[place] += any(str(item["step"]) in labelled for item in items), 1
+
+    repeats = folder.manifest().selection.repeats
     scored_parts: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
-    for row in rows:
-        by_judge, (evidence, escalated) = cited[_key(row)], verdicts[_key(row)]
-        checks = [item["verified"] for items in (*by_judge, json.loads(evidence or "[]")) for item in items]
-        labelled = {str(step) for step in scorer.labelled_steps(row.label)} if row.label else set()
-        citing = [any(str(item["step"]) in labelled for item in items) for items in by_judge if labelled]
-        facts[_key(row)] = [checks, citing, [] if escalated is None else [escalated]]
-        if row.verdict is not None:
-            part = json.dumps(scorer.scored_part(row.verdict), sort_keys=True)
+    for place, verdict, evidence, escalated in each("verdicts", "verdict", "evidence", "escalated"):
+        items, row = json.loads(evidence or "[]"), rows[place]
+        checks[place] += sum(item["verified"] for item in items), len(items)
+        escalations[place] = bool(escalated), escalated is not None
+        if verdict and repeats > 1:
+            part = json.dumps(scorer.scored_part(json.loads(verdict)), sort_keys=True)
             scored_parts[row.subset, row.trace_id].append(part)
+    for place, row in enumerate(rows if scored_parts else ()):
+        pairs = [a == b for a, b in combinations(scored_parts[row.subset, row.trace_id], 2)]
+        agreeing[place] = sum(pairs), len(pairs)
 
     def quality(rows: Sequence[Judged]) -> Iterator[Metric]:
-        agreeing = [
-            [a == b for a, b in combinations(scored_parts[row.subset, row.trace_id], 2)] for row in rows
-        ]
-        checks, citing, escalated = zip(*(facts[_key(row)] for row in rows), strict=True)
-        for name, trials in zip(QUALITY, (checks, citing, agreeing, escalated), strict=True):
-            if any(tried := [bool(row) for row in trials]):
-                hits, totals = [sum(row) for row in trials], [len(row) for row in trials]
-                yield metrics.ratio(name, hits, totals, included=tried, better="neither")
+        found = counts[[places[row.subset, row.repeat][row.trace_id] for row in rows]]
+        for name, (hits, trials) in zip(QUALITY, found.transpose(1, 2, 0), strict=True):
+            if trials.any():
+                yield metrics.ratio(name, hits, trials, included=trials > 0, better="neither")
 
     return replace(scorer, metrics=quality, baselines=lambda rows: {}, best_verdicts=())
 
@@ -59,7 +66,12 @@ def top_three(folder: RunFolder, scorer: Scorer, rows: Sequence[Judged]) -> tupl
 
     There are no rows unless verdicts name one step and the run kept their runners-up.
     """
-    schema, runners_up = folder.manifest().verdict_schema, _by_row(folder, "runners_up")
+    schema, keys = folder.manifest().verdict_schema, set(map(_key, rows))
+    runners_up, any_kept = {}, False
+    for *key, text in folder.each("verdicts", "subset", "trace_id", "repeat", "runners_up") if rows else ():
+        any_kept = any_kept or bool(text)
+        if tuple(key) in keys:
+            runners_up[tuple(key)] = text
 
     def labelled(row: Judged) -> set[Any]:
         return {step_id(step) for step in scorer.labelled_steps(row.label)} - {None}
@@ -67,7 +79,7 @@ def top_three(folder: RunFolder, scorer: Scorer, rows: Sequence[Judged]) -> tupl
     def shortlisted(row: Judged) -> Judged:
         if row.verdict is None:
             return row
-        others = [item["step"] for item in json.loads(runners_up[_key(row)][0] or "[]")]
+        others = [item["step"] for item in json.loads(runners_up[_key(row)] or "[]")]
         return replace(row, verdict=[step_id(s) for s in (named_step(schema, row.verdict), *others[:2])])
 
     def measure(rows: Sequence[Judged]) -> Iterator[Metric]:
@@ -84,15 +96,10 @@ def top_three(folder: RunFolder, scorer: Scorer, rows: Sequence[Judged]) -> tupl
             "the last three steps": lambda row: [step_id(step) for step in row.step_ids[-3:]],
         }
 
-    kept = len(step_fields(schema)) == 1 and any(text for (text,) in runners_up.values())
+    kept = len(step_fields(schema)) == 1 and any_kept
     ranking = Scorer(metrics=measure, baselines=baselines, subsets=scorer.subsets, pooled=scorer.pooled)
     return ranking, [shortlisted(row) for row in rows if kept]
 
 
 def _key(row: Judged) -> tuple[str, str, int]:
     return row.subset, row.trace_id, row.repeat
-
-
-def _by_row(folder: RunFolder, *columns: str) -> dict[tuple[Any, ...], tuple[Any, ...]]:
-    rows = folder.read("verdicts").select("subset", "trace_id", "repeat", *columns).iter_rows()
-    return {row[:3]: row[3:] for row in rows}

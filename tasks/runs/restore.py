@@ -2,11 +2,9 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
-
-import polars as pl
 
 from autojudge.errors import InputError
 from autojudge.records import Call, Finding, Outcome
@@ -21,8 +19,8 @@ _RANKS = {"failed": 0, "partial": 1, "ok": 2}
 
 def restore_outcomes(folder: RunFolder, outcomes: RunOutcomes) -> None:
     """Put back each outcome in the folder's files that the store lacks, or has in a worse state."""
-    manifest, cases = folder.manifest(), _read(folder, "labels")
-    hashes = {(c["subset"], c["trace_id"]): c["trace_hash"] for c in cases.iter_rows(named=True)}
+    manifest, cases = folder.manifest(), _each(folder, "labels", "subset", "trace_id", "trace_hash")
+    hashes = {(case["subset"], case["trace_id"]): case["trace_hash"] for case in cases}
     # In format 1, an outcome did not say which content it belongs to.
     for repeat in range(manifest.selection.repeats if manifest.format == 1 else 0):
         for (subset, trace_id), trace_hash in hashes.items():
@@ -32,12 +30,12 @@ def restore_outcomes(folder: RunFolder, outcomes: RunOutcomes) -> None:
 
     missing = {
         key: row
-        for key, row in _by_key(_read(folder, "verdicts"))
+        for key, row in _by_key(_each(folder, "verdicts"))
         if row["status"] != "pending" and _is_missing(row, outcomes.get(key), hashes.get(key[:2]))
     }
     if not missing:
         return
-    findings, calls = (_grouped(_read(folder, table)) for table in ("findings", "calls"))
+    findings, calls = (_grouped(_each(folder, table)) for table in ("findings", "calls"))
     for key, row in missing.items():
         fields = {name: value for name, value in decoded(row).items() if value is not None}
         fields["findings"] = [Finding(**decoded(finding)) for finding in findings[key]]
@@ -59,7 +57,7 @@ def restore_bill(folder: RunFolder, store: Store, payer: Payer) -> None:
         for number in range(summary.unconfirmed_calls):
             lost = f"{payer.run}-{number}"
             ledger.reserve(lost, lost, payer, usd=usd, budget=None)
-    rows = (row for row in _read(folder, "calls").iter_rows(named=True) if row["paid"])
+    rows = (row for row in _each(folder, "calls") if row["paid"])
     if lacking := [Call.model_validate(row | {"replayed": False}) for row in rows if row["id"] not in known]:
         ledger.adopt(lacking, payer)
 
@@ -74,19 +72,19 @@ def _is_missing(row: dict[str, Any], stored: Outcome | None, latest_hash: str | 
     return _RANKS[stored.status] < _RANKS[row["status"]]
 
 
-def _read(folder: RunFolder, table: Table) -> pl.DataFrame:
-    """Return a file's rows, or none if it is absent or damaged: the run writes it anew from the store."""
+def _each(folder: RunFolder, table: Table, *names: str) -> Iterator[dict[str, Any]]:
+    """Yield a file's rows, as far as it is there and whole: the run writes it anew from the store."""
     with suppress(InputError):
-        return folder.read(table)
-    return pl.DataFrame()
+        for part in folder.parts(table, *names):
+            yield from part.iter_rows(named=True)
 
 
-def _by_key(rows: pl.DataFrame) -> Iterator[tuple[RowKey, dict[str, Any]]]:
-    for row in rows.iter_rows(named=True):
+def _by_key(rows: Iterable[dict[str, Any]]) -> Iterator[tuple[RowKey, dict[str, Any]]]:
+    for row in rows:
         yield RowKey(row["subset"], row["trace_id"] or "", row["repeat"]), row
 
 
-def _grouped(rows: pl.DataFrame) -> defaultdict[RowKey, list[dict[str, Any]]]:
+def _grouped(rows: Iterable[dict[str, Any]]) -> defaultdict[RowKey, list[dict[str, Any]]]:
     groups = defaultdict(list)
     for key, row in _by_key(rows):
         groups[key].append(row)

@@ -86,8 +86,9 @@ class RowLoop:
         While a shared pool waits in a batch, no row can be judged, so none is returned.
         """
         unfinished, repeats = Unfinished(rows), set()
-        for place, row in unfinished.numbered():
-            if (outcome := self.outcomes.get(row.key, row.trace_hash)) and outcome.status == "ok":
+        stored = self.outcomes.each((row.key, row.trace_hash) for row in unfinished)
+        for (place, row), outcome in zip(unfinished.numbered(), stored, strict=True):
+            if outcome and outcome.status == "ok":
                 unfinished.finish(place)
                 self.on_skipped(row.key, outcome)
             elif self.plan.needs_batch_pool:

@@ -25,6 +25,7 @@ from autojudge_tasks.runs.identity import prompt_files
 from autojudge_tasks.runs.job import Job
 from autojudge_tasks.runs.outcomes import RunOutcomes
 from autojudge_tasks.runs.restore import restore_bill, restore_outcomes
+from autojudge_tasks.runs.stamp import Stamp
 from autojudge_tasks.wording import counted
 
 _SMALL_MODEL = (
@@ -47,7 +48,8 @@ class Run:
         run_id = before.id if before else uuid.uuid4().hex
         self.payer = Payer(run_id, account or run_id)
         self.outcomes = RunOutcomes(store, run_id)
-        if before:
+        self.stamp = Stamp(self.folder, store)
+        if before and self.stamp.read() is None:
             restore_bill(self.folder, store, self.payer)
             restore_outcomes(self.folder, self.outcomes)
         store.ledger.abandon(run_id)
@@ -78,8 +80,7 @@ class Run:
 
     def is_right(self, key: RowKey, outcome: Outcome) -> bool | None:
         """Return whether the verdict matches its label, or None without a label. No verdict is wrong."""
-        case = self.cases[key]
-        if case["label"] is None:
+        if not self.cases.has_labels or (case := self.cases[key])["label"] is None:
             return None
         row = as_judged(case, outcome.verdict, key.repeat)
         return outcome.verdict is not None and bool(self._scorer.is_right(row))
@@ -130,9 +131,9 @@ class Run:
         yield from job.dataset.notices
         if any(model.startswith("local:") and "smollm" in model.lower() for model in job.plan.models):
             yield _SMALL_MODEL
-        known = {*job.dataset.cases()["trace_id"], *self.cases.table["trace_id"]}
-        if unmatched := set(job.source.labels) - known:
-            yield f"{len(unmatched)} labels name no trace and are left out, such as {min(unmatched)!r}."
+        known = job.dataset.cases()["trace_id"], self.cases.table["trace_id"]
+        if unmatched := set(job.source.labels).difference(*known):
+            yield f"Left out for naming no trace: {counted(len(unmatched), 'label')}, such as {min(unmatched)!r}."
         if job.source.labels and (outside := len(self.cases.unsampled)):
             yield f"The sample leaves out {counted(outside, 'labelled trace')}; only its own are scored."
         unknown = job.dataset.cases().filter(metadata="{}").drop_nulls("error") if job.config.where else ()

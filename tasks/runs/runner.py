@@ -6,7 +6,7 @@ from autojudge.errors import AutoJudgeError
 from autojudge.gateway import Gateway
 from autojudge.plumbing.interrupts import gently
 from autojudge_tasks.manifests import Summary
-from autojudge_tasks.runs.export import write_files, write_rows
+from autojudge_tasks.runs.export import mark_replayed, write_files, write_rows
 from autojudge_tasks.runs.job import Job
 from autojudge_tasks.runs.outcomes import batch_key
 from autojudge_tasks.runs.progress import ProgressReporter
@@ -39,13 +39,24 @@ async def run_job(
                 write_files(run)
 
         async def write() -> None:
-            write_rows(run, stopped)
+            if stamped is not None:
+                mark_replayed(run, stamped)
+            listed = write_rows(run, stopped) if stamped is None else stamped
+            summary = run.folder.manifest().summary
+            if summary.all_ok and not summary.waiting:
+                run.stamp.put(listed)
 
         async def score() -> None:
             await watcher.scored(run.name, save_scores(run.folder))
 
         await watcher.task("ingest", "ingest", ingest)
-        stopped = await _judge(run, reporter, watcher, dispatch)
+        # Langfuse may lack some rows, and a user's own scorer may have changed which are right.
+        stamped = None if reporter.exports or run.folder.has_own_reader else run.stamp.read()
+        if stamped is None:
+            run.stamp.remove()
+            stopped = await _judge(run, reporter, watcher, dispatch)
+        else:
+            reporter.all_skipped()
         await watcher.task("write-parquet", "write Parquet", write)
         await watcher.task("score", "score", score)
         return run.folder.manifest().summary
@@ -67,7 +78,7 @@ async def _judge(run: Run, reporter: ProgressReporter, watcher: Watcher, dispatc
 
     async def work() -> None:
         run.skipped |= {key for key in map(batch_key, range(job.config.repeats)) if run.outcomes.get(key)}
-        for key in run.cases.hashes() if job.prompts_lost else run.cases.kept:
+        for key in (key for key, _ in run.cases.hashes()) if job.prompts_lost else run.cases.kept:
             if outcome := run.outcomes.get(key):
                 reporter.skipped(key, outcome)
         if not job.prompts_lost and (rows := await loop.prepare(run.cases.rows, job.batch_samples)):

@@ -1,15 +1,19 @@
 """This module scores a run from its folder alone: agreement with labels, rates, and the judging's quality."""
 
+import json
+import sys
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import lru_cache
+from itertools import chain
 from typing import Any
 
 import polars as pl
 
 from autojudge.errors import InputError
 from autojudge_benchmarks.base import Judged, Metric, Scorer
-from autojudge_benchmarks.stats.rates import CORRECTED, JUDGED, rates, rates_of, uneven_labels
+from autojudge_benchmarks.stats.rates import CORRECTED, JUDGED, rated_part, rates, rates_of, uneven_labels
 from autojudge_benchmarks.stats.scoring import Figure, score, score_rows
 from autojudge_tasks.data.metadata import describe_keys, values_of
 from autojudge_tasks.parquet import writing
@@ -27,13 +31,17 @@ class _Scoring:
     """This holds what a run's figures are made of, so that its files are read once for all its slices."""
 
     def __init__(self, folder: RunFolder) -> None:
-        self.manifest, self.scorer = folder.manifest(), folder.scorer()
-        self.rows, self.judged = folder.rows(), folder.judged()
-        self.cases = pl.concat([folder.read("labels"), folder.read("unsampled")], how="diagonal")
+        self.folder, self.manifest, self.scorer = folder, folder.manifest(), folder.scorer()
+        self.rows, self.judged = _light_rows(folder), folder.judged()
         self.all_labels = folder.all_labels() if folder.file("unsampled").exists() else []
         self.ranking, self.shortlists = top_three(folder, self.scorer, self.judged)
         self.quality = quality_scorer(folder, self.scorer, self.rows)
         self.rated = [] if self.manifest.settings["benchmark"] else _with_correcting_labels(folder, self.rows)
+
+    def cases(self, *names: str) -> pl.DataFrame:
+        """Return the keys and the named columns of the run's cases, and of those outside its sample."""
+        folder = self.folder
+        return pl.concat(folder.read(table, "subset", "trace_id", *names) for table in folder.case_tables())
 
     def figures(self, keys: Collection[Key] | None = None) -> list[dict[str, Any]]:
         """Return rows of metrics.parquet for these traces, or for all."""
@@ -54,7 +62,7 @@ class _Scoring:
     def scores(self) -> Iterator[dict[str, Any]]:
         """Yield the rows of scores.parquet."""
         about = {"run": self.manifest.run, "benchmark": self.manifest.benchmark}
-        for found in (*score_rows(self.scorer, self.judged), *score_rows(self.ranking, self.shortlists)):
+        for found in chain(score_rows(self.scorer, self.judged), score_rows(self.ranking, self.shortlists)):
             yield about | vars(found)
         every_rate = rates_of(self.manifest.verdict_schema)
         rating = Scorer(metrics=lambda rows: (rate.metric(rows) for rate in every_rate))
@@ -67,7 +75,10 @@ class _Scoring:
         scorer = self.scorer
         band_of = {
             (subset, trace_id): [band for band, least in LENGTHS.items() if characters >= least][-1]
-            for subset, trace_id, characters in self.cases.select("subset", "trace_id", "characters").rows()
+            for subset, trace_id, characters in self.cases("characters", "label")
+            .drop_nulls("label")
+            .drop("label")
+            .rows()
         }
 
         def headline(rows: Sequence[Judged]) -> Iterator[Metric]:
@@ -89,7 +100,7 @@ def score_run(folder: RunFolder, by: str | None = None) -> list[dict[str, Any]]:
         return scoring.figures()
     return [
         row | {"by": by, "slice": value}
-        for value, keys in slices(scoring.cases, by).items()
+        for value, keys in slices(scoring.cases("metadata"), by).items()
         for row in scoring.figures(keys)
     ]
 
@@ -138,7 +149,7 @@ def rate_notes(folder: RunFolder) -> list[str]:
     schema = manifest.verdict_schema
     if manifest.settings["benchmark"] or not rates_of(schema):
         return []
-    rows, notes = _with_correcting_labels(folder, folder.rows()), []
+    rows, notes = _with_correcting_labels(folder, _light_rows(folder)), []
     traces = {row.trace_id for row in rows}
     judged = {row.trace_id: row.label for row in rows if row.verdict is not None}
     if missing := len(traces) - len(judged):
@@ -146,7 +157,8 @@ def rate_notes(folder: RunFolder) -> list[str]:
             f"The rates leave out {missing:,} of {counted(len(traces), 'trace')}, for lack of a verdict."
         )
     every_rate = rates_of(schema)
-    if used := sum(any(rate.is_stated_by(label) for rate in every_rate) for label in judged.values()):
+    labels = filter(None, judged.values())
+    if used := sum(any(rate.is_stated_by(label) for rate in every_rate) for label in labels):
         if _randomly_drawn(folder):
             notes.append(f"The corrected rates use only the {counted(used, 'label')} from the random queue.")
         elif used < len(judged):
@@ -157,8 +169,26 @@ def rate_notes(folder: RunFolder) -> list[str]:
     return notes
 
 
+def _light_rows(folder: RunFolder) -> list[Judged]:
+    """Return `folder.rows()` without steps, and with only the part of each verdict that the rates read.
+
+    Equal labels and verdicts are one object, so that a row takes little memory.
+    """
+    paths = {rate.path for rate in rates_of(folder.manifest().verdict_schema)}
+    shared, fitted = lru_cache(maxsize=10_000)(json.loads), folder.fitted()
+    labelled = folder.matching("labels", pl.col("label").is_not_null(), "subset", "trace_id", "label")
+    labels = {(subset, trace_id): shared(label) for subset, trace_id, label in labelled.iter_rows()}
+    rows = []
+    for subset, trace_id, repeat, text in folder.each("verdicts", "subset", "trace_id", "repeat", "verdict"):
+        if (subset, trace_id) not in fitted:
+            verdict = shared(json.dumps(rated_part(json.loads(text), paths))) if text else None
+            label = labels.get((subset, trace_id), shared("{}"))
+            rows.append(Judged(sys.intern(subset), trace_id, label, verdict, repeat))
+    return rows
+
+
 def _randomly_drawn(folder: RunFolder) -> set[str]:
-    return set(folder.read("labels").filter("random_queue", ~pl.col("fitted"))["trace_id"])
+    return set(folder.matching("labels", pl.col("random_queue") & ~pl.col("fitted"), "trace_id")["trace_id"])
 
 
 def _with_correcting_labels(folder: RunFolder, rows: list[Judged]) -> list[Judged]:

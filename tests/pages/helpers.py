@@ -56,7 +56,7 @@ def plant_run(outcome_of, **options):
     """Writes a run whose outcome for each trace id is `outcome_of(id)`, without asking any model."""
     job = Job.prepare(RunConfig.resolve({"model": "any", "method": "single"} | options), check_models=False)
     with opened(job) as run:
-        for key, trace_hash in run.cases.hashes().items():
+        for key, trace_hash in run.cases.hashes():
             run.outcomes.put(key, outcome_of(key.trace_id).model_copy(update={"trace_hash": trace_hash}))
         write_files(run)
     return job.folder

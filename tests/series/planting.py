@@ -11,7 +11,7 @@ from autojudge_tasks.runs.run import opened
 def plant(job, wrong=(), *, fields=("agent", "step"), cost=1.0, tokens=0, pending=(), outage=(), failed=()):
     """An attribution run that is right but for these positions. It costs `cost` in all."""
     with opened(job) as run:
-        for at, (key, trace_hash) in enumerate(run.cases.hashes().items()):
+        for at, (key, trace_hash) in enumerate(run.cases.hashes()):
             label = json.loads(run.cases[key]["label"])
             mistakes = {"agent": "nobody", "step": 9999}
             verdict = label | {field: mistakes[field] for field in fields if at in wrong}

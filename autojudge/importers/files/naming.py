@@ -1,7 +1,7 @@
 """Each trace gets the id that a user would write in a file of labels."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from autojudge.plumbing.files import unpacked_name
@@ -13,13 +13,18 @@ def name_traces(files: Mapping[Path, Sequence[tuple[str, int]]]) -> dict[Path, l
 
     Traces that would share an id all give it up, so that a label never falls on the wrong one.
     """
-    choices = []
-    for path, name in _file_names(list(files)).items():
-        for position, (own_id, line) in enumerate(files[path], start=1):
-            within = [f"{name}:{own_id}"] if own_id else []
-            places = [name] if len(files[path]) == 1 else [*within, f"{name}:{line or position}"]
-            choices.append([own_id, *places] if own_id else places)
-    ids = iter(_first_unshared(choices))
+    file_names = _file_names(list(files))
+
+    def choices() -> Iterator[list[str]]:
+        for path, name in file_names.items():
+            for position, (own_id, line) in enumerate(files[path], start=1):
+                within = [f"{name}:{own_id}"] if own_id else []
+                places = [name] if len(files[path]) == 1 else [*within, f"{name}:{line or position}"]
+                yield [own_id, *places] if own_id else places
+
+    # The other choices take much memory, and are seldom needed.
+    first = [encodable(names[0]) for names in choices()]
+    ids = iter(first if len(set(first)) == len(first) else _first_unshared(list(choices())))
     return {path: [next(ids) for _ in traces] for path, traces in files.items()}
 
 

@@ -1,0 +1,143 @@
+"""A rerun with nothing new leaves its rows alone, and gives what a whole pass over them would."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from autojudge.plumbing.text import digest
+from autojudge.store import Store
+from autojudge.store.outcomes import Outcomes, RowKey
+from autojudge_tasks import parquet
+from autojudge_tasks.data import dataset
+from autojudge_tasks.runs import outcomes, runner, stamp
+from autojudge_tasks.runs.folder import RunFolder
+from tests.examples import write_traces
+from tests.runs.helpers import config, table
+from tests.stand_in import Text
+
+RUN = RunFolder(Path("results/r"))
+TABLES = ("verdicts", "findings", "calls", "labels", "scores", "metrics")
+
+
+def written():
+    return [RUN.file(name).stat().st_mtime_ns for name in ("verdicts", "findings")]
+
+
+def contents():
+    return [table(name).rows() for name in TABLES], (RUN.path / "report.html").read_text()
+
+
+@pytest.fixture
+def finished(cli, server):
+    """The config of a run of three traces that is finished."""
+    write_traces("traces", 3)
+    file = config(server, objective="task-success", max_judges=1)
+    assert cli("run", file).code == 0
+    return file
+
+
+@pytest.mark.parametrize("settings", [{}, {"pool": "per-batch", "repeats": 2}])
+def test_it_reads_no_outcome_and_gives_what_a_whole_pass_would(cli, server, monkeypatch, settings):
+    write_traces("traces", 3)
+    server.script = lambda request: "finish error" if len(server.requests) == 2 else None
+    file = config(server, max_judges=1, concurrency=1, **settings)
+    cli("run", file)
+    changed = Path("traces/t1.json")  # Its first calls stay on the bill, and are never replayed.
+    changed.write_text(changed.read_text().replace("Task t1.", "Another task."))
+    cli("run", file)
+    before, asked = written(), len(server.requests)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(parquet, "PART_ROWS", 2)
+        for method in ("get", "get_many"):
+            patch.delattr(Outcomes, method)
+        quick = [cli("run", file, "--json") for _ in range(2)]
+    files = contents()
+    assert (written(), len(server.requests), table("calls")["fault"].count()) == (before, asked, 1)
+    assert 0 < quick[0].json["replayed"] == table("calls")["replayed"].sum() < quick[0].json["calls"]
+
+    (RUN.path / ".stamp").unlink()
+    whole = cli("run", file, "--json")
+    assert written() != before
+    assert [(one.code, one.out, one.err) for one in quick] == [(0, whole.out, whole.err)] * 2
+    assert contents() == files
+
+
+@pytest.mark.parametrize("name", [*(f"{name}.parquet" for name in TABLES), "report.html"])
+def test_a_missing_or_damaged_file_is_written_again(cli, finished, name):
+    cli("run", finished)
+    before = contents()
+    for spoil in (Path.unlink, lambda file: file.write_text("damaged")):
+        spoil(RUN.path / name)
+        assert (cli("run", finished).code, contents()) == (0, before)
+
+
+def test_new_labels_are_scored_whoever_gave_them(cli, server, finished):
+    def label(file, trace_id):
+        file.parent.mkdir(exist_ok=True)
+        file.write_text(json.dumps({"trace_id": trace_id, "success": True}) + "\n")
+
+    label(Path("labels.jsonl"), "t0")
+    file = config(server, objective="task-success", max_judges=1, labels="labels.jsonl")
+    cli("run", file)
+    assert table("verdicts").drop_nulls("right")["trace_id"].to_list() == ["t0"]
+    label(RUN.reader_labels, "t2")
+    cli("run", file)
+    assert table("verdicts").drop_nulls("right")["trace_id"].to_list() == ["t0", "t2"]
+
+
+def test_another_store_is_given_the_outcomes_and_so_is_one_that_was_emptied(cli, server, finished):
+    asked = len(server.requests)
+    for _ in range(2):
+        assert (cli("run", finished, "--store", "other.sqlite").code, len(server.requests)) == (0, asked)
+        with Store("other.sqlite") as store:
+            assert store.outcomes.statuses(RUN.manifest().id) == {"ok": 3}
+        Path("other.sqlite").unlink()
+
+
+def test_another_release_writes_the_files_again(cli, finished, monkeypatch):
+    before = written()
+    monkeypatch.setattr(stamp, "VERSION", "99")
+    assert (cli("run", finished).code, written() != before) == (0, True)
+
+
+def test_files_that_a_killed_process_left_behind_the_store_catch_up(cli, finished, monkeypatch):
+    async def judge_and_die(run, *others):
+        key = RowKey("all", "t0", 0)
+        run.outcomes.put(key, run.outcomes.get(key).model_copy(update={"agreement": 0.25}))
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(runner, "_judge", judge_and_die)
+        patch.setattr(runner.ProgressReporter, "exports", True)
+        assert cli("run", finished).code == 1
+    assert (cli("run", finished).code, table("verdicts")["agreement"][0]) == (0, 0.25)
+
+
+def test_rows_that_failed_are_asked_for_again(cli, server):
+    write_traces("traces", 2)
+    file = config(server, method="single")
+    server.script = lambda request: Text("not JSON") if "Task t1." in request.prompt else None
+    assert cli("run", file).code == 1
+    server.script = lambda request: None
+    assert cli("run", file).code == 0
+
+
+def test_files_are_the_same_however_few_rows_are_held_at_once(cli, server, monkeypatch):
+    write_traces("traces", 5)
+    Path("labels.jsonl").write_text(json.dumps({"trace_id": "t3", "success": True}) + "\n")
+    file = config(server, objective="task-success", labels="labels.jsonl", max_judges=1, repeats=2)
+    cli("run", file)
+    printed, files = cli("run", file, "--json").out, contents()
+    assert printed == json.dumps(json.loads(printed), indent=2) + "\n"
+
+    for module, name in ((parquet, "PART_ROWS"), (dataset, "PART_ROWS"), (outcomes, "PAGE_ROWS")):
+        monkeypatch.setattr(module, name, 2)
+    (RUN.path / ".stamp").unlink()
+    shutil.rmtree("results/data")
+    assert (cli("run", file, "--json").out, contents()) == (printed, files)
+    assert RUN.manifest().data.hash == digest(
+        sorted(table("labels")["subset", "trace_id", "trace_hash"].rows())
+    )
