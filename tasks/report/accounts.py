@@ -12,7 +12,8 @@ TOKENS = ("input_tokens", "cached_tokens", "output_tokens")
 
 def accounts(folders: Iterable[RunFolder]) -> dict[str, list[dict[str, Any]]]:
     """Return the cost by stage and the failures by cause. Files are read in parts, to save memory."""
-    stages, failures = [], []
+    stages: list[pl.DataFrame] = []
+    failures = []
     for folder in folders:
         if folder.file("verdicts").exists():
             saved = pl.when(pl.col("cached_tokens") > 0).then("saved_usd").otherwise(0).alias("saved_usd")

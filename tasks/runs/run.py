@@ -133,7 +133,8 @@ class Run:
             yield _SMALL_MODEL
         known = job.dataset.cases()["trace_id"], self.cases.table["trace_id"]
         if unmatched := set(job.source.labels).difference(*known):
-            yield f"Left out for naming no trace: {counted(len(unmatched), 'label')}, such as {min(unmatched)!r}."
+            said = "label names no trace and is" if len(unmatched) == 1 else "labels name no trace and are"
+            yield f"{len(unmatched)} {said} left out, such as {min(unmatched)!r}."
         if job.source.labels and (outside := len(self.cases.unsampled)):
             yield f"The sample leaves out {counted(outside, 'labelled trace')}; only its own are scored."
         unknown = job.dataset.cases().filter(metadata="{}").drop_nulls("error") if job.config.where else ()

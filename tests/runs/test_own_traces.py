@@ -41,7 +41,7 @@ def test_a_bad_file_in_a_folder_is_a_failed_row_and_our_own_files_are_not_traces
         (0.5, 2)
     ]
     assert "bad.json: not valid JSON" in result.err
-    assert "Left out for naming no trace: 1 label," in result.err
+    assert "1 label names no trace and is left out" in result.err
 
 
 def test_every_sample_of_a_real_format_is_judged(cli, model, shared):
