@@ -181,10 +181,10 @@ def decide(tests: Sequence[Difference]) -> list[Difference]:
     for test, p_adjusted in zip(tests, holm([test.p_value for test in tests]), strict=True):
         real = p_adjusted is not None and p_adjusted < ALPHA
         gain = (test.difference or 0) * SIGN[test.better] * real
-        # On five traces or fewer no test can be significant, yet a run without any verdict is never fine.
-        lost_all = test.metric == COVERAGE and bool(test.baseline) and not test.candidate
+        # Five lost verdicts or fewer are never significant, yet losing most of them is never fine.
+        lost_most = test.metric == COVERAGE and (test.candidate or 0) < (test.baseline or 0) / 2
         decided.append(
-            replace(test, p_adjusted=p_adjusted, regression=gain < 0 or lost_all, improvement=gain > 0)
+            replace(test, p_adjusted=p_adjusted, regression=gain < 0 or lost_most, improvement=gain > 0)
         )
     return decided
 

@@ -74,6 +74,12 @@ def test_a_loss_of_coverage_fails_the_gate_and_a_failed_trace_is_not_called_wron
     assert ("12 (12 failed)" in result.out, "\n  broke  " in result.out) == (True, False)
 
 
+@pytest.mark.parametrize(("failed", "code"), [(1, 0), (4, 3), (5, 3)])
+def test_losing_most_verdicts_fails_the_gate_on_however_few_traces(cli, job, failed, code):
+    whole, holed = plant(job("whole", limit=6)).path, plant(job("holed", limit=6), failed=range(failed)).path
+    assert cli("compare", whole, holed, "--fail-on-regression").code == code
+
+
 def test_a_pass_says_what_it_could_have_missed(cli, job):
     same = plant(job("same", limit=20)).path
     result = cli("compare", same, same, "--fail-on-regression", "--json")
