@@ -101,11 +101,12 @@ def _prepare(
 def _names_traces(target: str, options: Mapping[str, Any]) -> bool:
     """Return whether a lone argument is a path of traces, and not a config or a benchmark."""
     from autojudge_benchmarks import registry
+    from autojudge_tasks.data.hub import hub_address
 
     path, own = Path(target).expanduser(), options["labels"] or options["group_by"]
     if find_config(target) or (target in registry.NAMES and not own):
         return False
-    return bool(own) or (path.exists() and not (path / registry.READER).is_file())
+    return bool(own or hub_address(path)) or (path.exists() and not (path / registry.READER).is_file())
 
 
 def show_estimate(

@@ -22,10 +22,11 @@ def show(
     """Print what the judges would see, with the format, steps and tokens. It costs nothing."""
     from autojudge.context import View
     from autojudge.importers import Unreadable, read_traces
+    from autojudge_tasks.data.hub import local_paths
 
     documents: list[dict[str, Any]] = []
     read = unreadable = 0
-    for item in read_traces(paths, group_by=group_by):
+    for item in read_traces(local_paths(paths), group_by=group_by):
         about: dict[str, Any] = {
             "id": item.id,
             "metadata": dict(item.metadata),

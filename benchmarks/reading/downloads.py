@@ -37,12 +37,12 @@ class Download:
         absent = [
             f for f in self.files if not isinstance(try_to_load_from_cache(self.repository, f, **place), str)
         ]
-        with self._asking(), ThreadPoolExecutor(8) as threads:
+        with asking_hub(self.repository, self.how_to_get), ThreadPoolExecutor(8) as threads:
             return sum(threads.map(lambda file: self._get(file, dry_run=True).file_size or 0, absent))
 
     def run(self) -> Path:
         """Download the files, and return the path to read them from."""
-        with self._asking():
+        with asking_hub(self.repository, self.how_to_get):
             paths = [Path(self._get(file, dry_run=False)) for file in self.files]
         return paths[0].parents[self.files[0].count("/")] / self.folder
 
@@ -53,26 +53,25 @@ class Download:
             self.repository, file, repo_type="dataset", revision=self.revision, dry_run=dry_run
         )
 
-    @contextmanager
-    def _asking(self) -> Iterator[None]:
-        """Let the client say when it waits, keep its other warnings back, and explain its errors."""
-        from huggingface_hub import constants
 
-        def is_wait(record: logging.LogRecord) -> bool:
-            return "[Retry " in record.getMessage()
+@contextmanager
+def asking_hub(repository: str, advice: str) -> Iterator[None]:
+    """Let the client say when it waits, keep its other warnings back, and explain its errors."""
+    from huggingface_hub import constants
 
-        constants.HF_HUB_DISABLE_TELEMETRY = True
-        client = logging.getLogger("huggingface_hub.utils._http")
-        client.addFilter(is_wait)
-        try:
-            yield
-        except (
-            Exception
-        ) as error:  # The client lets through errors of HTTP, the disk and its transfer library.
-            problem = f"cannot download {self.repository} from Hugging Face ({_cause(error)})"
-            raise InputError(f"{problem}. {self.how_to_get}") from None
-        finally:
-            client.removeFilter(is_wait)
+    def is_wait(record: logging.LogRecord) -> bool:
+        return "[Retry " in record.getMessage()
+
+    constants.HF_HUB_DISABLE_TELEMETRY = True
+    client = logging.getLogger("huggingface_hub.utils._http")
+    client.addFilter(is_wait)
+    try:
+        yield
+    except Exception as error:  # The client lets through errors of HTTP, the disk and its transfer library.
+        problem = f"cannot download {repository} from Hugging Face ({_cause(error)})"
+        raise InputError(f"{problem}. {advice}") from None
+    finally:
+        client.removeFilter(is_wait)
 
 
 def has_token() -> bool:

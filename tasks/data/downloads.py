@@ -41,11 +41,11 @@ def locate(
     size = download.size()
     if size > LARGE_BYTES and not large_downloads:
         raise TooLarge(
-            f"{benchmark.name} needs a download of {_in_words(size)}, which an estimate does not start; "
+            f"{benchmark.name} needs a download of {size_in_words(size)}, which an estimate does not start; "
             "price a sample with --limit 10, or give --data"
         )
     if size:
-        sys.stderr.write(f"Downloading {_in_words(size)} of {download.repository} from Hugging Face.\n")
+        sys.stderr.write(f"Downloading {size_in_words(size)} of {download.repository} from Hugging Face.\n")
     return download.run()
 
 
@@ -63,6 +63,7 @@ def check_subsets(benchmark: Benchmark, subsets: list[str]) -> None:
         raise InputError(f"{benchmark.name} has no subset {unknown[0]!r}; it has {', '.join(known)}")
 
 
-def _in_words(size: int) -> str:
+def size_in_words(size: int) -> str:
+    """Return a number of bytes in kB, MB or GB."""
     unit, name = next((u for u in ((10**9, "GB"), (10**6, "MB")) if size >= u[0]), (10**3, "kB"))
     return f"{size / unit:.1f} {name}"

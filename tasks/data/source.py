@@ -22,6 +22,7 @@ from autojudge_benchmarks.reading.labels import label_problems, read_labels, rea
 from autojudge_benchmarks.scorers.fields import field_scorer
 from autojudge_tasks.config import RunConfig
 from autojudge_tasks.data.downloads import check_subsets, locate
+from autojudge_tasks.data.hub import hub_address, local_paths
 from autojudge_tasks.data.metadata import conditions, matching
 from autojudge_tasks.data.sampling import pool_sample, sample
 from autojudge_tasks.data.workspaces import survey_workspaces
@@ -68,7 +69,7 @@ def open_source(config: RunConfig, now: datetime | None = None, *, large_downloa
     conditions(config.where)
     if config.benchmark:
         return _benchmark(config, config.benchmark, large_downloads)
-    return _own(config, now or datetime.now(UTC))
+    return _own(config, now or datetime.now(UTC), large_downloads)
 
 
 def _benchmark(config: RunConfig, name: str, large_downloads: bool) -> Source:
@@ -123,7 +124,7 @@ def _wanted(listed: Sequence[Case], config: RunConfig) -> set[str]:
     return set(pl.concat(drawn)["trace_id"])
 
 
-def _own(config: RunConfig, now: datetime) -> Source:
+def _own(config: RunConfig, now: datetime, large_downloads: bool) -> Source:
     objective = objective_of(config, None)
     notes: list[str] = []
     labels = read_labels(config.labels, objective.schema, notes.append) if config.labels else {}
@@ -150,8 +151,9 @@ def _own(config: RunConfig, now: datetime) -> Source:
             config.guidelines,
         )
         skip = [path for path in (*ours, Path(config.pool).expanduser()) if path]
-        signature = [_stamps(config.traces, config.results), [str(path) for path in skip]]
-        read = partial(read_traces, config.traces, skip=skip)
+        paths = local_paths(config.traces, large_downloads=large_downloads)
+        signature = [_stamps(paths, config.results), [str(path) for path in skip]]
+        read = partial(read_traces, paths, skip=skip)
 
     def records() -> Iterator[Record]:
         unmatched, errors, readable = set(labels), [], False
@@ -186,7 +188,7 @@ def _own(config: RunConfig, now: datetime) -> Source:
         scorer=field_scorer(objective.schema, labels.values()),
         records=records,
         signature=digest([signature, labels, checked_by, sorted(excluded), config.group_by]),
-        origin="Langfuse" if config.langfuse else ", ".join(map(str, config.traces)),
+        origin="Langfuse" if config.langfuse else ", ".join(hub_address(p) or str(p) for p in config.traces),
         notice=" ".join(notes),
         labels=labels,
         random_queue={trace_id for trace_id in labels if marks[trace_id].random_queue},

@@ -19,6 +19,7 @@ from autojudge.plumbing.files import read_text, reading, real_path
 from autojudge.plumbing.text import digest
 from autojudge.schemas.output import OutputSchema
 from autojudge_tasks.config import RunConfig
+from autojudge_tasks.data.hub import hub_address
 from autojudge_tasks.manifests import has_manifest
 
 
@@ -124,7 +125,11 @@ def prompt_files(folder: Path) -> list[tuple[str, str]]:
 
 def places(paths: list[Path], results: Path) -> list[str]:
     """Return the paths as seen from the results folder, which stay the same when a project is moved."""
-    return sorted({Path(os.path.relpath(real_path(path), real_path(results))).as_posix() for path in paths})
+
+    def relative(path: Path) -> str:
+        return Path(os.path.relpath(real_path(path), real_path(results))).as_posix()
+
+    return sorted({hub_address(path) or relative(path) for path in paths})
 
 
 def name_hash(*parts: Any) -> str:
