@@ -149,13 +149,16 @@ def rate_notes(folder: RunFolder) -> list[str]:
     schema = manifest.verdict_schema
     if manifest.settings["benchmark"] or not rates_of(schema):
         return []
-    rows, notes = _with_correcting_labels(folder, _light_rows(folder)), []
-    traces = {row.trace_id for row in rows}
-    judged = {row.trace_id: row.label for row in rows if row.verdict is not None}
-    if missing := len(traces) - len(judged):
-        notes.append(
-            f"The rates leave out {missing:,} of {counted(len(traces), 'trace')}, for lack of a verdict."
-        )
+    # Rows take memory, and only labels need them.
+    rows = _with_correcting_labels(folder, _light_rows(folder)) if _has_labels(folder) else []
+    judged, notes = {row.trace_id: row.label for row in rows if row.verdict is not None}, []
+    counts = ~pl.col("fitted")
+    traces, with_verdict = (
+        folder.matching("verdicts", test, "trace_id")["trace_id"].n_unique()
+        for test in (counts, counts & pl.col("verdict").is_not_null())
+    )
+    if missing := traces - with_verdict:
+        notes.append(f"The rates leave out {missing:,} of {counted(traces, 'trace')}, for lack of a verdict.")
     every_rate = rates_of(schema)
     labels = filter(None, judged.values())
     if used := sum(any(rate.is_stated_by(label) for rate in every_rate) for label in labels):
@@ -167,6 +170,10 @@ def rate_notes(folder: RunFolder) -> list[str]:
                 or f"The corrected rates assume that the labelled traces ({used:,}) are a random sample."
             )
     return notes
+
+
+def _has_labels(folder: RunFolder) -> bool:
+    return any(part["label"].count() for part in folder.parts("labels", "label"))
 
 
 def _light_rows(folder: RunFolder) -> list[Judged]:
