@@ -100,7 +100,8 @@ def read_parts(path: Path, names: Sequence[str]) -> Iterator[pl.DataFrame]:
         if not table.metadata.num_rows:
             yield read_table(path).select(names)
         for batch in table.iter_batches(PART_ROWS, columns=names, use_threads=False):
-            yield pl.DataFrame(batch)
+            # Column by column, or one that is kept would keep all the others in memory.
+            yield pl.DataFrame([pl.Series(name, batch.column(name)) for name in names])
 
 
 @contextmanager

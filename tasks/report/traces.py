@@ -1,6 +1,7 @@
 """This module lists a run's traces, each with its task, verdict and label, and counts what they say."""
 
 import json
+import math
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -75,8 +76,11 @@ class Listing:
         else:
             self.rows = self._with_cases(pl.concat(self._parts(*_OF_THE_VERDICT)))
 
-    def _parts(self, *columns: str) -> Iterator[pl.DataFrame]:
-        """Yield these columns of verdicts.parquet, with `place`, `outcome`, `themes` and `values`."""
+    def _parts(self, *columns: str, last: float = math.inf) -> Iterator[pl.DataFrame]:
+        """Yield these columns of verdicts.parquet, with `place`, `outcome`, `themes` and `values`.
+
+        No part is read after the one that holds the place `last`.
+        """
         start = 0
         for part in self.folder.parts("verdicts", *columns):
             keys = part.select(*_KEY, "repeat").rows()
@@ -85,7 +89,8 @@ class Listing:
                 themes=_lists([self._themes.get(key, []) for key in keys]),
                 values=_lists(list(map(self._values, part["verdict"]))),
             )
-            start += len(part)
+            if (start := start + len(part)) > last:
+                return
 
     def _with_cases(self, rows: pl.DataFrame) -> pl.DataFrame:
         """Return the rows with the label, the steps and the task of each."""
@@ -128,10 +133,17 @@ class Listing:
 
     def for_a_report(self) -> list[dict[str, Any]]:
         """Return the first rows of each outcome, and a few of each value and theme."""
-        first = self.rows.filter(pl.int_range(pl.len()).over("outcome") < MOST_OF_EACH)["place"]
-        kinds = self.rows.select("place", kind=pl.concat_list("values", "themes")).explode("kind")
-        few = kinds.filter(pl.int_range(pl.len()).over("kind") < FEW_OF_EACH)["place"].head(2 * MOST_OF_EACH)
-        parts = (part.filter(pl.col("place").is_in([*first, *few])) for part in self._parts(*_OF_THE_VERDICT))
+        outcomes, kinds = Counter[str](), Counter[str]()
+        first, few = [], []
+        for row in self.rows.iter_rows(named=True):
+            outcomes[row["outcome"]] += 1
+            first += [row["place"]] * (outcomes[row["outcome"]] <= MOST_OF_EACH)
+            for kind in row["values"] + row["themes"]:
+                kinds[kind] += 1
+                few += [row["place"]] * (kinds[kind] <= FEW_OF_EACH)
+        places = first + few[: 2 * MOST_OF_EACH]
+        needed = self._parts(*_OF_THE_VERDICT, last=max(places, default=0))
+        parts = (part.filter(pl.col("place").is_in(places)) for part in needed)
         return self.described(self._with_cases(pl.concat(parts)))
 
     def described(self, rows: pl.DataFrame) -> list[dict[str, Any]]:
