@@ -34,6 +34,9 @@ class CandidateOutcomes(RunOutcomes):
     def _read(self, key: RowKey) -> Outcome | None:
         return self._outcomes.get(self._own(key))
 
+    def _read_many(self, keys: Sequence[RowKey]) -> list[Outcome | None]:
+        return list(self._outcomes.each((self._own(key), None) for key in keys))
+
     def put(self, key: RowKey, outcome: Outcome) -> None:
         self._outcomes.put(self._own(key), outcome)
 
