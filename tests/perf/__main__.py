@@ -17,34 +17,13 @@ import psutil
 from autojudge_benchmarks import registry
 from autojudge_tasks.data.downloads import locate
 from tests.examples import long_trace
-from tests.stand_in import CHARACTERS_A_TOKEN, StandIn, Use
+from tests.perf import start
+from tests.perf.meter import MODELS, PROGRAMS, SLOTS, Meter, environment
+from tests.stand_in import CHARACTERS_A_TOKEN, Use
 from tests.workspace.scripts import MODEL, QUOTED, playing, read, says, write
 
-SLOTS = 64
 REPLY_SECONDS = 2
 SCOUT = "inspect-scout==0.7.1"
-PROGRAMS = Path(sys.executable).parent
-MODELS = ["--model", "judge", "--meta-model", "meta", "--concurrency", SLOTS]
-
-
-class Meter(StandIn):
-    """Keeps totals in place of the requests, which would take gigabytes."""
-
-    def __init__(self, script=None, **options):
-        super().__init__(**options)
-        self.script = script or self.script
-        self.spans, self.billed, self.written, self.costs, self.findings = [], [], [], [], []
-
-    def serve(self, request):
-        reply = super().serve(request)
-        self.requests.clear()
-        self.spans.append((request.received, request.answered))
-        self.billed.append(request.billed)
-        self.written.append(request.written)
-        self.costs.append(request.cost)
-        if request.stage == "judge":
-            self.findings.append(request.written)
-        return reply
 
 
 @dataclass
@@ -60,7 +39,7 @@ class Measured:
 
     @property
     def busy_seconds(self):
-        return max(end for _, end in self.meter.spans) - min(start for start, _ in self.meter.spans)
+        return max(end for _, end in self.meter.spans) - min(begin for begin, _ in self.meter.spans)
 
     def report(self, name, characters=None):
         line = f"{name}: {self.calls} calls in {self.seconds:.1f} s"
@@ -80,8 +59,6 @@ class Measured:
 
 def measure(command, work, **server):
     """`command(url)` runs in a new folder, so that nothing is replayed."""
-    environment = {k: v for k, v in os.environ.items() if not k.startswith(("PREFECT_", "LANGFUSE_", "DB_"))}
-    environment |= {"PREFECT_HOME": str(work / "prefect"), "XDG_DATA_HOME": str(work)}
     own = every = 0
     with (
         Meter(**server) as meter,
@@ -90,7 +67,7 @@ def measure(command, work, **server):
     ):
         started = time.perf_counter()
         process = psutil.Popen(
-            list(map(str, command(meter.url))), cwd=folder, env=environment, stdout=log, stderr=log
+            list(map(str, command(meter.url))), cwd=folder, env=environment(work), stdout=log, stderr=log
         )
         while process.poll() is None:
             with suppress(psutil.Error):
@@ -168,7 +145,7 @@ def workspaces(work):
 
 
 def main():
-    parts = ["speed", "slots", "scale", "long", "workspace", "scout"]
+    parts = ["speed", "slots", "scale", "long", "workspace", "scout", *start.PARTS]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, help="Who&When on disk. It is downloaded otherwise.")
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
@@ -204,6 +181,9 @@ def main():
                 measure(scout(processes), work, script=as_long, delay=REPLY_SECONDS).report(
                     f"{name}, 2 s replies", characters
                 )
+        for name in (name for name in start.PARTS if name in arguments.only):
+            with Meter() as meter:
+                start.PARTS[name](work, meter.url)
 
 
 if __name__ == "__main__":

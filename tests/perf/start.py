@@ -1,15 +1,13 @@
 """This measures a light start, a rerun and a large run's memory. docs/performance.md gives the figures."""
 
-import argparse
 import json
 import os
 import subprocess
 import sys
 import tempfile
-from pathlib import Path
 from statistics import median
 
-from tests.perf.__main__ import MODELS, PROGRAMS, Meter
+from tests.perf.meter import MODELS, PROGRAMS, environment
 
 TIMES = 5
 IMPORTS = [sys.executable, "-c", "import pydantic_ai, polars"]
@@ -17,10 +15,10 @@ IMPORTS = [sys.executable, "-c", "import pydantic_ai, polars"]
 
 def usage(command, work):
     """Run a command, and return the resources that it and its children used."""
-    environment = {k: v for k, v in os.environ.items() if not k.startswith(("PREFECT_", "LANGFUSE_", "DB_"))}
-    environment |= {"PREFECT_HOME": str(work / "prefect"), "XDG_DATA_HOME": str(work)}
     with tempfile.TemporaryFile() as log:
-        process = subprocess.Popen(list(map(str, command)), cwd=work, env=environment, stdout=log, stderr=log)
+        process = subprocess.Popen(
+            list(map(str, command)), cwd=work, env=environment(work), stdout=log, stderr=log
+        )
         _, process.returncode, used = os.wait4(process.pid, 0)
         if process.returncode:
             log.seek(0)
@@ -77,15 +75,4 @@ def memory(work, url):
     )
 
 
-def main():
-    parts = {part.__name__: part for part in (one_trace, rerun, memory)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=list(parts), default=list(parts))
-    names = parser.parse_args().only
-    with tempfile.TemporaryDirectory() as folder, Meter() as meter:
-        for name in names:
-            parts[name](Path(folder), meter.url)
-
-
-if __name__ == "__main__":
-    main()
+PARTS = {"start": one_trace, "rerun": rerun, "memory": memory}

@@ -1,0 +1,37 @@
+"""The server and settings that all parts of the speed benchmark share."""
+
+import os
+import sys
+from pathlib import Path
+
+from tests.stand_in import StandIn
+
+SLOTS = 64
+PROGRAMS = Path(sys.executable).parent
+MODELS = ["--model", "judge", "--meta-model", "meta", "--concurrency", SLOTS]
+
+
+class Meter(StandIn):
+    """Keeps totals in place of the requests, which would take gigabytes."""
+
+    def __init__(self, script=None, **options):
+        super().__init__(**options)
+        self.script = script or self.script
+        self.spans, self.billed, self.written, self.costs, self.findings = [], [], [], [], []
+
+    def serve(self, request):
+        reply = super().serve(request)
+        self.requests.clear()
+        self.spans.append((request.received, request.answered))
+        self.billed.append(request.billed)
+        self.written.append(request.written)
+        self.costs.append(request.cost)
+        if request.stage == "judge":
+            self.findings.append(request.written)
+        return reply
+
+
+def environment(work):
+    """Return an environment that keeps a command's Prefect and data in the folder."""
+    ours = {k: v for k, v in os.environ.items() if not k.startswith(("PREFECT_", "LANGFUSE_", "DB_"))}
+    return ours | {"PREFECT_HOME": str(work / "prefect"), "XDG_DATA_HOME": str(work)}
