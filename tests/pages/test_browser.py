@@ -59,7 +59,9 @@ def page(browser, bench):
 
 
 def fits(page):
-    return page.evaluate("document.documentElement.scrollWidth") <= WIDTH
+    # Waiting, unlike evaluating, outlives a page that reloads itself after restoring what was typed.
+    narrow = f"document.readyState == 'complete' && document.documentElement.scrollWidth <= {WIDTH}"
+    return page.wait_for_function(narrow)
 
 
 def tab_to(target):
