@@ -11,8 +11,8 @@ from contextlib import asynccontextmanager
 class Slots:
     """Limits the requests in flight, and narrows the limit after a 429.
 
-    Urgent requests go first, and among equals the one with the lowest rank. But once few others are left,
-    those go first: they have the longest way to go, and the slots would stand idle for them at the end.
+    Urgent requests go first, and among equals the one with the lowest rank. But once few of either are left,
+    the others go first: they have the longest way to go, and the slots would stand idle for them at the end.
     """
 
     def __init__(self, most: int) -> None:
@@ -40,7 +40,8 @@ class Slots:
 
     def _hand_out(self) -> None:
         while (self._urgent or self._others) and self._taken < int(self._limit):
-            last_few = 0 < len(self._others) <= self._limit // 3
+            # Behind a long queue, a request's cache would expire before its turn came.
+            last_few = 0 < len(self._others) <= self._limit // 3 and len(self._urgent) <= self._limit // 2
             turn = heapq.heappop(self._others if last_few else self._urgent or self._others)[-1]
             if not turn.cancelled():
                 self._taken += 1
