@@ -113,13 +113,12 @@ class DataSet:
     read: Reader  # yields the cases of the named subsets, or with None of those that are there
     read_labels: Reader | None = None  # for scoring alone, where `read` is slow or needs more files
     how_to_get: str = ""  # a sentence or two: what to download, and where to point --data
-    # Downloads the named subsets (None: the default ones), and returns the path to give to `read`.
-    fetch: Callable[[Sequence[str] | None], Path] | None = None
-    # Says what `fetch` would download for these subsets, or for just these traces of them.
+    folder: Path | None = None  # where the data is, if it ships with AutoJudge
+    # Says what to download for these subsets (None: the default ones), or for just these traces of them.
     plan_download: Callable[[Sequence[str] | None, Collection[str] | None], Download] | None = None
     # Where each trace is a download of its own: gives the cases of `read` without their traces.
     list_cases: Callable[[Sequence[str] | None], list[Case]] | None = None
-    revision: str | None = None  # what `fetch` downloads
+    revision: str | None = None  # of what is downloaded
     version: str = "1"  # change it when `read` gives something else, so that data is ingested again
     # Where cases are workspaces: each one's, from the data, subset and trace id. The agent judge judges them.
     assignment: Callable[[Path, str, str], Assignment] | None = None

@@ -34,5 +34,5 @@ def _described(benchmark: "Benchmark") -> dict[str, Any]:
         "how_to_get": benchmark.dataset.how_to_get,
         "revision": benchmark.dataset.revision,
         "notice": benchmark.notice,
-        "needs_data": not benchmark.dataset.fetch,
+        "needs_data": not (benchmark.dataset.folder or benchmark.dataset.plan_download),
     }

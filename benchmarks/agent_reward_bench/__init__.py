@@ -37,7 +37,6 @@ BENCHMARK = Benchmark(
         read_labels=reader.read_labels,
         how_to_get=reader.HOW_TO_GET,
         version="2",
-        fetch=lambda subsets: reader.plan_download(subsets).run(),
         plan_download=reader.plan_download,
         list_cases=reader.list_cases,
         revision=reader.REVISION,

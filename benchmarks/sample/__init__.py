@@ -28,7 +28,7 @@ BENCHMARK = Benchmark(
         subsets=("test",),
         read=_read,
         how_to_get=_HOW_TO_GET,
-        fetch=lambda subsets: _FOLDER / "traces",
+        folder=_FOLDER / "traces",
     ),
     scorer=attribution.SCORER,
     objective=Objective.load(_FOLDER),

@@ -30,7 +30,6 @@ BENCHMARK = Benchmark(
         read=reader.read,
         read_labels=reader.read_labels,
         how_to_get=reader.HOW_TO_GET,
-        fetch=lambda subsets: reader.plan_download(subsets).run(),
         plan_download=reader.plan_download,
         revision=reader.REVISION,
     ),

@@ -35,7 +35,6 @@ BENCHMARK = Benchmark(
         read=reader.read,
         how_to_get=reader.HOW_TO_GET,
         version="2",
-        fetch=lambda subsets: reader.plan_download(subsets).run(),
         plan_download=reader.plan_download,
         revision=reader.REVISION,
     ),

@@ -33,10 +33,10 @@ def locate(
         with reading(data):
             data.stat()
         return data
-    if not dataset.fetch:
-        raise InputError(f"{benchmark.name} needs --data. {dataset.how_to_get}".strip())
+    if dataset.folder:
+        return dataset.folder
     if not dataset.plan_download:
-        return dataset.fetch(subsets or None)
+        raise InputError(f"{benchmark.name} needs --data. {dataset.how_to_get}".strip())
     download = dataset.plan_download(subsets or None, trace_ids)
     size = download.size()
     if size > LARGE_BYTES and not large_downloads:

@@ -70,6 +70,10 @@ def hub(tmp_path, monkeypatch):
     close_session()
 
 
+def fetch(dataset, subsets):
+    return dataset.plan_download(subsets, None).run()
+
+
 def traces(dataset, data, subsets):
     return [case.trace_id for case in dataset.read(data, subsets) if case.trace]
 
@@ -85,11 +89,11 @@ def traces(dataset, data, subsets):
 )
 def test_only_the_files_needed_are_fetched_and_only_once(hub, tmp_path, name, write, subsets, files, count):
     hub.root, dataset = write(tmp_path / "upstream"), load(name).dataset
-    data = dataset.fetch(subsets)
+    data = fetch(dataset, subsets)
     assert (len(traces(dataset, data, subsets)), len(hub.sent)) == (count, files)
     assert dataset.revision in data.parts
     hub.asked.clear()
-    assert (dataset.fetch(subsets), dataset.plan_download(subsets, None).size(), hub.asked) == (data, 0, [])
+    assert (fetch(dataset, subsets), dataset.plan_download(subsets, None).size(), hub.asked) == (data, 0, [])
 
 
 def test_the_size_comes_first_and_a_sample_fetches_only_its_traces(hub, tmp_path):
@@ -107,10 +111,10 @@ def test_the_default_run_depends_on_neither_the_cache_nor_a_passing_fault(hub, t
     hub.root, dataset = agent_reward_bench.write(tmp_path / "upstream"), load("agent_reward_bench").dataset
     hub.faults["splits.csv"] = 503
     with pytest.raises(InputError, match="HTTP 503"):
-        dataset.fetch(None)
+        fetch(dataset, None)
     hub.faults.clear()
-    assert len(traces(dataset, dataset.fetch(dataset.subsets), None)) > 3
-    assert [case.subset for case in dataset.read(dataset.fetch(None), None)] == ["webarena"] * 3
+    assert len(traces(dataset, fetch(dataset, dataset.subsets), None)) > 3
+    assert [case.subset for case in dataset.read(fetch(dataset, None), None)] == ["webarena"] * 3
 
 
 @pytest.mark.parametrize(
@@ -123,7 +127,7 @@ def test_each_fault_is_one_line_with_its_own_cause(hub, tmp_path, caplog, monkey
         monkeypatch.setattr(hub.server, "verify_request", lambda *request: False)
     monkeypatch.setattr(logging.getLogger("huggingface_hub"), "propagate", True)
     with pytest.raises(InputError, match=f"^cannot download .*{cause}.*point --data at it.$"):
-        load("aegis").dataset.fetch(None)
+        fetch(load("aegis").dataset, None)
     assert ("Retrying in" in caplog.text) == (status in (429, None))
 
 
@@ -133,7 +137,7 @@ def test_a_login_counts_as_a_token(hub, tmp_path, monkeypatch):
     (tmp_path / "token").write_text("hf_good\n")
     hub.root = aegis.write(tmp_path / "upstream")
     assert has_token()
-    assert load("aegis").dataset.fetch(None).is_dir()
+    assert fetch(load("aegis").dataset, None).is_dir()
 
 
 def test_commands_say_the_size_and_fetch_only_what_they_read(hub, tmp_path, cli, model, monkeypatch):

@@ -5,7 +5,7 @@ from tests.benchmarks.leaks import text_of
 
 def test_the_sample_is_small_and_every_label_is_a_valid_verdict():
     sample = load("sample")
-    cases = list(sample.dataset.read(sample.dataset.fetch(None), None))
+    cases = list(sample.dataset.read(sample.dataset.folder, None))
     assert len(cases) == 6
     assert len(sample.objective.taxonomy) < 500
     assert "model-labelled" in sample.notice

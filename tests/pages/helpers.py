@@ -138,7 +138,7 @@ def knowing(right):
     """A script for the sample, whose verdicts are right for the traces that `right(request, id)` picks."""
     from autojudge_benchmarks.sample import BENCHMARK
 
-    cases = list(BENCHMARK.dataset.read(BENCHMARK.dataset.fetch(None), None))
+    cases = list(BENCHMARK.dataset.read(BENCHMARK.dataset.folder, None))
 
     def script(request):
         if request.stage != "verdict":
