@@ -58,3 +58,16 @@ class Watcher:
 
     async def scored(self, name: str, figures: Sequence[Mapping[str, Any]]) -> None:
         """Receive the rows of a run's metrics.parquet."""
+
+
+class PassingWatcher(Watcher):
+    """This passes progress and warnings on to another watcher, for those that only follow the steps."""
+
+    def __init__(self, inner: Watcher) -> None:
+        self._inner = inner
+
+    def progress(self, progress: Progress) -> None:
+        self._inner.progress(progress)
+
+    def warn(self, message: str) -> None:
+        self._inner.warn(message)

@@ -20,9 +20,6 @@ class RowKey(NamedTuple):
     repeat: int
 
 
-_GET = sa.select(outcomes.c.outcome).where(
-    outcomes.c.run == sa.bindparam("run"), outcomes.c.key == sa.bindparam("key")
-)
 _GET_MANY = sa.select(outcomes.c.key, outcomes.c.outcome).where(
     outcomes.c.run == sa.bindparam("run"), outcomes.c.key.in_(sa.bindparam("keys", expanding=True))
 )
@@ -43,11 +40,6 @@ class Outcomes:
         row = {"run": run, "key": json.dumps(key), "status": outcome.status}
         with self._database.transaction() as connection:
             connection.execute(self._put, row | {"outcome": json.dumps(outcome.model_dump())})
-
-    def get(self, run: str, key: RowKey) -> Outcome | None:
-        with self._database.transaction() as connection:
-            text = connection.scalar(_GET, {"run": run, "key": json.dumps(key)})
-        return Outcome(**json.loads(text)) if text else None
 
     def get_many(self, run: str, keys: Sequence[RowKey]) -> list[Outcome | None]:
         """Return the outcomes of a few hundred rows at most, in one query."""

@@ -12,26 +12,20 @@ from typing import IO, Any, TypeVar
 
 from autojudge_flows.runtime.endings import ending_of
 from autojudge_tasks.manifests import Summary
-from autojudge_tasks.watcher import FlowKind, Progress, T, TaskKind, Watcher
+from autojudge_tasks.watcher import FlowKind, PassingWatcher, T, TaskKind, Watcher
 
 R = TypeVar("R")
 
 
-class MirrorWatcher(Watcher):
+class MirrorWatcher(PassingWatcher):
     """Runs each step directly, and writes its beginning and its end to `events`."""
 
     def __init__(self, inner: Watcher, events: IO[bytes]) -> None:
-        self._inner = inner
+        super().__init__(inner)
         self._events = events
         self._ids = itertools.count(1)
         self._flow = ContextVar("flow", default=0)
         self.stopped_early = True
-
-    def progress(self, progress: Progress) -> None:
-        self._inner.progress(progress)
-
-    def warn(self, message: str) -> None:
-        self._inner.warn(message)
 
     async def flow(
         self, kind: FlowKind, name: str, settings: Mapping[str, Any], work: Callable[[], Awaitable[Summary]]

@@ -20,7 +20,7 @@ from autojudge.plumbing.environment import redact
 from autojudge.plumbing.text import digest, one_line
 from autojudge_flows.runtime.endings import ending_of
 from autojudge_tasks.manifests import Summary
-from autojudge_tasks.watcher import FlowKind, Progress, T, TaskKind, Watcher
+from autojudge_tasks.watcher import FlowKind, PassingWatcher, T, TaskKind, Watcher
 
 R = TypeVar("R")
 
@@ -78,18 +78,12 @@ def inside_flow() -> bool:
     return True
 
 
-class PrefectWatcher(Watcher):
-    """This shows each step in Prefect, and passes progress and warnings on to another watcher."""
+class PrefectWatcher(PassingWatcher):
+    """This shows each step in Prefect."""
 
     def __init__(self, inner: Watcher) -> None:
-        self._inner = inner
+        super().__init__(inner)
         self._warned = False
-
-    def progress(self, progress: Progress) -> None:
-        self._inner.progress(progress)
-
-    def warn(self, message: str) -> None:
-        self._inner.warn(message)
 
     async def flow(
         self, kind: FlowKind, name: str, settings: Mapping[str, Any], work: Callable[[], Awaitable[Summary]]

@@ -31,10 +31,7 @@ class CandidateOutcomes(RunOutcomes):
     def _own(self, key: RowKey) -> RowKey:
         return key._replace(subset=f"{self._prefix}/{key.subset}")
 
-    def _read(self, key: RowKey) -> Outcome | None:
-        return self._outcomes.get(self._own(key))
-
-    def _read_many(self, keys: Sequence[RowKey]) -> list[Outcome | None]:
+    def _read(self, keys: Sequence[RowKey]) -> list[Outcome | None]:
         return list(self._outcomes.each((self._own(key), None) for key in keys))
 
     def put(self, key: RowKey, outcome: Outcome) -> None:

@@ -34,20 +34,17 @@ class RunOutcomes:
 
     def get(self, key: RowKey, trace_hash: str | None = None) -> Outcome | None:
         """Return a row's outcome. With `trace_hash`, one that belongs to other content counts as none."""
-        return _of_content(self._read(key), trace_hash)
+        return _of_content(self._read([key])[0], trace_hash)
 
     def each(self, rows: Iterable[tuple[RowKey, str | None]]) -> Iterator[Outcome | None]:
         """Yield what `get` would return for each key and hash, with one query for many rows."""
         waiting = iter(rows)
         while page := list(islice(waiting, PAGE_ROWS)):
             keys, hashes = zip(*page, strict=True)
-            yield from map(_of_content, self._read_many(keys), hashes)
+            yield from map(_of_content, self._read(keys), hashes)
 
-    def _read_many(self, keys: Sequence[RowKey]) -> list[Outcome | None]:
+    def _read(self, keys: Sequence[RowKey]) -> list[Outcome | None]:
         return self._store.outcomes.get_many(self._run, keys)
-
-    def _read(self, key: RowKey) -> Outcome | None:
-        return self._store.outcomes.get(self._run, key)
 
     def put(self, key: RowKey, outcome: Outcome) -> None:
         """Write an outcome, whatever the row had before."""
@@ -69,11 +66,8 @@ class ReadOnlyOutcomes(RunOutcomes):
         super().__init__(store, run)
         self._held: dict[RowKey, Outcome] = {}
 
-    def _read(self, key: RowKey) -> Outcome | None:
-        return self._held.get(key) or super()._read(key)
-
-    def _read_many(self, keys: Sequence[RowKey]) -> list[Outcome | None]:
-        return [self._held.get(key) or kept for key, kept in zip(keys, super()._read_many(keys), strict=True)]
+    def _read(self, keys: Sequence[RowKey]) -> list[Outcome | None]:
+        return [self._held.get(key) or kept for key, kept in zip(keys, super()._read(keys), strict=True)]
 
     def put(self, key: RowKey, outcome: Outcome) -> None:
         self._held[key] = outcome

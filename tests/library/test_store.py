@@ -85,7 +85,7 @@ def test_traces_and_outcomes_come_back_whole(store):
     key = RowKey("s", ODD, 0)
     for outcome in (Outcome(status="failed", error=ODD), Outcome(status="ok", verdict={ODD: 1.5})):
         store.outcomes.put("run", key, outcome)
-        assert store.outcomes.get("run", key) == outcome
+        assert store.outcomes.get_many("run", [key]) == [outcome]
 
 
 def test_spilled_answers_reach_the_ledger_on_the_next_start_without_growing_the_file(store):

@@ -51,8 +51,7 @@ def test_it_reads_no_outcome_and_gives_what_a_whole_pass_would(cli, server, monk
 
     with monkeypatch.context() as patch:
         patch.setattr(parquet, "PART_ROWS", 2)
-        for method in ("get", "get_many"):
-            patch.delattr(Outcomes, method)
+        patch.delattr(Outcomes, "get_many")
         quick = [cli("run", file, "--json") for _ in range(2)]
     files = contents()
     assert (written(), len(server.requests), table("calls")["fault"].count()) == (before, asked, 1)
