@@ -121,6 +121,7 @@ def test_names_refusals_and_arguments_that_do_not_parse_are_kept():
     ]
 
 
+@pytest.mark.filterwarnings("ignore:`RetryPromptPart` is deprecated")  # Saved histories still hold it.
 def test_pydantic_ai_instructions_are_said_once_and_retries_are_not_the_users():
     retries = [
         native.RetryPromptPart("bad city", tool_name="look", tool_call_id="c1"),

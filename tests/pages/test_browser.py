@@ -60,7 +60,8 @@ def page(browser, bench):
 
 def fits(page):
     # Waiting, unlike evaluating, outlives a page that reloads itself after restoring what was typed.
-    narrow = f"document.readyState == 'complete' && document.documentElement.scrollWidth <= {WIDTH}"
+    # It must be given a function: a bare expression is evaluated anew each time, which the page forbids.
+    narrow = f"() => document.readyState == 'complete' && document.documentElement.scrollWidth <= {WIDTH}"
     return page.wait_for_function(narrow)
 
 
@@ -389,7 +390,7 @@ def test_typing_outlives_an_instant_reload_or_back(editor):
     write(editor.locator("#taxonomy"), "Typed just before a reload.")
     editor.reload()
     expect(editor.locator("#taxonomy")).to_have_value("Typed just before a reload.")
-    editor.wait_for_function("!localStorage.length")
+    editor.wait_for_function("() => !localStorage.length")
 
     editor.goto("/")
     editor.goto(address)
