@@ -87,16 +87,17 @@ _FIND = (
 _OF_ACCOUNT = accounts.c.name == sa.bindparam("account")
 CHARGE = accounts.update().where(_OF_ACCOUNT).values(usd=accounts.c.usd + sa.bindparam("amount"))
 _CHARGE_WITHIN = CHARGE.where(accounts.c.usd + sa.bindparam("amount") <= sa.bindparam("budget"))
-_OPEN = calls.c.state.in_([sa.literal("sent"), sa.literal("unconfirmed")])
+_OPEN = (calls.c.state == "sent") | (calls.c.state == "unconfirmed")
 _RESERVATION = sa.select(calls.c.account, calls.c.usd).where(calls.c.id == sa.bindparam("call_id"), _OPEN)
 IS_TAKEN = (
     (calls.c.state == "answered")
     | (calls.c.state == "batched")
     | ((calls.c.state == "sent") & (calls.c.time > sa.bindparam("now")))
 )
-_TAKEN = sa.select(
-    sa.exists().where(calls.c.key == sa.bindparam("key"), calls.c.id != sa.bindparam("call_id"), IS_TAKEN)
+_TAKEN = sa.select(calls.c.id).where(
+    calls.c.key == sa.bindparam("key"), calls.c.id != sa.bindparam("call_id"), IS_TAKEN
 )
+_INSERT = calls.insert()
 _SETTLE = calls.update().where(calls.c.id == sa.bindparam("call_id"), _OPEN)
 _DELETE = calls.delete().where(calls.c.id == sa.bindparam("call_id"), _OPEN)
 
@@ -111,6 +112,7 @@ class Ledger:
 
     def __init__(self, database: Database) -> None:
         self._database = database
+        self._run = database.run
 
     def open_account(self, account: str) -> None:
         with self._database.transaction() as connection:
@@ -121,8 +123,8 @@ class Ledger:
     def find(self, key: str, payer: Payer) -> tuple[Call, Any] | None:
         """Return the call that answered a request, and its stored response."""
         with self._database.transaction() as connection:
-            row = connection.execute(_FIND, {"key": key, "run": payer.run}).first()
-        return (Call(**json.loads(row.call)), json.loads(row.response)) if row else None
+            rows = self._run(connection, _FIND, {"key": key, "run": payer.run}).fetchall()
+        return next(((Call(**json.loads(call)), json.loads(response)) for call, response in rows), None)
 
     def reserve(
         self, call_id: str, key: str, payer: Payer, *, usd: float | None, budget: float | None
@@ -136,13 +138,13 @@ class Ledger:
         row = {"id": call_id, "key": key, "state": "sent", "usd": usd, "time": time.time() + LEASE_SECONDS}
         with self._database.transaction() as connection:
             self._database.lock(connection, key)
-            connection.execute(calls.insert(), row | vars(payer))
-            if connection.scalar(_TAKEN, {"key": key, "call_id": call_id, "now": time.time()}):
+            self._run(connection, _INSERT, row | vars(payer))
+            if self._run(connection, _TAKEN, {"key": key, "call_id": call_id, "now": time.time()}).fetchall():
                 connection.rollback()
                 return "taken"
             if budget is None:
-                connection.execute(CHARGE, charge)
-            elif not connection.execute(_CHARGE_WITHIN, charge | {"budget": budget}).rowcount:
+                self._run(connection, CHARGE, charge)
+            elif not self._run(connection, _CHARGE_WITHIN, charge | {"budget": budget}).rowcount:
                 connection.rollback()
                 return "over budget"
         return "reserved"
@@ -175,16 +177,17 @@ class Ledger:
         """Swap a reservation for the cost, where that is known. Settling twice changes nothing."""
         this = {"call_id": settlement.id}
         with self._database.transaction() as connection:
-            if not (reserved := connection.execute(_RESERVATION, this).first()):
+            if not (found := self._run(connection, _RESERVATION, this).fetchall()):
                 return
-            usd = settlement.usd(reserved.usd)
+            [(account, reserved)] = found
+            usd = settlement.usd(reserved)
             if settlement.state == "free":
-                changed = connection.execute(_DELETE, this)
+                changed = self._run(connection, _DELETE, this)
             else:
-                changed = connection.execute(_SETTLE, this | settlement.columns(usd))
+                changed = self._run(connection, _SETTLE, this | settlement.columns(usd))
             if changed.rowcount:  # Or else another process has just settled it.
-                amount = (usd or 0.0) - (reserved.usd or 0.0)
-                connection.execute(CHARGE, {"account": reserved.account, "amount": amount})
+                amount = (usd or 0.0) - (reserved or 0.0)
+                self._run(connection, CHARGE, {"account": account, "amount": amount})
 
     def discard(self, call_ids: Sequence[str]) -> None:
         """Stop replaying answers that led nowhere. They stay on the bill."""
