@@ -110,7 +110,7 @@ class OwnServer:
             stdout=subprocess.PIPE,
             stderr=self._log,
             env=os.environ | database | {"PREFECT_HOME": str(home)},
-            start_new_session=True,  # so that Ctrl-C leaves it up for the run's last reports
+            process_group=0,  # so that Ctrl-C leaves it up for the run's last reports
         )
         self._ready = False
         self.steps = cast(IO[bytes], self._process.stdin)

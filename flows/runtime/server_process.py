@@ -11,8 +11,9 @@ import queue
 import sys
 import threading
 import time
+from contextlib import suppress
 
-FLUSH_SECONDS = 1  # Prefect rounds this down, and at 0 it spins.
+FLUSH_SECONDS = 1  # for the last task runs of a parent that ran flows itself
 FINISH = b"finish\n"  # The parent's last line, when it waits for its steps to be recorded.
 UNWAITED_SECONDS = 5  # for recording the last steps of a parent that does not wait
 
@@ -30,7 +31,7 @@ def main(port: int, *, lasting: bool) -> None:
         if line == FINISH or ready.is_set():
             recorded.wait(None if line == FINISH else UNWAITED_SECONDS)
         if ready.is_set() and not line:  # The parent ran flows itself, and their last task runs are buffered.
-            time.sleep(FLUSH_SECONDS + 0.25)
+            time.sleep(FLUSH_SECONDS)
         # Its database is in transactions, and holds nothing that a run needs.
         os._exit(0)
 
@@ -44,13 +45,17 @@ def main(port: int, *, lasting: bool) -> None:
     for job in (follow_parent, record):
         threading.Thread(target=job, daemon=True).start()
     if not lasting:
+        with suppress(AttributeError):  # Windows has no such call.
+            os.nice(5)  # Judging comes first.
         os.environ |= {
             "PREFECT_UI_ENABLED": "false",
             "PREFECT_API_BLOCKS_REGISTER_ON_START": "false",
+            "PREFECT_MEMOIZE_BLOCK_AUTO_REGISTRATION": "false",  # It imports every plug-in, such as Dask's.
             "PREFECT_SERVER_SERVICES_TRIGGERS_ENABLED": "false",
-            # Recording task runs one at a time takes as much CPU as judging them.
-            "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_BATCH_SIZE": "200",
-            "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_FLUSH_INTERVAL": str(FLUSH_SECONDS),
+            # Runs, states and logs are kept. A feed of events would only repeat them.
+            "PREFECT_SERVER_SERVICES_EVENT_PERSISTER_ENABLED": "false",
+            "PREFECT_SERVER_EVENTS_STREAM_OUT_ENABLED": "false",
+            "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_ENABLED": "false",  # See `_record_task_runs`.
         }
     os.environ.setdefault("PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT", "false")
     gc.disable()  # Collecting during so many imports only slows them.
@@ -77,15 +82,33 @@ async def _serve(port: int, ready: threading.Event, *, lasting: bool) -> None:
     home.mkdir(parents=True, exist_ok=True)
     # Two runs that start together must not both migrate Prefect's database.
     with FileLock(home / "autojudge-start.lock"):
+        if not (database := home / "prefect.db").exists():
+            with suppress(Exception):  # Another Prefect's insides may differ. It then makes its own.
+                from autojudge_flows.runtime.server_database import create_database
+
+                create_database(database)
         serving = asyncio.create_task(server.serve())
         while not server.started and not serving.done():
             await asyncio.sleep(0.02)
     gc.freeze()
+    gc.set_threshold(20_000)
     gc.enable()
     if server.started:
         ready.set()
         print("ready", flush=True)
-    await serving
+    await (serving if lasting else asyncio.gather(serving, _record_task_runs()))
+
+
+async def _record_task_runs() -> None:
+    """Run Prefect's recorder at a pace that its settings cannot give, since they take whole seconds.
+
+    The command waits for the last batch, and recording one at a time takes as much CPU as judging.
+    """
+    from prefect.server.services.task_run_recorder import consumer
+    from prefect.server.utilities.messaging import create_consumer
+
+    async with consumer(write_batch_size=200, flush_every=0.25) as record:  # type: ignore[arg-type]
+        await create_consumer("events", group="task-run-recorder").run(record)
 
 
 if __name__ == "__main__":

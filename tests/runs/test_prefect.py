@@ -153,3 +153,24 @@ def test_its_own_server_starts_only_for_more_than_a_handful_of_new_traces(spawn,
         tasks = prefect.execute("SELECT state_type FROM task_run WHERE name LIKE 'all/t%'").fetchall()
     assert (state, tasks, len(server.requests)) == ("COMPLETED", [("COMPLETED",)] * 12, 15)
     assert server.requests[3].received < datetime.fromisoformat(f"{begun}Z").timestamp()
+
+
+def test_our_quicker_way_to_a_new_database_gives_the_one_that_prefect_makes(tmp_path):
+    code = """
+import asyncio, pathlib
+from prefect.server.database import provide_database_interface
+from autojudge_flows.runtime.server_database import create_database
+create_database(pathlib.Path("ours.db"))
+asyncio.run(provide_database_interface().create_db())
+"""
+    env = os.environ | {"PREFECT_HOME": str(tmp_path), "DO_NOT_TRACK": "1"}
+    subprocess.run([sys.executable, "-c", code], cwd=tmp_path, env=env, check=True)
+
+    def contents(file):
+        with closing(sqlite3.connect(tmp_path / file)) as database:
+            # A table's constraints come in no fixed order.
+            return sorted(
+                sorted(line.strip(", \t") for line in sql.splitlines()) for sql in database.iterdump()
+            )
+
+    assert contents("ours.db") == contents("prefect.db")
