@@ -26,14 +26,16 @@ def launch(load: Callable[[], "Config"], *, no_prefect: bool, account: str | Non
     """Carry out a run, sweep or table, and return it. `account` names a budget that it shares."""
     with interruptible(), closing(TerminalWatcher()) as terminal:
         with _importing():
-            from autojudge_tasks.execute import check_ready, execute
-            from autojudge_tasks.work import prepare, rows_left
+            from autojudge_tasks.work import check_ready, prepare, rows_left
 
         work = prepare(load())
         check_ready(work)
         for remark in work.remarks:
             say(remark)
         with watching(terminal, rows_left(work), no_prefect=no_prefect) as watcher:
+            with _importing():  # Only now, so that Prefect's server starts meanwhile.
+                from autojudge_tasks.execute import execute
+
             asyncio.run(execute(work, watcher, account))
     return work
 

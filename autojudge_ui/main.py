@@ -1,5 +1,7 @@
 """This is the `autojudge` command. Commands import what is heavy only when they run, so help is quick."""
 
+import atexit
+import gc
 import os
 import sys
 from io import TextIOWrapper
@@ -70,6 +72,7 @@ def _before(context: typer.Context) -> None:
 def main() -> None:
     # NumPy's idle threads would otherwise spin on every core when it is imported.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
+    atexit.register(gc.freeze)  # Collecting garbage would only delay the exit.
     # A character that the terminal's encoding lacks is spelt out, as on standard error.
     cast(TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")
     try:

@@ -4,9 +4,9 @@ import sys
 from pathlib import Path
 
 from autojudge.plumbing.interrupts import blocking
-from autojudge_tasks.execute import check_ready, execute
+from autojudge_tasks.execute import execute
 from autojudge_tasks.watcher import Watcher
-from autojudge_tasks.work import Config, prepare
+from autojudge_tasks.work import Config, check_ready, prepare
 
 
 def launch(config: Config) -> Path:

@@ -7,34 +7,18 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from autojudge.plumbing.files import disk_errors
-from autojudge.store import Store
-from autojudge_tasks.manifests import Summary, check_unlocked
+from autojudge_tasks.manifests import Summary
 from autojudge_tasks.report import write_report
 from autojudge_tasks.runs.job import Job
 from autojudge_tasks.runs.runner import Dispatch, judge_here, run_job
 from autojudge_tasks.series.runner import run_series
 from autojudge_tasks.watcher import FlowKind, Watcher
-from autojudge_tasks.work import Work, jobs_of
+from autojudge_tasks.work import Work, check_ready
 
 # A plain run should not wait for the imports of clusters and schedules.
 if TYPE_CHECKING:
     from autojudge_tasks.schedule.history import Firing
     from autojudge_tasks.schedule.plan import Schedule
-
-
-def check_ready(work: Work) -> None:
-    """Raise what `execute` would about the folders, the store and the cluster, before it starts."""
-    with disk_errors():
-        check_unlocked(work.folder.path)
-        Store(work.config.store_location).close()
-        for job in jobs_of(work):
-            check_unlocked(job.folder.path)
-    for job in jobs_of(work):
-        if job.config.cluster:
-            from autojudge_tasks.cluster.connection import check_cluster
-
-            check_cluster(job)
 
 
 async def execute(work: Work, watcher: Watcher, account: str | None = None) -> Summary:

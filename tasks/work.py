@@ -2,7 +2,10 @@
 
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from autojudge.plumbing.files import disk_errors
+from autojudge.store import Store
 from autojudge_tasks.config import RunConfig, config_kind
+from autojudge_tasks.manifests import check_unlocked
 from autojudge_tasks.runs.job import Job
 from autojudge_tasks.series.cells import Series
 
@@ -33,6 +36,20 @@ def prepare(config: Config, *, check_models: bool = True) -> Work:
     if isinstance(config, RunConfig):
         return Job.prepare(config, check_models=check_models)
     return config.prepare(check_models=check_models)
+
+
+def check_ready(work: Work) -> None:
+    """Raise what `execute` would about the folders, the store and the cluster, before it starts."""
+    with disk_errors():
+        check_unlocked(work.folder.path)
+        Store(work.config.store_location).close()
+        for job in jobs_of(work):
+            check_unlocked(job.folder.path)
+    for job in jobs_of(work):
+        if job.config.cluster:
+            from autojudge_tasks.cluster.connection import check_cluster
+
+            check_cluster(job)
 
 
 def jobs_of(work: Work) -> list[Job]:

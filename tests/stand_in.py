@@ -150,9 +150,9 @@ class Request:
         signs |= {"item_1": "summary", "summary": "summary", "decisive": "search", "half": "search"}
         return next((stage for sign, stage in signs.items() if sign in fields), "other")
 
-    def example(self):
+    def example(self, seed=None):
         """An answer within the schema, the same for the same request."""
-        answer = example(self.schema, random.Random(self.model + self.text))
+        answer = example(self.schema, random.Random(seed or self.model + self.text))
         return answer | {"verdict": None} if self.stage == "judge" else answer
 
     def in_shape(self, answer):

@@ -20,6 +20,7 @@ from autojudge.gateway.request import Request
 from autojudge.gateway.sending import Sender
 from autojudge.gateway.servers.endpoint import Endpoint
 from autojudge.gateway.session import Session
+from autojudge.gateway.slots import Slots
 from autojudge.gateway.transports import Transport
 from autojudge.gateway.transports.live import Live
 from autojudge.prompts import Prompts
@@ -62,6 +63,7 @@ class Gateway:
         self.on_call, self.on_notice, self.on_waiting = on_call, on_notice, on_waiting
         self.delivery = Delivery.of(settings)
         self.ranks = itertools.count()
+        self.slots = Slots(settings.slots)
         self.halt = Halt()
         self.budget = Budget(store.ledger, payer, settings.budget, self.halt.check)
         self.endpoints = Endpoints(settings, store.models, on_notice)
@@ -174,12 +176,10 @@ class Gateway:
         expected = (request.usual_cost() or 0) * session.expected_calls
         await self.budget.admit(session, expected, request.worst_cost or 0)
 
-        async with session.warm_cache(request) as warm:
-            # Requests that read a warm cache or finish a trace go first; among equals, the oldest trace's.
-            urgent = warm or request.question.urgent
+        async with session.warm_cache(request):
             while True:
                 with suppress(RequestTaken):
-                    return await self.sender.send_with_retries(request, session, urgent=urgent)
+                    return await self.sender.send_with_retries(request, session)
                 # Another trace or process is paying for the same request.
                 while self.store.ledger.is_in_flight(request.key):
                     await self.halt.sleep(POLL_SECONDS)

@@ -7,6 +7,9 @@ from typing import Literal
 from autojudge.prompts import Prompts
 from autojudge.schemas.json_schema import Json
 from autojudge.schemas.output import Shape
+from autojudge.settings import Settings
+
+IMAGE_TOKENS = 2000
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,10 @@ class Question:
     tools: Sequence[Tool] = ()
     tool_rounds: int = 6
     needs_tools: bool = False  # whether to raise ToolsRefused where a server takes none
-    urgent: bool = False  # whether its answer finishes a trace, so that it should go first
     reused: bool = False  # whether other questions start with the same `shared` text and shape
     draw: int = 0  # tells apart questions that are otherwise the same
+
+
+def answer_room(settings: Settings, window: int | None) -> int:
+    """Return the tokens to keep for an answer: `max_tokens`, but no more than a quarter of the window."""
+    return min(settings.max_tokens, window // 4) if window else settings.max_tokens

@@ -17,14 +17,12 @@ from pydantic_ai.messages import (
     UserPromptPart,
 )
 
-from autojudge.gateway.question import Image, Question
+from autojudge.gateway.question import IMAGE_TOKENS, Image, Question, answer_room
 from autojudge.gateway.servers.concessions import Concessions
 from autojudge.gateway.servers.endpoint import Endpoint
 from autojudge.plumbing.text import BYTES_PER_TOKEN, digest, to_json
-from autojudge.settings import Settings
 
 ANSWER_TOOL = "final_result"
-IMAGE_TOKENS = 2000
 USUAL_ANSWER_TOKENS = 1000
 _FRAMING_BYTES = 150  # roles and separators, for each message
 
@@ -183,8 +181,3 @@ class Request:
     @property
     def tokens(self) -> int:
         return self.size // BYTES_PER_TOKEN
-
-
-def answer_room(settings: Settings, window: int | None) -> int:
-    """Return the tokens to keep for an answer: `max_tokens`, but no more than a quarter of the window."""
-    return min(settings.max_tokens, window // 4) if window else settings.max_tokens

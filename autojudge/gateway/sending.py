@@ -16,7 +16,7 @@ from autojudge.gateway.recording import Leases, Reply
 from autojudge.gateway.request import Request
 from autojudge.gateway.servers.faults import Fault
 from autojudge.gateway.session import Session
-from autojudge.gateway.slots import Slots, Turnstile
+from autojudge.gateway.slots import Turnstile
 from autojudge.gateway.transports import Exchange, Transport, wire
 from autojudge.store.ledger import Settlement
 from autojudge.store.spill import Spill
@@ -41,16 +41,17 @@ class Sender:
         self._spill = spill
         self._id_prefix = id_prefix
         self.leases = Leases(gateway.store.ledger)
-        self._slots = Slots(gateway.settings.slots)
+        self._slots = gateway.slots
         self._leaving, self._returning = Turnstile(), Turnstile()
         self._failing: set[int] = set()
 
-    async def send_with_retries(self, request: Request, session: Session, *, urgent: bool) -> Reply:
+    async def send_with_retries(self, request: Request, session: Session) -> Reply:
         """Return the request's reply, or raise the error of a fault that retries did not mend."""
         attempts = FLEX_ATTEMPTS if request.endpoint.is_flex else ATTEMPTS
         faults: Counter[str] = Counter()
+        due = next(session.turns)
         while True:
-            async with self._slots.take(session.rank, urgent=urgent):
+            async with self._slots.take(due):
                 await self._leaving.pass_through()
                 # Looked at last, since a pause can begin while a request waits for its turn.
                 while (pause := self._slots.paused_until - time.time()) > 0:

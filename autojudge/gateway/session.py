@@ -1,28 +1,19 @@
-"""The questions asked about one trace, each followed through its tool calls to a valid answer."""
+"""The questions asked about one trace, and the calls that they took."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Iterable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Iterable, Iterator, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
-from pydantic_ai.messages import ModelResponse, TextPart
-
 from autojudge.errors import ContextOverflow, TraceFailed
-from autojudge.gateway.answers import read_answer
-from autojudge.gateway.question import Question
-from autojudge.gateway.request import Request, Turn, answer_room
-from autojudge.gateway.servers.bounds import repeats_itself
-from autojudge.gateway.servers.concessions import SCHEMA_IN_PROMPT
-from autojudge.gateway.tool_use import run_tools, uses_tools
-from autojudge.plumbing.text import one_line
+from autojudge.gateway.question import Question, answer_room
 from autojudge.records import Call
 from autojudge.schemas.json_schema import Json
 
 if TYPE_CHECKING:
     from autojudge.gateway.gateway import Gateway
-
-ANSWER_ATTEMPTS = 4
+    from autojudge.gateway.request import Request
 
 T = TypeVar("T")
 
@@ -37,7 +28,7 @@ class Session:
         self.settings = gateway.settings
         self.subset, self.trace_id, self.repeat = subset, trace_id, repeat
         self.rank = next(gateway.ranks)
-        self.expected_calls = 1  # how much the budget keeps for this trace once it is begun
+        self.expected_calls = 1  # how much money and how many turns are kept for this trace
         self.calls: list[Call] = []
         self.learned_window: int | None = None  # from a provider's refusal
         self._warming: dict[str, asyncio.Event] = {}
@@ -60,72 +51,38 @@ class Session:
 
     async def ask(self, question: Question) -> Json:
         """Return an answer that fits the question's shape, or raise TraceFailed or RunStopped."""
-        await self.gateway.discover([question.model])
-        endpoint = self.gateway.endpoint(question.model)
-        if endpoint.kind == "local":
-            question = replace(question, tools=())
-        window = self.window([question.model])
-        request = Request(question, endpoint, self.repeat, self.settings.measurement, window)
-        replies: list[str] = []
-        rounds = rejections = 0
-        while True:
-            if window and request.tokens + request.planned_tokens > window:
-                self.overflowed += replies
-                raise ContextOverflow(
-                    f"the prompt is too long for the context window of {question.model}: about "
-                    f"{request.tokens:,} tokens, and {request.planned_tokens:,} to answer, in {window:,}",
-                    window,
-                )
-            reply = await self.gateway.reply(request.conceding(endpoint.concessions), self)
-            replies.append(reply.call.id)
-            response = reply.response
+        from autojudge.gateway.conversation import converse  # Only now, since it needs pydantic-ai.
 
-            if uses_tools(response) and question.tools and not request.must_answer:
-                rounds += 1
-                request = run_tools(request, response, last=rounds >= question.tool_rounds)
-                continue
-            answer, problems = read_answer(response, question.shape)
-            if not problems:
-                return answer
-            rejections += 1
-            refused = response.finish_reason == "content_filter"
-            if refused or rejections >= ANSWER_ATTEMPTS:
-                self.gateway.forget(replies)
-                who = question.judge or question.stage
-                raise TraceFailed(
-                    f"{who}: {one_line('; '.join(problems))}", "refused" if refused else "invalid_answer"
-                )
-            if response.finish_reason == "length":
-                request = _after_cut_off(request, response, problems, last=rejections == ANSWER_ATTEMPTS - 1)
-                continue
-            if not question.tools and _ignores_schema(answer, question):
-                # The server took the schema without imposing it, so the model may never have seen it.
-                self.gateway.concede(endpoint, SCHEMA_IN_PROMPT)
-            request = request.then(_correction(request, response, problems))
+        return await converse(self, question)
 
-    def labels(self, request: Request) -> dict[str, Any]:
+    def labels(self, request: "Request") -> dict[str, Any]:
         """Return the fields that a call is filed under."""
         labels = {"subset": self.subset, "trace_id": self.trace_id, "repeat": self.repeat}
         return labels | {"stage": request.question.stage, "judge": request.question.judge}
 
-    def call(self, call_id: str, request: Request, concessions: Sequence[str] = ()) -> Call:
+    def call(self, call_id: str, request: "Request", concessions: Sequence[str] = ()) -> Call:
         """Return the record of a call that is about to be made."""
         return Call(
             id=call_id, model=request.endpoint.name, concessions=list(concessions), **self.labels(request)
         )
 
+    @cached_property
+    def turns(self) -> Iterator[int]:
+        """Return the turns at which its live requests are due. They are booked when the first is sent."""
+        return self.gateway.slots.book(self.expected_calls)
+
     @asynccontextmanager
-    async def warm_cache(self, request: Request) -> AsyncIterator[bool]:
-        """Let one of the requests that share a start go ahead, and yield whether the cache should be warm."""
+    async def warm_cache(self, request: "Request") -> AsyncIterator[None]:
+        """Let one of the requests that share a start go ahead, and hold the others back until it ends."""
         if not request.question.reused:
-            yield bool(request.turns)
+            yield
         elif warmed := self._warming.get(request.prefix_key):
             await warmed.wait()
-            yield True
+            yield
         else:
             warmed = self._warming[request.prefix_key] = asyncio.Event()
             try:
-                yield False
+                yield
             finally:
                 warmed.set()
 
@@ -140,27 +97,3 @@ async def all_of(jobs: Iterable[Awaitable[T]]) -> list[T]:
         )
         raise gravest
     return cast(list[T], results)
-
-
-def _ignores_schema(answer: Any, question: Question) -> bool:
-    required = set(question.shape.checked.get("required", ()))
-    return not (isinstance(answer, dict) and answer and answer.keys() >= required)
-
-
-def _after_cut_off(request: Request, response: ModelResponse, problems: list[str], *, last: bool) -> Request:
-    """Return the request with twice the answer limit or, if there is no room, with a note to be shorter."""
-    before = request.conceding(request.endpoint.concessions)
-    after = replace(before, doublings=request.doublings + 1)
-    if full := after.max_tokens <= before.max_tokens:
-        after = before.then(_correction(request, response, problems))
-    # Small models run on for ever, and the servers that people host them on can hold them to bounds.
-    runs_on = full or last or repeats_itself(response.text or "")
-    return replace(after, bounded=True) if runs_on and request.endpoint.served.self_hosted else after
-
-
-def _correction(request: Request, response: ModelResponse, problems: list[str]) -> Turn:
-    note = request.question.prompts.text("rejected", problems=one_line("; ".join(problems), 600))
-    if response.tool_calls and response.finish_reason != "length":
-        return Turn(response, ("Rejected.",) * len(response.tool_calls), note)
-    # Its start is enough to go on, and is paid for again.
-    return Turn(ModelResponse([TextPart(one_line(response.text or "(nothing)", 600))]), note=note)

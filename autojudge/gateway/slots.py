@@ -4,31 +4,44 @@ import asyncio
 import heapq
 import itertools
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager
+
+# With less, caches expire behind the first traces' judges. With more, the first verdicts come later.
+ROUNDS_APART = 2.5
 
 
 class Slots:
     """Limits the requests in flight, and narrows the limit after a 429.
 
-    Urgent requests go first, and among equals the one with the lowest rank. But once few of either are left,
-    the others go first: they have the longest way to go, and the slots would stand idle for them at the end.
+    Each request is due at some turn, and the earliest goes first. Traces are due one after another, and the
+    requests of one trace a few rounds of all the slots apart. So no trace waits long enough for its cache to
+    expire, and the last ones begin early enough not to go through their stages alone, with most slots idle.
     """
 
     def __init__(self, most: int) -> None:
         self._most = most
         self._limit = float(most)
         self._taken = 0
-        self._urgent: list[tuple[int, int, asyncio.Future[None]]] = []
-        self._others: list[tuple[int, int, asyncio.Future[None]]] = []
+        self._waiting: list[tuple[int, int, asyncio.Future[None]]] = []
         self._arrivals = itertools.count()
+        self._turns = 0  # how often a slot has been handed out
+        self._booked = 0  # the turn up to which the begun traces are expected to need them
         self._narrowed_at = 0.0
         self.paused_until = 0.0
 
+    def book(self, calls: int) -> Iterator[int]:
+        """Yield the turn at which each request of a trace is due, if it takes about so many calls."""
+        due = max(self._turns, self._booked)
+        self._booked = due + calls
+        while True:
+            yield due
+            due += round(self._limit * ROUNDS_APART)
+
     @asynccontextmanager
-    async def take(self, rank: int, *, urgent: bool) -> AsyncIterator[None]:
+    async def take(self, due: int) -> AsyncIterator[None]:
         turn = asyncio.get_running_loop().create_future()
-        heapq.heappush(self._urgent if urgent else self._others, (rank, next(self._arrivals), turn))
+        heapq.heappush(self._waiting, (due, next(self._arrivals), turn))
         self._hand_out()
         try:
             await turn
@@ -39,12 +52,11 @@ class Slots:
                 self._hand_out()
 
     def _hand_out(self) -> None:
-        while (self._urgent or self._others) and self._taken < int(self._limit):
-            # Behind a long queue, a request's cache would expire before its turn came.
-            last_few = 0 < len(self._others) <= self._limit // 3 and len(self._urgent) <= self._limit // 2
-            turn = heapq.heappop(self._others if last_few else self._urgent or self._others)[-1]
+        while self._waiting and self._taken < int(self._limit):
+            turn = heapq.heappop(self._waiting)[-1]
             if not turn.cancelled():
                 self._taken += 1
+                self._turns += 1
                 turn.set_result(None)
 
     def widen(self) -> None:

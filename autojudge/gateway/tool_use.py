@@ -3,8 +3,8 @@
 from pydantic_ai.messages import ModelResponse, ToolCallPart
 
 from autojudge.gateway.answers import read_object
-from autojudge.gateway.question import Image, Question
-from autojudge.gateway.request import ANSWER_TOOL, IMAGE_TOKENS, Request, Turn
+from autojudge.gateway.question import IMAGE_TOKENS, Image, Question
+from autojudge.gateway.request import ANSWER_TOOL, Request, Turn
 from autojudge.plumbing.text import head
 from autojudge.schemas.output import Shape
 

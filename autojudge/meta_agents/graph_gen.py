@@ -5,7 +5,6 @@ from typing import Any
 
 from autojudge.graph import get_parallel_graph
 from autojudge.methods.design import design_graph
-from autojudge.methods.judging import system_prompt
 from autojudge.methods.plan import Plan, prompts_for
 from autojudge.pool import Pool
 from autojudge.settings import Settings
@@ -25,6 +24,6 @@ class GraphGenerator(Metered):
         """Write a graph that says which judges read which findings."""
         settings = pool.settings if pool.settings and not self._settings else Settings.resolve(self._settings)
         prompts = prompts_for(settings)
-        system = system_prompt(Plan.of(pool.objective, settings, pool=pool)) if pool.objective else ""
+        system = Plan.of(pool.objective, settings, pool=pool).system_prompt if pool.objective else ""
         work = partial(design_graph, prompts=prompts, pool=pool, system=system)
         return await in_session(self, settings, [settings.meta_model], work)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from autojudge.context import View, in_window
 from autojudge.errors import TraceFailed
 from autojudge.gateway import Session
-from autojudge.methods.judging import Judging, system_prompt
+from autojudge.methods.judging import Judging
 from autojudge.plumbing.text import count_tokens, digest, to_json
 from autojudge.records import Outcome
 from autojudge.trace import Trace
@@ -70,7 +70,7 @@ class Method:
             if not trace.has_text:
                 raise TraceFailed(NOT_JUDGEABLE, "unreadable")
             # Providers count the answer's shape as input too.
-            system_tokens = count_tokens(system_prompt(plan) + to_json(plan.objective.schema.json_schema))
+            system_tokens = count_tokens(plan.system_prompt + to_json(plan.objective.schema.json_schema))
             return await in_window(session, plan.prompts, [trace], plan.models, system_tokens, judge)
         except TraceFailed as failure:
             context = shown[0].mode if shown else None

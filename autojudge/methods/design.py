@@ -9,7 +9,6 @@ from autojudge.context import View, in_window
 from autojudge.gateway import Question, Session
 from autojudge.graph import graph_problems
 from autojudge.methods.candidates import asks_for
-from autojudge.methods.judging import system_prompt
 from autojudge.plumbing.text import count_tokens, fence
 from autojudge.pool import AGGREGATOR, Judge, Pool
 from autojudge.prompts import Prompts
@@ -54,7 +53,7 @@ async def design_pool(
         model=settings.meta_model,
         temperature=settings.meta_temperature,
         prompts=prompts,
-        system=system_prompt(plan),
+        system=plan.system_prompt,
         shared="\n\n".join([brief, *(view.text for view in views)]),
         own=prompts.text("pool", batch=batch),
         shape=Shape.of(prompts.shape("pool", **sizes), objection),
@@ -80,7 +79,7 @@ async def write_pool(
     models = [plan.settings.meta_model, plan.settings.summary_model or plan.settings.model]
     await session.gateway.discover(models)
     work = partial(design_pool, session, plan, batch=batch, examples=examples)
-    return await in_window(session, plan.prompts, traces, models, count_tokens(system_prompt(plan)), work)
+    return await in_window(session, plan.prompts, traces, models, count_tokens(plan.system_prompt), work)
 
 
 def _particulars(views: Sequence[View]) -> re.Pattern[str]:

@@ -27,18 +27,6 @@ SPARE_TOKENS = 200
 _LIMITS_ON_KEYS = ("propertyNames", "maxProperties")
 
 
-def system_prompt(plan: "Plan") -> str:
-    """Return the system prompt that all of a plan's questions about traces start with."""
-    objective = plan.objective
-    return plan.prompts.text(
-        "system",
-        taxonomy=objective.taxonomy,
-        guidelines=plan.guidelines,
-        schema=objective.schema.describe(),
-        asks_for=asks_for(objective.schema),
-    )
-
-
 @dataclass(frozen=True)
 class Judging:
     """Lets a method ask models about one trace. Each question follows the taxonomy and the trace."""
@@ -74,7 +62,7 @@ class Judging:
             model=self.settings.model,
             temperature=self.settings.temperature,
             prompts=self.plan.prompts,
-            system=self._system,
+            system=self.plan.system_prompt,
             shared=self.view.text,
             own=text,
             shape=shape,
@@ -96,22 +84,27 @@ class Judging:
         Providers put the shape ahead of the trace, so roles share a cache only if they share a shape.
         """
         if form not in self._role_shapes:
-            self._role_shapes[form] = self.shape(form), self.plan.objective.schema.bind(self.trace)
-        base, verdict = self._role_shapes[form]
+            self._role_shapes[form] = self._shapes_of_roles(form)
+        shape, own = self._role_shapes[form][concludes]
+        return await self.ask(text, shape, own_schema=own, **options)
+
+    def _shapes_of_roles(self, form: str) -> dict[bool, tuple[Shape, Json]]:
+        """Return a role's shape and the part of it that the role needs, by whether it concludes."""
+        base, verdict = self.shape(form), self.plan.objective.schema.bind(self.trace)
 
         def with_verdict(schema: Json, field: Json) -> Json:
             fields = schema["properties"] | {"verdict": field}
             return schema | {"properties": fields, "required": [*schema["required"], "verdict"]}
 
         sent = with_verdict(base.sent, {"anyOf": [verdict.sent, {"type": "null"}]})
-        if concludes:
-            checked, own = with_verdict(base.checked, verdict.checked), with_verdict(base.sent, verdict.sent)
-            shape = Shape(sent, checked, lambda answer: verdict.rules(answer["verdict"]))
-        else:
-            # A verdict that nobody asked for is left unread, and is no reason to pay again.
-            own = with_verdict(base.sent, {"type": "null"})
-            shape = Shape(sent, base.checked | {"properties": base.checked["properties"] | {"verdict": {}}})
-        return await self.ask(text, shape, own_schema=own, **options)
+        checked = with_verdict(base.checked, verdict.checked)
+        concluding = Shape(sent, checked, lambda answer: verdict.rules(answer["verdict"]))
+        # A verdict that nobody asked for is left unread, and is no reason to pay again.
+        advising = Shape(sent, base.checked | {"properties": base.checked["properties"] | {"verdict": {}}})
+        return {
+            True: (concluding, with_verdict(base.sent, verdict.sent)),
+            False: (advising, with_verdict(base.sent, {"type": "null"})),
+        }
 
     def conclusion(self, answer: Json, others: Sequence[Evidence] = ()) -> Outcome:
         """Return the outcome for the answer of a role that concludes. `others` can be runners-up too."""
@@ -170,7 +163,7 @@ class Judging:
         return len(step_fields(schema)) == 1 and RUNNERS_UP not in schema.fields
 
     @cached_property
-    def _role_shapes(self) -> dict[str, tuple[Shape, Shape]]:
+    def _role_shapes(self) -> dict[str, dict[bool, tuple[Shape, Json]]]:
         return {}
 
     def tokens_left(self, model: str) -> int | None:
@@ -178,9 +171,5 @@ class Judging:
         if not (window := self.session.window([model])):
             return None
         shapes = [self.shape("judge").sent, self.verdict_shape.sent, [t.parameters for t in self.view.tools]]
-        taken = count_tokens(self._system + self.view.text + to_json(shapes))
+        taken = count_tokens(self.plan.system_prompt + self.view.text + to_json(shapes))
         return window - self.session.max_tokens(window) - taken - SPARE_TOKENS
-
-    @cached_property
-    def _system(self) -> str:
-        return system_prompt(self.plan)

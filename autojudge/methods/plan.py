@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from autojudge.errors import InputError
 from autojudge.gateway import Session
 from autojudge.graph import Graph
 from autojudge.methods.base import Method
+from autojudge.methods.candidates import asks_for
 from autojudge.methods.registry import load_method
 from autojudge.objective import Objective
 from autojudge.plumbing.files import read_text
@@ -56,6 +58,18 @@ class Plan:
         )
         method.check(plan)
         return plan
+
+    @cached_property
+    def system_prompt(self) -> str:
+        """Return the system prompt that all the questions about traces start with."""
+        schema = self.objective.schema
+        return self.prompts.text(
+            "system",
+            taxonomy=self.objective.taxonomy,
+            guidelines=self.guidelines,
+            schema=schema.describe(),
+            asks_for=asks_for(schema),
+        )
 
     @property
     def models(self) -> list[str]:

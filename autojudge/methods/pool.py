@@ -11,7 +11,7 @@ from autojudge.graph import Graph, get_parallel_graph
 from autojudge.methods.base import Method
 from autojudge.methods.design import design_graph, design_pool
 from autojudge.methods.findings import finding_of, show_findings
-from autojudge.methods.judging import Judging, system_prompt
+from autojudge.methods.judging import Judging
 from autojudge.plumbing.text import count_tokens
 from autojudge.pool import AGGREGATOR, Judge, Pool
 from autojudge.records import Finding, Outcome
@@ -41,7 +41,7 @@ class PoolMethod(Method):
         pool = plan.pool or await design_pool(session, plan, [judging.view], batch=False)
         graph = plan.graph
         if graph is None and plan.settings.graph == "generated":
-            graph = await design_graph(session, plan.prompts, pool, system_prompt(plan))
+            graph = await design_graph(session, plan.prompts, pool, plan.system_prompt)
         graph = graph or get_parallel_graph(pool)
 
         findings = await _findings(judging, pool, graph)
@@ -115,7 +115,6 @@ async def _aggregate(judging: Judging, aggregator: Judge, findings: Sequence[Fin
         judge=AGGREGATOR,
         model=model,
         reused=True,
-        urgent=True,
     )
     cited = [candidate for finding in findings for candidate in finding.evidence]
     votes = Counter(str(candidate.step) for candidate in cited)

@@ -8,7 +8,7 @@ from itertools import islice
 
 from autojudge.context.tools import OFFSET, WRAPPING_TOKENS, page
 from autojudge.gateway import Image, Tool
-from autojudge.gateway.request import IMAGE_TOKENS
+from autojudge.gateway.question import IMAGE_TOKENS
 from autojudge.plumbing.text import fence, head
 from autojudge.schemas.json_schema import Json, text
 from autojudge.workspace.documents import HEAD_BYTES, TAIL_BYTES, Refused

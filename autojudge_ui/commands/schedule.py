@@ -50,8 +50,8 @@ def schedule(
     with interruptible():
         from autojudge_flows.runtime.serving import deployment_name, serve, sole_server, timetable
         from autojudge_flows.schedule import OPTIONS, firing_flow
-        from autojudge_tasks.execute import check_ready
         from autojudge_tasks.schedule.plan import LAG_SECONDS, Schedule
+        from autojudge_tasks.work import check_ready
 
         times, first = timetable(cron, timezone)
         options = {key: value for key, value in options.items() if value is not None}

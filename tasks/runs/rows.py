@@ -7,10 +7,10 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import compress
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from autojudge.errors import AutoJudgeError, BudgetReached, RunStopped, TraceFailed
-from autojudge.gateway import Gateway, Session
+from autojudge.gateway import Session
 from autojudge.methods import Plan, judge_trace
 from autojudge.methods.design import write_pool
 from autojudge.plumbing.environment import redact
@@ -21,6 +21,9 @@ from autojudge.store.outcomes import RowKey
 from autojudge.trace import Trace
 from autojudge_tasks.runs.outcomes import RunOutcomes, batch_key
 from autojudge_tasks.watcher import Watcher
+
+if TYPE_CHECKING:
+    from autojudge.gateway import Gateway
 
 
 class Row(NamedTuple):
@@ -70,7 +73,7 @@ class RowLoop:
     """This judges rows through a gateway and saves their outcomes. The gateway says why it stopped."""
 
     plan: Plan
-    gateway: Gateway
+    gateway: "Gateway"
     outcomes: RunOutcomes
     on_judged: Callable[[RowKey, Outcome], None] = _ignore
     on_skipped: Callable[[RowKey, Outcome], None] = _ignore

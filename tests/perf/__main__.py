@@ -73,7 +73,8 @@ def measure(command, work, **server):
             with suppress(psutil.Error):
                 sizes = [member.memory_info().rss for member in (process, *process.children(recursive=True))]
                 own, every = max(own, sizes[0]), max(every, sum(sizes))
-            time.sleep(0.2)
+            with suppress(psutil.TimeoutExpired):
+                process.wait(0.2)
         if process.returncode:
             log.seek(0)
             sys.exit(log.read().decode())

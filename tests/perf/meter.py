@@ -12,12 +12,18 @@ MODELS = ["--model", "judge", "--meta-model", "meta", "--concurrency", SLOTS]
 
 
 class Meter(StandIn):
-    """Keeps totals in place of the requests, which would take gigabytes."""
+    """Keeps totals in place of the requests, which would take gigabytes.
+
+    It shares the cores with what it measures, so it does as little as it can.
+    """
 
     def __init__(self, script=None, **options):
         super().__init__(**options)
-        self.script = script or self.script
+        self.script = script or (lambda request: request.example(seed=hash(request.text)))
         self.spans, self.billed, self.written, self.costs, self.findings = [], [], [], [], []
+
+    def _look_up(self, request):
+        return super()._look_up(request) if self.delay else []  # Instant replies are not billed.
 
     def serve(self, request):
         reply = super().serve(request)

@@ -5,7 +5,7 @@ import pytest
 from autojudge import BudgetReached, InputError, RunStopped, Step, Trace, TraceFailed
 from tests import strict
 from tests.examples import VERDICT, long_trace
-from tests.stand_in import PRICE, Error, Text
+from tests.stand_in import PRICE, Error, Lenient, Text
 
 QUOTING = VERDICT | {"reason": 'It wrote <think>no</think> and ```json {"step": 2}``` and </think>.'}
 DRAFT = json.dumps(VERDICT | {"step": 3})
@@ -219,3 +219,14 @@ def test_a_self_hosted_model_has_neither_the_price_nor_the_window_of_its_hosted_
     assert judge(model=name, method="single").cost is None
     with pytest.raises(InputError, match="a budget needs a price"):
         judge(model=name, method="single", budget=1, store=None)
+
+
+@pytest.mark.parametrize("model", ["any", "acme/x"], ids=["a compatible server", "a proxy for OpenRouter"])
+def test_an_answer_is_taken_without_the_fields_that_nothing_reads(server, judge, route, model):
+    class Terse(Lenient):
+        def finish(self, request, completion):
+            del completion["id"], completion["provider"], completion["model"]
+            completion["object"] = None
+
+    server.mode, server.script = Terse(), lambda request: VERDICT
+    assert (judge(method="single", **route(model)), len(server.requests)) == (VERDICT, 1)

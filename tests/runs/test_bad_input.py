@@ -96,11 +96,15 @@ def test_an_option_beats_the_file_which_beats_the_environment():
     ]
 
 
-def test_help_imports_nothing_heavy():
-    code = "import sys, autojudge_ui.main; print(*sys.modules)"
-    loaded = subprocess.run(
-        [sys.executable, "-c", code], capture_output=True, text=True, check=True
-    ).stdout.split()
-    assert not {"prefect", "pydantic_ai", "polars", "numpy", "sqlalchemy", "fastapi", "datasets"} & set(
-        loaded
-    )
+@pytest.mark.parametrize(
+    ("module", "heavy"),
+    [
+        ("autojudge_ui.main", {"polars", "numpy", "sqlalchemy"}),
+        ("autojudge_tasks.work", {"openai"}),
+    ],
+    ids=["help", "checking a run"],
+)
+def test_nothing_heavy_is_imported_before_it_is_needed(module, heavy):
+    code = f"import sys, {module}; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
+    assert not (heavy | {"prefect", "pydantic_ai", "fastapi", "datasets"}) & set(loaded.stdout.split())

@@ -3,7 +3,7 @@ import json
 
 import jsonschema
 
-from autojudge.gateway.servers.local import bounded
+from autojudge.gateway.servers.bounds import bounded
 from tests.runs.helpers import statuses, table
 
 

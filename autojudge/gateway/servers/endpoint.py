@@ -7,13 +7,9 @@ from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from ssl import SSLContext
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import httpx2
-from pydantic_ai.exceptions import UserError
-from pydantic_ai.models import Model, infer_model
-from pydantic_ai.profiles import ModelProfile
-from pydantic_ai.providers import infer_provider_class
 
 from autojudge.errors import InputError
 from autojudge.gateway.delivery import BATCH_PROVIDERS, Delivery
@@ -24,6 +20,10 @@ from autojudge.gateway.servers.prices import PriceList
 from autojudge.plumbing.environment import public_url, variable
 from autojudge.plumbing.text import one_line
 from autojudge.settings import Price, Settings
+
+# pydantic-ai is imported with the first connection, so that a run can be checked and planned without it.
+if TYPE_CHECKING:
+    from pydantic_ai.models import Model
 
 OPENROUTER_URL = "https://openrouter.ai/api/v1"
 OPENAI_URL = "https://api.openai.com/v1"
@@ -193,19 +193,25 @@ class Endpoint:
                 f'prices."{self.name}" = {{ input = USD, output = USD }}, a million tokens'
             )
 
-    def connect(self) -> Model:
+    def connect(self) -> "Model":
         """Return the pydantic-ai model, building it on first use."""
         if self._model is None:
+            from pydantic_ai.exceptions import UserError
+
             try:
                 self._model = self._build()
             except (UserError, ImportError) as error:
                 raise InputError(f"{self.name}: {one_line(error)}") from None
         return self._model
 
-    def _build(self) -> Model:
+    def _build(self) -> "Model":
         if self.kind == "local":
-            return local.model(self.model_id)
+            from autojudge.gateway.servers import local_model
+
+            return local_model.model(self.model_id)
         if self.kind == "provider":
+            from pydantic_ai.models import infer_model
+
             return infer_model(self.name)
 
         # The gateway keeps the deadline and does the retrying.
@@ -217,29 +223,13 @@ class Endpoint:
         )
         return self.chat_model(self._client)
 
-    def chat_model(self, http_client: httpx2.AsyncClient) -> Model:
+    def chat_model(self, http_client: httpx2.AsyncClient) -> "Model":
         """Return a model that speaks Chat Completions through this client."""
-        from openai import AsyncOpenAI
+        from autojudge.gateway.servers.chat import ChatClient, model_for
 
         url = self._url or (OPENAI_URL if self.kind == "provider" else NO_URL)
-        client = AsyncOpenAI(base_url=url, api_key=self.key, http_client=http_client, max_retries=0)
-        profile = ModelProfile(supports_json_schema_output=True, supports_json_object_output=True)
-        if self.kind == "openrouter":
-            from pydantic_ai.models.openrouter import OpenRouterModel
-            from pydantic_ai.providers.openrouter import OpenRouterProvider
-
-            return OpenRouterModel(
-                self.model_id, provider=OpenRouterProvider(openai_client=client), profile=profile
-            )
-
-        from pydantic_ai.models.openai import OpenAIChatModel
-        from pydantic_ai.providers.openai import OpenAIProvider
-
-        return OpenAIChatModel(
-            self.model_id,
-            provider=OpenAIProvider(openai_client=client),
-            profile=None if self.kind == "provider" else profile,
-        )
+        client = ChatClient(base_url=url, api_key=self.key, http_client=http_client, max_retries=0)
+        return model_for(self.kind, self.model_id, client)
 
     async def close(self) -> None:
         if self._client:
@@ -269,6 +259,8 @@ def _locate(name: str, settings: Settings) -> tuple[Kind, str, str, str | None]:
 
 def _locate_offline(name: str, settings: Settings) -> tuple[Kind, str, str, str | None]:
     """Return the same for a model behind files. It keeps its URL, so that its answers replay when live."""
+    from pydantic_ai.providers import infer_provider_class
+
     try:
         kind, url, model_id, provider = _locate(name, settings)
         if kind == "provider":

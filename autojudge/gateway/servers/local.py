@@ -1,27 +1,12 @@
-"""`local:HF_ID`: a model that runs in this process, on mistralrs."""
+"""`local:HF_ID`: finding the files of a model that runs in this process."""
 
-import asyncio
 import importlib.util
-import json
-import os
-import threading
 from functools import cache
 from pathlib import Path
-from typing import Any
 
-from pydantic_ai.exceptions import ModelRequestRejectedError
-from pydantic_ai.messages import ModelMessage, ModelResponse, SystemPromptPart, TextPart, UserPromptPart
-from pydantic_ai.models import Model
-from pydantic_ai.models.function import AgentInfo, FunctionModel
-from pydantic_ai.usage import RequestUsage
-
-from autojudge.errors import InputError, RunStopped
-from autojudge.gateway.servers.bounds import bounded
+from autojudge.errors import InputError
 from autojudge.plumbing.files import read_json
 from autojudge.plumbing.text import one_line
-
-_NO_FREE_WHITESPACE = {"x-guidance": {"whitespace_flexible": False}}
-_one_at_a_time = threading.Lock()
 
 
 def check(model_id: str) -> None:
@@ -32,20 +17,13 @@ def check(model_id: str) -> None:
 
 @cache
 def window(model_id: str) -> int | None:
-    size: int | None = read_json(_download(model_id, "config.json") / "config.json").get(
+    size: int | None = read_json(download(model_id, "config.json") / "config.json").get(
         "max_position_embeddings"
     )
     return size
 
 
-def model(model_id: str) -> Model:
-    async def answer(messages: list[ModelMessage], info: AgentInfo) -> ModelResponse:
-        return await asyncio.to_thread(_answer, model_id, messages, info)
-
-    return FunctionModel(answer, model_name=model_id)
-
-
-def _download(model_id: str, *patterns: str) -> Path:
+def download(model_id: str, *patterns: str) -> Path:
     if Path(model_id).is_dir():
         return Path(model_id)
     from huggingface_hub import constants, snapshot_download
@@ -59,50 +37,3 @@ def _download(model_id: str, *patterns: str) -> Path:
         raise InputError(
             f"local:{model_id}: not a folder, and not downloaded: {one_line(error, 200)}"
         ) from None
-
-
-@cache
-def _runner(model_id: str) -> Any:
-    from mistralrs import ModelDType, Runner, Which
-
-    folder = _download(model_id, "*.json", "*.safetensors", "*.jinja")
-    try:
-        return Runner(which=Which.Plain(model_id=str(folder), dtype=ModelDType.F32), token_source="none")
-    except ValueError as error:
-        raise RunStopped(f"local:{model_id}: could not be loaded: {one_line(error)}") from None
-
-
-def _answer(model_id: str, messages: list[ModelMessage], info: AgentInfo) -> ModelResponse:
-    os.environ.setdefault("RUST_LOG", "off")  # It logs to standard output, where --json writes.
-    from mistralrs import ChatCompletionRequest
-
-    settings = info.model_settings or {}
-    output = info.model_request_parameters.output_object
-    assert output is not None, "the gateway offers a local model no tools"
-    roles = {SystemPromptPart: "system", UserPromptPart: "user", TextPart: "assistant"}
-    request = ChatCompletionRequest(
-        model="default",
-        messages=[
-            {"role": roles[type(part)], "content": part.content}
-            for message in messages
-            for part in message.parts
-            if isinstance(part, SystemPromptPart | UserPromptPart | TextPart)
-        ],
-        max_tokens=settings["max_tokens"],
-        temperature=settings.get("temperature"),
-        grammar_type="json_schema",
-        grammar=json.dumps(bounded(output.json_schema, settings["max_tokens"]) | _NO_FREE_WHITESPACE),
-    )
-    with _one_at_a_time:
-        runner = _runner(model_id)
-        try:
-            reply = runner.send_chat_completion_request(request)
-        except ValueError as error:
-            raise ModelRequestRejectedError(model_id, str(error)) from None
-    return ModelResponse(
-        parts=[TextPart(reply.choices[0].message.content or "")],
-        usage=RequestUsage(
-            input_tokens=reply.usage.prompt_tokens, output_tokens=reply.usage.completion_tokens
-        ),
-        finish_reason="length" if reply.choices[0].finish_reason == "length" else "stop",
-    )

@@ -51,7 +51,7 @@ def exchange_of(
     if fault and not bill:
         return Exchange(None, fault=fault)
     served = response.model_name if response else None
-    facts = {"seconds": time.time() - call.started, "served_model": served and encodable(served)}
+    facts = {"seconds": time.time() - call.started, "served_model": encodable(served) if served else None}
     call = call.model_copy(update=facts | bill | {"fault": fault and fault.message})
     return Exchange(call, None if fault or not response else _as_written(response), fault)
 

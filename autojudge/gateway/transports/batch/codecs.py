@@ -89,7 +89,6 @@ class _Played:
 
 _played: ContextVar[_Played] = ContextVar("played")
 _ANY_QUESTION = ModelRequest.user_text_prompt("?")
-_UNREAD_FIELDS = {"id": "", "object": "chat.completion", "created": 0, "model": "", "provider": ""}
 _ANY_REPLY = {
     "choices": [{"index": 0, "finish_reason": "stop", "message": {"role": "assistant", "content": "."}}]
 }
@@ -106,7 +105,7 @@ class ChatCodec:
         )
 
     async def encode(self, request: Request) -> Encoded:
-        _played.set(played := _Played(_UNREAD_FIELDS | _ANY_REPLY))
+        _played.set(played := _Played(_ANY_REPLY))
         try:
             with suppress(AgentRunError):  # Only what was sent matters.
                 await model_request(
@@ -124,7 +123,7 @@ class ChatCodec:
         return Encoded(json.dumps(json.loads(played.sent)))
 
     async def decode(self, body: Any) -> ModelResponse:
-        _played.set(_Played(_UNREAD_FIELDS | body))
+        _played.set(_Played(body))
         return await model_request(self._model, [_ANY_QUESTION], instrument=False)
 
 
