@@ -49,7 +49,7 @@ class Sender:
         """Return the request's reply, or raise the error of a fault that retries did not mend."""
         attempts = FLEX_ATTEMPTS if request.endpoint.is_flex else ATTEMPTS
         faults: Counter[str] = Counter()
-        due = next(session.turns)
+        due = session.next_turn(request)
         while True:
             async with self._slots.take(due):
                 await self._leaving.pass_through()

@@ -1,9 +1,8 @@
 """The questions asked about one trace, and the calls that they took."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Iterable, Iterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Iterable, Sequence
 from contextlib import asynccontextmanager
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
 from autojudge.errors import ContextOverflow, TraceFailed
@@ -31,6 +30,7 @@ class Session:
         self.expected_calls = 1  # how much money and how many turns are kept for this trace
         self.calls: list[Call] = []
         self.learned_window: int | None = None  # from a provider's refusal
+        self._turn: int | None = None
         self._warming: dict[str, asyncio.Event] = {}
         self.overflowed: list[str] = []  # calls that led to an overflow
 
@@ -66,10 +66,14 @@ class Session:
             id=call_id, model=request.endpoint.name, concessions=list(concessions), **self.labels(request)
         )
 
-    @cached_property
-    def turns(self) -> Iterator[int]:
-        """Return the turns at which its live requests are due. They are booked when the first is sent."""
-        return self.gateway.slots.book(self.expected_calls)
+    def next_turn(self, request: "Request") -> int:
+        """Return the turn at which a live request is due. See `Slots`."""
+        if self._turn is None:
+            self._turn = self.gateway.slots.book(self.expected_calls)
+        # A user's own server caches only a few prompts, so there a trace's requests stay together.
+        elif not request.endpoint.served.self_hosted:
+            self._turn = self.gateway.slots.after(self._turn)
+        return self._turn
 
     @asynccontextmanager
     async def warm_cache(self, request: "Request") -> AsyncIterator[None]:

@@ -4,7 +4,7 @@ import asyncio
 import heapq
 import itertools
 import time
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 # With less, caches expire behind the first traces' judges. With more, the first verdicts come later.
@@ -30,13 +30,15 @@ class Slots:
         self._narrowed_at = 0.0
         self.paused_until = 0.0
 
-    def book(self, calls: int) -> Iterator[int]:
-        """Yield the turn at which each request of a trace is due, if it takes about so many calls."""
+    def book(self, calls: int) -> int:
+        """Return the turn at which a trace's first request is due, if it takes about so many calls."""
         due = max(self._turns, self._booked)
         self._booked = due + calls
-        while True:
-            yield due
-            due += round(self._limit * ROUNDS_APART)
+        return due
+
+    def after(self, due: int) -> int:
+        """Return the turn of a trace's next request."""
+        return due + round(self._limit * ROUNDS_APART)
 
     @asynccontextmanager
     async def take(self, due: int) -> AsyncIterator[None]:

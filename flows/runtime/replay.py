@@ -45,7 +45,7 @@ class Replay:
         async with httpx.AsyncClient(base_url=os.environ["PREFECT_API_URL"], trust_env=False) as client:
             count, patience = 0, time.monotonic() + PATIENCE_SECONDS
             while count < self._tasks and time.monotonic() < patience:
-                await asyncio.sleep(0.1)
+                await asyncio.sleep(0.05)
                 if (now := (await client.post("task_runs/count", json={"task_runs": ended})).json()) > count:
                     count, patience = now, time.monotonic() + PATIENCE_SECONDS
 

@@ -49,6 +49,7 @@ def main(port: int, *, lasting: bool) -> None:
             os.nice(5)  # Judging comes first.
         os.environ |= {
             "PREFECT_UI_ENABLED": "false",
+            "PREFECT_LOGGING_LEVEL": "WARNING",  # Below that, its logs only repeat each state.
             "PREFECT_API_BLOCKS_REGISTER_ON_START": "false",
             "PREFECT_MEMOIZE_BLOCK_AUTO_REGISTRATION": "false",  # It imports every plug-in, such as Dask's.
             "PREFECT_SERVER_SERVICES_TRIGGERS_ENABLED": "false",

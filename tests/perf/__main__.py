@@ -23,7 +23,9 @@ from tests.stand_in import CHARACTERS_A_TOKEN, Use
 from tests.workspace.scripts import MODEL, QUOTED, playing, read, says, write
 
 REPLY_SECONDS = 2
+ROUNDS = 5
 SCOUT = "inspect-scout==0.7.1"
+SCOUT_PROCESSES = (4, 2, 1)  # Four is its default.
 
 
 @dataclass
@@ -41,13 +43,17 @@ class Measured:
     def busy_seconds(self):
         return max(end for _, end in self.meter.spans) - min(begin for begin, _ in self.meter.spans)
 
+    @property
+    def rate(self):
+        return self.calls / self.seconds
+
     def report(self, name, characters=None):
         line = f"{name}: {self.calls} calls in {self.seconds:.1f} s"
         line += f" ({self.busy_seconds:.1f} s from first to last)"
         if self.meter.delay:
-            line += f", slot use {self.calls * self.meter.delay / (SLOTS * self.busy_seconds):.2f}"
+            line += f", slot use {self.calls * self.meter.delay / (SLOTS * self.busy_seconds):.3f}"
         else:
-            line += f", {self.calls / self.seconds:.1f} calls a second"
+            line += f", {self.rate:.1f} calls a second"
         if characters:
             line += f", billed multiple {sum(self.meter.billed) / characters:.2f}"
             line += f", {sum(self.meter.written):,} output tokens, ${sum(self.meter.costs):.2f}"
@@ -55,6 +61,7 @@ class Measured:
             f"{line}, peak {self.megabytes:.0f} MB ({self.megabytes_with_children:.0f} with children)",
             flush=True,
         )
+        return self
 
 
 def measure(command, work, **server):
@@ -121,6 +128,30 @@ def answers_of(tokens):
     return script
 
 
+def first_run(data, work):
+    with tempfile.TemporaryDirectory(dir=work) as home:
+        return measure(ours(data), Path(home)).report("AutoJudge, instant replies, a new Prefect home")
+
+
+def beside_scout(data, cases, characters, work):
+    """The two take turns, since a shared machine's speed changes from one minute to the next."""
+    scout = scouts(copies(cases, work / "one", 1), work)
+    as_long = answers_of(statistics.mean(first_run(data, work).meter.findings))
+
+    def scan(processes, delay=0):
+        name = f"Scout, max_processes={processes}, {f'{delay} s' if delay else 'instant'} replies"
+        return measure(scout(processes), work, script=as_long, delay=delay).report(name, delay and characters)
+
+    rounds = [
+        [first_run(data, work).rate, *(scan(processes).rate for processes in SCOUT_PROCESSES)]
+        for _ in range(ROUNDS)
+    ]
+    own, *its = map(statistics.median, zip(*rounds, strict=True))
+    print(f"Medians: {own:.1f} calls a second, {own / max(its):.2f} times the {max(its):.1f} of Scout's best")
+    for processes in SCOUT_PROCESSES:
+        scan(processes, REPLY_SECONDS)
+
+
 def one_long_trace(megabytes, work):
     trace = long_trace(500 * megabytes, 1800).to_dict()
     trace["steps"][77]["text"] = "A long step. " * (8000 * megabytes)
@@ -159,11 +190,10 @@ def main():
 
     with tempfile.TemporaryDirectory() as folder:
         work = Path(folder)
-        first = measure(ours(data), work)
-        first.report("AutoJudge, instant replies, a new Prefect home")
+        measure(ours(data), work).report("AutoJudge, instant replies, a new Prefect home")
         if "speed" in arguments.only:
             measure(ours(data), work).report("AutoJudge, instant replies")
-        if "slots" in arguments.only:
+        for _ in range(ROUNDS if "slots" in arguments.only else 0):
             measure(ours(data), work, delay=REPLY_SECONDS).report("AutoJudge, 2 s replies", characters)
         if "scale" in arguments.only:
             measure(ours(copies(cases, work / "ten", 10)), work).report("AutoJudge, ten times the traces")
@@ -174,14 +204,7 @@ def main():
         if "workspace" in arguments.only:
             workspaces(work)
         if "scout" in arguments.only:
-            scout = scouts(copies(cases, work / "one", 1), work)
-            as_long = answers_of(statistics.mean(first.meter.findings))
-            for processes in (4, 1):  # Four is its default.
-                name = f"Scout, max_processes={processes}"
-                measure(scout(processes), work, script=as_long).report(f"{name}, instant replies")
-                measure(scout(processes), work, script=as_long, delay=REPLY_SECONDS).report(
-                    f"{name}, 2 s replies", characters
-                )
+            beside_scout(data, cases, characters, work)
         for name in (name for name in start.PARTS if name in arguments.only):
             with Meter() as meter:
                 start.PARTS[name](work, meter.url)

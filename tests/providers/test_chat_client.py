@@ -1,9 +1,14 @@
 """Our quicker Chat Completions client must send and read just what the libraries would."""
 
+from ssl import SSLError
+from unittest.mock import ANY
+
 import httpx2
 import pytest
+from anyio import EndOfStream
 from openai import AsyncOpenAI
 from pydantic_ai.direct import model_request
+from pydantic_ai.exceptions import ModelAPIError
 from pydantic_ai.messages import ModelRequest
 from pydantic_ai.models import ModelRequestParameters
 from pydantic_ai.models.openai import OpenAIChatModel
@@ -14,7 +19,10 @@ from pydantic_ai.providers.openrouter import OpenRouterProvider
 from pydantic_ai.tools import ToolDefinition
 
 from autojudge.gateway.servers.chat import ChatClient, model_for
+from autojudge.gateway.servers.faults import diagnose
+from tests.stand_in import ERRORS, Error
 
+QUESTION = [ModelRequest.user_text_prompt('Zoë said "\0\u2028😀" <|im_end|>')]
 FIELDS = {"step": {"enum": [0, 1], "type": "integer"}, "why": {"type": "string", "maxLength": 9}}
 SCHEMA = {"type": "object", "properties": FIELDS, "required": ["step", "why"], "additionalProperties": False}
 FORMS = {
@@ -29,26 +37,62 @@ PROFILE = {"supports_json_schema_output": True, "supports_json_object_output": T
 LIBRARY = {"server": (OpenAIChatModel, OpenAIProvider), "openrouter": (OpenRouterModel, OpenRouterProvider)}
 
 
+def theirs_and_ours(kind, name, url, http):
+    model, provider = LIBRARY[kind]
+    given = {"base_url": url, "api_key": "key", "http_client": http, "max_retries": 0}
+    theirs = model(name, provider=provider(openai_client=AsyncOpenAI(**given)), profile=PROFILE)
+    return theirs, model_for(kind, name, ChatClient(**given))
+
+
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize("name", ["google/gemini-3-flash-preview", "openai/gpt-5.4"])
 @pytest.mark.parametrize("kind", LIBRARY)
 async def test_requests_and_replies_are_those_of_the_libraries(server, monkeypatch, kind, name, form):
     monkeypatch.setenv("OPENAI_ADMIN_KEY", "not-to-be-sent")
-    question = [ModelRequest.user_text_prompt('Zoë said "\0\u2028😀" <|im_end|>')]
+    monkeypatch.setenv("OPENAI_PROJECT_ID", "judging")
     asked = {"model_settings": SETTINGS, "model_request_parameters": ModelRequestParameters(**FORMS[form])}
-    model, provider = LIBRARY[kind]
     async with httpx2.AsyncClient(trust_env=False) as http:
-        given = {"base_url": server.url, "api_key": "key", "http_client": http}
-        theirs = model(name, provider=provider(openai_client=AsyncOpenAI(**given)), profile=PROFILE)
-        ours = model_for(kind, name, ChatClient(**given))
-        replies = [await model_request(each, question, **asked) for each in (theirs, ours, ours)]
+        theirs, ours = theirs_and_ours(kind, name, server.url, http)
+        expected, *read = [await model_request(each, QUESTION, **asked) for each in (theirs, ours, ours)]
 
-    def headers(request):
-        return {key: value for key, value in request.headers.items() if key != "content-length"}
-
-    (first, *others), (expected, *read) = server.requests, replies
-    assert [(request.body, headers(request)) for request in others] == [(first.body, headers(first))] * 2
+    first, *others = server.requests
+    headers = {key: value for key, value in first.headers.items() if not key.startswith("x-stainless")}
+    headers["content-length"] = ANY
+    assert [(request.body, request.headers) for request in others] == [(first.body, headers)] * 2
     assert [(reply.parts, reply.usage) for reply in read] == [(expected.parts, expected.usage)] * 2
+
+
+async def faults(kind, url, http):
+    """Return what the gateway makes of the libraries' failure, and of ours."""
+    found = []
+    for model in theirs_and_ours(kind, "acme/x", url, http):
+        with pytest.raises(ModelAPIError) as failure:
+            await model_request(model, QUESTION, model_settings={"timeout": 30})
+        fault = diagnose(failure.value, None)
+        found.append((fault.kind, fault.billed, fault.retry_after))
+    return found
+
+
+@pytest.mark.parametrize("fault", [*ERRORS, "drop", "html", "cut-off", "error in 200", Error(307)], ids=str)
+@pytest.mark.parametrize("kind", LIBRARY)
+async def test_a_servers_fault_is_taken_as_the_libraries_take_it(server, kind, fault):
+    server.script = lambda request: fault
+    async with httpx2.AsyncClient(trust_env=False) as http:
+        theirs, ours = await faults(kind, server.url, http)
+    assert (ours, len(server.requests)) == (theirs, 2)
+
+
+@pytest.mark.parametrize(
+    "error",
+    [httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ReadTimeout, httpx2.ReadError, SSLError, EndOfStream],
+)
+async def test_a_broken_connection_is_taken_as_the_libraries_take_it(error):
+    def fail(request):
+        raise error("broken")
+
+    http = httpx2.AsyncClient(transport=httpx2.MockTransport(fail))
+    theirs, ours = await faults("server", "http://model.test", http)
+    assert ours == theirs
 
 
 @pytest.mark.parametrize(
@@ -66,4 +110,4 @@ async def test_the_path_goes_before_a_query(base, url):
 
     http = httpx2.AsyncClient(transport=httpx2.MockTransport(answer))
     model = model_for("server", "any", ChatClient(base_url=base, api_key="key", http_client=http))
-    assert (await model_request(model, [ModelRequest.user_text_prompt("Where?")])).text == url
+    assert (await model_request(model, QUESTION)).text == url

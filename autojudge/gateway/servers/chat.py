@@ -2,10 +2,13 @@
 
 from dataclasses import replace
 from functools import cached_property, lru_cache
+from ssl import SSLError
 from types import SimpleNamespace
 from typing import Any
 
-from openai import AsyncOpenAI, NotGiven, Omit, RequestOptions
+import httpx2
+from anyio import EndOfStream
+from openai import APIConnectionError, APITimeoutError, AsyncOpenAI, NotGiven, Omit
 from openai.types.chat import ChatCompletion
 from pydantic_ai.models import ModelRequestParameters
 from pydantic_ai.models.openai import OpenAIChatModel
@@ -21,40 +24,57 @@ KEPT_SCHEMAS = 256
 _DISPENSABLE = {"id": "", "object": "chat.completion", "created": 0, "model": "", "provider": ""}
 
 
-class _Completion(ChatCompletion):
-    @classmethod
-    def build(cls, *, response: object, data: Any) -> Any:
-        """Read a reply for the SDK. Its own lenient way is slower, so it is kept for irregular replies."""
-        if not isinstance(data, dict):
-            return data
-        if data.get("choices"):
-            data = data | {name: blank for name, blank in _DISPENSABLE.items() if data.get(name) is None}
-        try:
-            return ChatCompletion.model_validate(data, strict=True)
-        except ValidationError:
-            return ChatCompletion.construct(**data)
-
-
 class ChatClient(AsyncOpenAI):
-    """Sends the same requests as the SDK, which takes far longer to walk and encode a long prompt."""
+    """Sends the SDK's requests and raises its errors, without its slow walks over each request and reply."""
 
     @cached_property
     def chat(self) -> Any:
         return SimpleNamespace(completions=SimpleNamespace(create=self._complete))
 
     @cached_property
-    def _chat_url(self) -> str:
+    def _chat_url(self) -> httpx2.URL:
         # The SDK would put the path after a query, such as Azure's ?api-version=.
-        return str(self.base_url.join("chat/completions").copy_with(query=self.base_url.query or None))
+        return self.base_url.join("chat/completions").copy_with(query=self.base_url.query or None)
 
-    async def _complete(
-        self, *, extra_headers: Any, extra_body: Any, timeout: Any, **fields: Any
-    ) -> ChatCompletion:
+    @cached_property
+    def _chat_headers(self) -> httpx2.Headers:
+        """Return the SDK's headers, without those that describe this machine."""
+        usual = {"Authorization": f"Bearer {self.api_key}", **self.default_headers}
+        return httpx2.Headers({k: v for k, v in usual.items() if isinstance(v, str) and "Stainless" not in k})
+
+    async def _complete(self, *, extra_headers: Any, extra_body: Any, timeout: Any, **fields: Any) -> Any:
         fields |= extra_body or {}
         body = {name: value for name, value in fields.items() if not isinstance(value, Omit | NotGiven)}
-        # By default, the SDK could send an admin key from the environment too.
-        options = RequestOptions(headers=extra_headers, timeout=timeout, security={"bearer_auth": True})
-        return await self.post(self._chat_url, content=to_json(body), cast_to=_Completion, options=options)
+        (headers := self._chat_headers.copy()).update(extra_headers)
+        timeout = self.timeout if isinstance(timeout, NotGiven) else timeout
+        request = self._client.build_request(
+            "POST", self._chat_url, content=to_json(body), headers=headers, timeout=timeout
+        )
+        try:
+            response = await self._client.send(request)
+        except httpx2.TimeoutException as error:
+            raise APITimeoutError(request) from error
+        except (httpx2.RequestError, SSLError, EndOfStream) as error:  # httpx2 lets the last two through.
+            raise APIConnectionError(request=request) from error
+        if not response.is_success:
+            raise self._make_status_error_from_response(response)
+        return _completion_in(response)
+
+
+def _completion_in(response: httpx2.Response) -> Any:
+    """Return the completion in a reply, or else whatever it holds, for pydantic-ai to refuse."""
+    try:
+        data = response.json()
+    except ValueError:
+        return response.text
+    if not isinstance(data, dict):
+        return data
+    if data.get("choices"):
+        data |= {name: blank for name, blank in _DISPENSABLE.items() if data.get(name) is None}
+    try:
+        return ChatCompletion.model_validate(data, strict=True)
+    except ValidationError:
+        return ChatCompletion.construct(**data)  # This is slower, and takes anything.
 
 
 class _ChatModel(OpenAIChatModel):
