@@ -70,4 +70,4 @@ def test_a_traces_judges_stay_together_on_a_server_that_caches_few_prompts(invok
     places = defaultdict(list)
     for place, request in enumerate(server.of_stage("judge")):
         places[re.search(r"Task t\d+", request.prompt)[0]].append(place)
-    assert (median(last - second for _, second, *_, last in places.values()) < 10) == together
+    assert (median(last - second for _, second, *_, last in places.values()) < 7) == together
