@@ -1,5 +1,6 @@
 """This module scores verdicts that name the `agent` and the `step` that made a run fail."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
@@ -21,25 +22,27 @@ def _agent_is_right(row: Judged) -> bool:
     return said is not None and said == speaker_key(row.label["agent"])
 
 
-def _step_is_within(row: Judged, tolerance: int) -> bool:
+def _steps_off(row: Judged) -> float:
+    """Return how far the named step is from the labelled one. Steps that are not numbers must be equal."""
     said, labelled = step_id(part(row.verdict, "step")), step_id(row.label["step"])
     if isinstance(said, int) and isinstance(labelled, int):
-        return abs(said - labelled) <= tolerance
-    return said is not None and said == labelled
+        return abs(said - labelled)
+    return 0 if said is not None and said == labelled else math.inf
 
 
 def is_right(row: Judged) -> bool:
     """Return whether the verdict names both the labelled agent and the labelled step."""
-    return _agent_is_right(row) and _step_is_within(row, 0)
+    return _agent_is_right(row) and _steps_off(row) == 0
 
 
 def strict(rows: Sequence[Judged]) -> Iterator[Metric]:
     """Yield the accuracy of the agent, of the step, of both, and of the step within each tolerance."""
-    yield share("agent_accuracy", [_agent_is_right(row) for row in rows])
-    yield share("step_accuracy", [_step_is_within(row, 0) for row in rows])
-    yield share("joint_accuracy", [is_right(row) for row in rows])
+    agents, distances = [_agent_is_right(row) for row in rows], [_steps_off(row) for row in rows]
+    yield share("agent_accuracy", agents)
+    yield share("step_accuracy", [off == 0 for off in distances])
+    yield share("joint_accuracy", [agent and off == 0 for agent, off in zip(agents, distances, strict=True)])
     for tolerance in TOLERANCES:
-        yield share(f"step_within_{tolerance}", [_step_is_within(row, tolerance) for row in rows])
+        yield share(f"step_within_{tolerance}", [off <= tolerance for off in distances])
 
 
 def baselines(rows: Sequence[Judged]) -> dict[str, Predictor]:

@@ -49,6 +49,7 @@ def main(port: int, *, lasting: bool) -> None:
             os.nice(5)  # Judging comes first.
         os.environ |= {
             "PREFECT_UI_ENABLED": "false",
+            "PREFECT_CLIENT_SERVER_VERSION_CHECK_ENABLED": "false",
             "PREFECT_LOGGING_LEVEL": "WARNING",  # Below that, its logs only repeat each state.
             "PREFECT_API_BLOCKS_REGISTER_ON_START": "false",
             "PREFECT_MEMOIZE_BLOCK_AUTO_REGISTRATION": "false",  # It imports every plug-in, such as Dask's.
@@ -78,7 +79,8 @@ async def _serve(port: int, ready: threading.Event, *, lasting: bool) -> None:
 
     # `prefect server start` would run every background service, which takes longer than a small run.
     app = create_app(ephemeral=not lasting)
-    server = uvicorn.Server(uvicorn.Config(app, host="127.0.0.1", port=port, log_level="error"))
+    config = uvicorn.Config(app, host="127.0.0.1", port=port, log_level="error", ws_per_message_deflate=False)
+    server = uvicorn.Server(config)
     home = get_current_settings().home
     home.mkdir(parents=True, exist_ok=True)
     # Two runs that start together must not both migrate Prefect's database.

@@ -1,6 +1,7 @@
 """The speed benchmark. docs/performance.md gives its method and figures. It asserts nothing about time."""
 
 import argparse
+import itertools
 import json
 import os
 import statistics
@@ -76,9 +77,12 @@ def measure(command, work, **server):
         process = psutil.Popen(
             list(map(str, command(meter.url))), cwd=folder, env=environment(work), stdout=log, stderr=log
         )
-        while process.poll() is None:
+        members = [process]
+        for sample in itertools.takewhile(lambda _: process.poll() is None, itertools.count()):
             with suppress(psutil.Error):
-                sizes = [member.memory_info().rss for member in (process, *process.children(recursive=True))]
+                if sample % 5 == 0:  # Finding them reads every process of the machine.
+                    members = [process, *process.children(recursive=True)]
+                sizes = [member.memory_info().rss for member in members]
                 own, every = max(own, sizes[0]), max(every, sum(sizes))
             with suppress(psutil.TimeoutExpired):
                 process.wait(0.2)
