@@ -89,6 +89,14 @@ class BatchApi:
     def get(self, name):
         return self.describe(self.job(name))
 
+    def listing(self, cursor):
+        """Return two jobs, newest first, from after the one that this parameter of the query names."""
+        jobs = self.jobs[::-1]
+        start = 1 + next((at for at, job in enumerate(jobs) if job.id == self.query.get(cursor)), -1)
+        page = jobs[start : start + 2]
+        more = {"has_more": start + 2 < len(jobs), "last_id": page[-1].id if page else None}
+        return {"data": [self.describe(job) for job in page]} | more
+
     def end(self, job, state):
         """Run all the rows, half of them if the job expires or is cancelled, or none if it fails."""
         read, write = dialect_of(job.path) or (dict, dict)
@@ -130,11 +138,12 @@ class BatchApi:
 
 class OpenRouter(BatchApi):
     PAGE = 5
+    inline = 0  # how many rows come with the batch itself
 
     def routes(self):
         return {
             "POST /v1/batches": self.submit,
-            "GET /v1/batches": self.listing,
+            "GET /v1/batches": lambda: self.listing("after"),
             r"GET /v1/batches/(\w+)": self.get,
             r"GET /v1/batches/(\w+)/results": self.page,
         }
@@ -166,12 +175,9 @@ class OpenRouter(BatchApi):
             "created_at": int(job.created),
             "request_counts": {"total": len(job.rows)},
             "usage": {"cost": sum(request.cost for request in job.requests)} if ended else None,
-            "results": None,
+            "results": (ended and self.inline and self.lines(job)[: self.inline]) or None,
             "error": job.error and {"message": job.error},
         }
-
-    def listing(self):
-        return {"data": [self.describe(job) for job in reversed(self.jobs)], "has_more": False}
 
     def page(self, name):
         job, start = self.job(name), int(self.query.get("cursor", 0))
@@ -186,10 +192,7 @@ class OpenAI(BatchApi):
             "POST /v1/files": self.upload,
             r"DELETE /v1/files/([\w-]+)": lambda name: {"id": name, "deleted": bool(self.files.pop(name))},
             "POST /v1/batches": self.submit,
-            "GET /v1/batches": lambda: {
-                "data": [self.describe(job) for job in reversed(self.jobs)],
-                "has_more": False,
-            },
+            "GET /v1/batches": lambda: self.listing("after"),
             r"GET /v1/batches/(\w+)": self.get,
             r"GET /v1/files/(output|error)-(\w+)/content": self.content,
         }
@@ -237,10 +240,7 @@ class Anthropic(BatchApi):
     def routes(self):
         return {
             "POST /v1/messages/batches": self.submit,
-            "GET /v1/messages/batches": lambda: {
-                "data": [self.describe(j) for j in reversed(self.jobs)],
-                "has_more": False,
-            },
+            "GET /v1/messages/batches": lambda: self.listing("after_id"),
             r"GET /v1/messages/batches/(\w+)": self.get,
             r"GET /v1/messages/batches/(\w+)/results": lambda name: self.text(self.lines(self.job(name))),
         }
@@ -293,12 +293,14 @@ class Gemini(BatchApi):
             ),
             "POST /v1/upload": self.upload,
             "POST /v1beta/models/(.+):batchGenerateContent": self.submit,
-            "GET /v1beta/batches": lambda: {
-                "operations": [self.describe(job) for job in reversed(self.jobs)]
-            },
+            "GET /v1beta/batches": self.operations,
             r"GET /v1beta/batches/(\w+)": self.get,
             r"GET /v1beta/files/(\w+):download": lambda name: self.text(self.lines(self.job(name))),
         }
+
+    def operations(self):
+        page = self.listing("pageToken")
+        return {"operations": page["data"]} | ({"nextPageToken": page["last_id"]} if page["has_more"] else {})
 
     def upload(self, content):
         self.files[name := f"files/{len(self.files)}"] = content

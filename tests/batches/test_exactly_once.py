@@ -100,6 +100,29 @@ def test_a_lost_reply_is_not_taken_for_a_lost_batch_nor_a_strangers_for_ours(cli
 
 
 @only(*APIS)
+def test_a_lost_batch_is_found_on_a_later_page_of_the_list(cli, provider):
+    def bury(job):
+        provider.api.jobs += [Job(f"theirs{n}", "", [("theirs", {})], model=provider.model) for n in range(5)]
+        provider.api.after_create = lambda _: None
+        return "drop"
+
+    provider.api.after_create = bury
+    result = cli("run", provider.config(), "--json")
+    assert (result.code, [len(job.rows) for job in provider.api.jobs]) == (0, [TRACES, *[1] * 5])
+    assert_right_verdicts()
+    provider.assert_whole_bill(result.json)
+
+
+@only("openrouter")
+@pytest.mark.parametrize("rows", [1, TRACES])
+def test_rows_that_come_with_the_batch_itself_count_once(cli, provider, rows):
+    provider.api.inline = rows
+    if rows == TRACES:
+        provider.api.page = lambda name: failure(404, "Not found")
+    provider.assert_whole_bill(finish(cli, provider))
+
+
+@only(*APIS)
 def test_shuffled_duplicated_and_foreign_rows_change_nothing(cli, provider):
     def tamper(job, lines):
         stranger = copy.deepcopy(lines[0])
