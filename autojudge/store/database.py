@@ -7,7 +7,7 @@ lose a paid answer.
 import os
 import re
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, Self
 
@@ -40,6 +40,7 @@ class Database:
         self._postgres = url.drivername != "sqlite"
         self.in_memory = not self._postgres and not url.database
         self._engine = _engine(url)
+        self._idle: list[sa.Connection] = []
         self._compiled: dict[sa.ClauseElement, Any] = {}
         # Set in each transaction, since PgBouncer takes no start-up options and shares its sessions.
         self._deadlines = sa.select(
@@ -80,13 +81,26 @@ class Database:
     def transaction(self) -> Iterator[sa.Connection]:
         """Yield a connection, and commit when the block ends. A fault of the database raises RunStopped."""
         try:
-            with self._engine.begin() as connection:
+            with self._connection() as connection, connection.begin():
                 if self._postgres:
                     connection.execute(self._deadlines)
                 yield connection
         except (sa.exc.DBAPIError, self._engine.dialect.loaded_dbapi.Error) as error:
             cause = one_line(redact(str(getattr(error, "orig", error))))
             raise RunStopped(f"{self.name}: the store failed: {cause}") from None
+
+    @contextmanager
+    def _connection(self) -> Iterator[sa.Connection]:
+        """Yield a connection. SQLite's stay open, since the pool takes longer than their statements do."""
+        try:
+            connection = self._idle.pop()
+        except IndexError:
+            connection = self._engine.connect()
+        with ExitStack() as closing:
+            yield closing.enter_context(connection)
+            if not self._postgres:
+                closing.pop_all()
+                self._idle.append(connection)
 
     def run(
         self, connection: sa.Connection, statement: sa.ClauseElement, values: dict[str, Any]
@@ -116,6 +130,8 @@ class Database:
         return postgresql.insert(table) if self._postgres else sqlite.insert(table)
 
     def close(self) -> None:
+        while self._idle:
+            self._idle.pop().close()
         self._engine.dispose()
 
     def __enter__(self) -> Self:
