@@ -54,7 +54,7 @@ def main(port: int, *, lasting: bool) -> None:
             "PREFECT_API_BLOCKS_REGISTER_ON_START": "false",
             "PREFECT_MEMOIZE_BLOCK_AUTO_REGISTRATION": "false",  # It imports every plug-in, such as Dask's.
             "PREFECT_SERVER_SERVICES_TRIGGERS_ENABLED": "false",
-            # Runs, states and logs are kept. A feed of events would only repeat them.
+            # Runs and their states are kept. A feed of events would only repeat them.
             "PREFECT_SERVER_SERVICES_EVENT_PERSISTER_ENABLED": "false",
             "PREFECT_SERVER_EVENTS_STREAM_OUT_ENABLED": "false",
             "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_ENABLED": "false",  # See `_record_task_runs`.

@@ -107,6 +107,8 @@ def button(page, name):
 
 
 def upload(page, *files):
+    # Listening takes effect a moment later, and a key that is pressed before that opens the real dialog.
+    page.on("filechooser", lambda chooser: None)
     page.goto("/new")
     tab_to(page.get_by_label("Trace files"))
     with page.expect_file_chooser() as chooser:
