@@ -5,7 +5,8 @@ share `messages` (what a message says), `spans` (in which order things happened)
 (which steps that makes).
 """
 
-from autojudge.importers.files.entries import TRACE_SUFFIXES, trace_files
+from autojudge.importers.files.entries import trace_files
+from autojudge.importers.files.folders import TRACE_SUFFIXES
 from autojudge.importers.files.reading import read_traces
 from autojudge.importers.imported import ImportedTrace, Metadata, Unreadable
 from autojudge.importers.objects import as_trace

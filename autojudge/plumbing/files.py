@@ -57,6 +57,7 @@ def walk_files(
 
     Only files with one of `suffixes` are returned, if any is given. Hidden and system files are left out,
     and so is everything in `skip`. Each folder is entered once, however many links lead to it.
+    Without `linked_folders`, a link to a folder is returned like a file, and is not entered.
     """
     skipped = {real_path(path) for path in skip}
     with reading(root):
@@ -76,8 +77,8 @@ def walk_files(
                 child, is_link = path / entry.name, entry.is_symlink()
                 target = real_path(child) if is_link else real / entry.name
                 is_folder = os.path.isdir(child) if is_link else entry.is_dir()  # noqa: PTH112
-                if target not in skipped and (linked_folders or not (is_link and is_folder)):
-                    waiting.append((child, target, is_folder))
+                if target not in skipped:
+                    waiting.append((child, target, is_folder and (linked_folders or not is_link)))
     return [file for file in files if not suffixes or file.name.lower().endswith(tuple(suffixes))]
 
 

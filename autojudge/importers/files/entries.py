@@ -1,6 +1,6 @@
 """These functions find the trace files that a user names, and the traces in each."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
@@ -8,11 +8,19 @@ from typing import Any
 
 from autojudge.errors import InputError
 from autojudge.importers.files import tables
-from autojudge.importers.formats import find_traces, is_event, is_span_data, is_trace, is_turn, unknown_format
+from autojudge.importers.files.folders import LINES, files_with_traces
+from autojudge.importers.formats import (
+    find_traces,
+    is_event,
+    is_piece,
+    is_span_data,
+    is_trace,
+    is_turn,
+    unknown_format,
+)
 from autojudge.importers.formats.datasets import inspect_log
 from autojudge.importers.found import Found, refused
 from autojudge.plumbing.files import (
-    COMPRESSED,
     MAX_BYTES,
     parse_json,
     read_json,
@@ -21,13 +29,7 @@ from autojudge.plumbing.files import (
     real_path,
     too_large,
     unpacked_name,
-    walk_files,
 )
-
-_LINES = (".jsonl", ".ndjson")
-_KINDS = (".json", *_LINES, ".traj", ".eval", *tables.SUFFIXES)
-TRACE_SUFFIXES = tuple(kind + packing for kind in _KINDS for packing in ("", *COMPRESSED))
-_ROWS_TO_TRY = 20
 
 # A line or a row has a number, a size, and a value or the error that it cannot be read for.
 Row = tuple[int, int, Any]
@@ -42,34 +44,21 @@ class Entry:
     unit: str = "line"
 
 
-def trace_files(paths: Sequence[Path], skip: Sequence[Path] = ()) -> list[Path]:
-    """Return the files that `read_traces` reads, each once, however many paths lead to it."""
+def trace_files(
+    paths: Sequence[Path], skip: Sequence[Path] = (), note: Callable[[str], object] = lambda sentence: None
+) -> list[Path]:
+    """Return the files that `read_traces` reads, each once, however many paths lead to it.
+
+    `note` is told of the files in a folder that are skipped, apart from hidden ones and those in `skip`.
+    """
     files: dict[Path, Path] = {}
+    named = set(map(real_path, paths))
     for path in map(Path, paths):
         with reading(path):
             path.stat()
-        inside = [path]
-        if path.is_dir():
-            inside = list(
-                filter(_may_hold_traces, walk_files(path, TRACE_SUFFIXES, skip=skip, linked_folders=False))
-            )
-        if not inside:
-            raise InputError(f"{path}: no trace file ({', '.join(_KINDS)}) in this folder")
-        for file in inside:
+        for file in files_with_traces(path, skip, named, note) if path.is_dir() else [path]:
             files.setdefault(real_path(file), file)
     return list(files.values())
-
-
-def _may_hold_traces(path: Path) -> bool:
-    """Return False for what often lies among traces: a table of labels, or a data set's own description."""
-    if not (tables.is_table(path) and path.is_file()):
-        return not tables.describes_data_set(path)
-    try:
-        rows = (row for _, _, row in islice(tables.read_rows(path), _ROWS_TO_TRY))
-        return any(is_trace(row) or _is_piece(row) or tables.has_messages_column(row) for row in rows)
-    except InputError:
-        # It gets a failed row, unless it is surely something else, such as labels in another encoding.
-        return not tables.is_other_csv(path)
 
 
 def entries(path: Path) -> Iterator[Entry]:
@@ -94,7 +83,7 @@ def entries(path: Path) -> Iterator[Entry]:
 
 def _has_lines(path: Path) -> bool:
     """Return whether a file is JSON Lines, which collectors write to .json, and which .jsonl need not be."""
-    if unpacked_name(path).suffix.lower() in _LINES:
+    if unpacked_name(path).suffix.lower() in LINES:
         opening = [line for _, line in islice(read_lines(path), 2)]
         return len(opening) == 2 and opening[0] not in ("{", "[", "[{")
     if path.stat().st_size > MAX_BYTES:
@@ -116,17 +105,13 @@ def _lines(path: Path) -> Iterator[Row]:
             yield number, 0, InputError(str(error).removeprefix(f"{path}, line {number}: "))
 
 
-def _is_piece(value: Any) -> bool:
-    return is_event(value) or is_span_data(value) or is_turn(value)
-
-
 def _row_entries(rows: Iterable[Row], path: Path, unit: str) -> Iterator[Entry]:
     """Yield whole traces as they come. Pieces make sense only together, and so wait for the file's end."""
     held: list[tuple[int, Any]] = []
     size, is_log, has_traces = 0, False, False
     for number, length, value in rows:
         is_log = is_log or is_event(value)
-        if not is_log and not _is_piece(value) and is_trace(value):
+        if not is_log and not is_piece(value) and is_trace(value):
             has_traces = True
             try:
                 found = find_traces(value, path)
@@ -141,7 +126,7 @@ def _row_entries(rows: Iterable[Row], path: Path, unit: str) -> Iterator[Entry]:
         raise too_large(f"its {unit}s that are not whole traces")
     if is_log:
         yield from _log_entries(held, path, unit)
-    elif has_traces or any(_is_piece(value) for _, value in held):
+    elif has_traces or any(is_piece(value) for _, value in held):
         yield from _piece_entries(held, unit)
     elif not held:
         raise InputError("holds no trace")

@@ -7,16 +7,18 @@ import math
 from collections.abc import Iterator
 from datetime import date
 from decimal import Decimal
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 from autojudge.errors import InputError
+from autojudge.importers.formats import is_piece, is_trace
 from autojudge.importers.values import Json, decoded, python_literal
 from autojudge.plumbing.files import MAX_BYTES, open_bytes, read_parquet_rows, reading, unpacked_name
 from autojudge.plumbing.text import one_line
 
 SUFFIXES = (".parquet", ".arrow", ".csv", ".tsv")
+ROWS_TO_TRY = 20
 
 _MESSAGES_COLUMNS = {"messages", "conversation", "conversations", "trajectory"}
 # These columns hold text, even where it looks like JSON.
@@ -27,6 +29,16 @@ _TEXT_COLUMNS |= {"attributes.input.value", "attributes.output.value"}
 def is_table(path: Path) -> bool:
     """Return whether the file's suffix is that of a table."""
     return unpacked_name(path).suffix.lower() in SUFFIXES
+
+
+def may_hold_traces(path: Path) -> bool:
+    """Return False for a table of something else, such as labels."""
+    try:
+        rows = (row for _, _, row in islice(read_rows(path), ROWS_TO_TRY))
+        return any(is_trace(row) or is_piece(row) or has_messages_column(row) for row in rows)
+    except InputError:
+        # It gets a failed row, unless it is surely something else, such as labels in another encoding.
+        return not is_other_csv(path)
 
 
 def has_messages_column(row: Any) -> bool:

@@ -88,10 +88,15 @@ def is_turn(value: Any) -> bool:
     return devai.is_step(value) or (is_message(value) and conversation_in(value) is None)
 
 
+def is_piece(value: Any) -> bool:
+    """Return whether a value makes sense only together with the values beside it."""
+    return is_event(value) or is_span_data(value) or is_turn(value)
+
+
 def is_trace(value: Any) -> bool:
     """Return whether a value holds at least one whole trace."""
     if isinstance(value, list):
-        return any(is_event(item) or is_turn(item) or is_span_data(item) or is_trace(item) for item in value)
+        return any(is_piece(item) or is_trace(item) for item in value)
     return isinstance(value, dict) and any(fits(value) for _, fits, _ in _RECORDS)
 
 
