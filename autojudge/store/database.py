@@ -172,6 +172,7 @@ def _postgres_engine(url: sa.URL) -> sa.Engine:
     from autojudge.store.postgres import ImpatientConnection
 
     options = {
+        "client_encoding": "utf8",  # Or text from a SQL_ASCII database would come as bytes.
         "connect_timeout": 10,
         "keepalives_idle": 15,
         "keepalives_interval": 5,

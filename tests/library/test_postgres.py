@@ -1,5 +1,6 @@
 """PostgreSQL as people really reach it: through PgBouncer, beside stalled clients, over a bad network."""
 
+import json
 import os
 import shutil
 import socket
@@ -10,6 +11,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+import psycopg
 import pytest
 import sqlalchemy as sa
 
@@ -19,7 +21,7 @@ from autojudge.store.ledger import CHARGE, Payer
 from tests.batch_apis import OpenAI
 from tests.conftest import free_port
 from tests.examples import write_traces
-from tests.runs.helpers import config
+from tests.runs.helpers import config, table
 
 PAYER = Payer("run", "account")
 
@@ -127,3 +129,19 @@ def test_a_silent_server_stops_the_run_instead_of_freezing_it(stalling, monkeypa
             connection.execute(sa.select(1))
         stalled.clear()
         assert store.ledger.committed_usd(PAYER.account) == 0
+
+
+@pytest.mark.parametrize("encoding", ["SQL_ASCII", "LATIN1"])
+def test_a_database_of_any_encoding_keeps_any_text(cli, server, postgres_server, encoding):
+    with psycopg.connect(f"{postgres_server}/postgres", autocommit=True) as admin:
+        admin.execute(f"CREATE DATABASE {encoding} ENCODING '{encoding}' LOCALE 'C' TEMPLATE template0")
+    Path("traces").mkdir()
+    Path("traces/漢字.json").write_text('[{"role": "user", "content": "hi"}]')
+    server.script = lambda request: {"reason": "é 漢字", "success": True}
+    store = f"{postgres_server}/{encoding.lower()}"
+    for name in ("r", "replayed"):
+        result = cli("run", config(server, store=store, name=name, method="single", objective="task-success"))
+        assert result.code == 0, result.err
+        assert table("verdicts", name)["trace_id"].to_list() == ["漢字"]
+        assert json.loads(table("verdicts", name)["verdict"].item())["reason"] == "é 漢字"
+    assert len(server.requests) == 1
