@@ -11,7 +11,7 @@ from dotenv import dotenv_values
 from autojudge.plumbing.files import read_text
 
 _SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASSWORD")
-_SHORTEST_SECRET = 8  # Blanking out shorter ones would garble ordinary words.
+SHORTEST_SECRET = 8  # Blanking out shorter ones would garble ordinary words.
 
 
 def load_dotenv() -> None:
@@ -29,7 +29,7 @@ def variable(name: str) -> str | None:
 def redact(text: str) -> str:
     """Mask keys and passwords in a message. Providers and drivers like to quote what they refused."""
     for name in os.environ:
-        if _SECRET_NAME.search(name) and len(secret := variable(name) or "") >= _SHORTEST_SECRET:
+        if _SECRET_NAME.search(name) and len(secret := variable(name) or "") >= SHORTEST_SECRET:
             text = text.replace(secret, "***")
     return re.sub(r"(://[^/\s:@]*:)\S*@", r"\1***@", text)
 

@@ -68,7 +68,7 @@ async def faults(kind, url, http):
     for model in theirs_and_ours(kind, "acme/x", url, http):
         with pytest.raises(ModelAPIError) as failure:
             await model_request(model, QUESTION, model_settings={"timeout": 30})
-        fault = diagnose(failure.value, None)
+        fault = diagnose(failure.value, None, ())
         found.append((fault.kind, fault.billed, fault.retry_after))
     return found
 

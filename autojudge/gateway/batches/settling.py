@@ -11,7 +11,7 @@ from autojudge.gateway import recording
 from autojudge.gateway.batches.failures import Failure
 from autojudge.gateway.servers.faults import Fault, diagnose
 from autojudge.gateway.transports import Exchange
-from autojudge.gateway.transports.batch.base import NOT_RUN, BatchTransport, Results, Row, fault_of
+from autojudge.gateway.transports.batch.base import NOT_RUN, BatchTransport, Results, Row
 from autojudge.gateway.transports.live import exchange_of
 from autojudge.records import Call
 from autojudge.store.batches import Batch, Reservation
@@ -62,7 +62,7 @@ async def settle(
     failed = bool(results.errors) and results.state == "failed"
     # Where one row made the whole batch fail, the others have not had their turn.
     if not (failed and rows):
-        missing = _fault_of_missing_rows(results, failed=failed)
+        missing = _fault_of_missing_rows(transport, results, failed=failed)
         exchanges |= {key: Exchange(None, fault=missing) for key in reserved.keys() - rows.keys()}
     if results.usd is not None:
         exchanges = _with_stated_bill(exchanges, calls, results.usd)
@@ -102,7 +102,7 @@ async def _read(transport: BatchTransport, call: Call, rows: list[Row]) -> Excha
         if row.status == NOT_RUN:
             exchanges.append(Exchange(None, fault=Fault("transient", "its batch ended before it was run")))
         elif row.status >= 400:
-            exchanges.append(Exchange(None, fault=fault_of(row.status, row.body)))
+            exchanges.append(Exchange(None, fault=transport.fault_of(row.status, row.body)))
         elif (exchange := await _read_reply(transport, call, row.body)).response:
             return exchange
         else:
@@ -116,15 +116,15 @@ async def _read_reply(transport: BatchTransport, call: Call, body: Any) -> Excha
     try:
         response = await transport.codec.decode(body)
     except AgentRunError as error:
-        fault = diagnose(error, chat)
+        fault = diagnose(error, chat, transport.endpoint.secrets)
     except (ValueError, TypeError, KeyError, AttributeError, AssertionError):
         fault = Fault("transient", "its row in the batch's results could not be read", billed=None)
     return exchange_of(transport.endpoint, call, chat, response, fault)
 
 
-def _fault_of_missing_rows(results: Results, *, failed: bool) -> Fault:
+def _fault_of_missing_rows(transport: BatchTransport, results: Results, *, failed: bool) -> Fault:
     if failed:
-        fault = fault_of(400, {"error": {"message": results.errors[0]}})
+        fault = transport.fault_of(400, {"error": {"message": results.errors[0]}})
         return replace(fault, message=fault.message.replace("HTTP 400", "its batch failed", 1))
     free = results.missing_are_free and not results.cut
     return Fault(

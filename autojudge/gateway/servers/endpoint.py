@@ -15,6 +15,7 @@ from autojudge.errors import InputError
 from autojudge.gateway.delivery import BATCH_PROVIDERS, Delivery
 from autojudge.gateway.servers import local
 from autojudge.gateway.servers.concessions import NO_TOOLS, Concessions
+from autojudge.gateway.servers.credentials import credentials
 from autojudge.gateway.servers.discovery import Served, ask_openrouter, ask_own_server
 from autojudge.gateway.servers.prices import PriceList
 from autojudge.plumbing.environment import public_url, variable
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 OPENROUTER_URL = "https://openrouter.ai/api/v1"
 OPENAI_URL = "https://api.openai.com/v1"
 NO_URL = "http://offline.invalid"  # Nothing is sent to it.
+NO_KEY = "none"
 USUAL_SECONDS = 300
 FLEX_SECONDS = 1200  # Providers aim to answer on that tier within 15 minutes.
 PRIORITY_MARKUP = (
@@ -161,7 +163,14 @@ class Endpoint:
     @property
     def key(self) -> str:
         """Return the key for OpenRouter or a compatible server. Each goes only where it was meant to."""
-        return variable("OPENROUTER_API_KEY" if self.kind == "openrouter" else "AUTOJUDGE_API_KEY") or "none"
+        return variable("OPENROUTER_API_KEY" if self.kind == "openrouter" else "AUTOJUDGE_API_KEY") or NO_KEY
+
+    @property
+    def secrets(self) -> list[str]:
+        """Return the credentials that are sent to the server."""
+        headers = self.settings.provider_settings.get("extra_headers")
+        given = credentials(self._url, headers if isinstance(headers, dict) else {})
+        return [*given, *{self.key} - {NO_KEY}]
 
     def check(self) -> None:
         """Refuse at once what is sure to fail, without a request."""

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -9,7 +10,7 @@ from typing import Any, Literal
 from pydantic_ai import exceptions as library
 
 from autojudge.errors import ContextOverflow
-from autojudge.plumbing.environment import redact
+from autojudge.gateway.servers.credentials import mask
 from autojudge.plumbing.text import encodable, one_line
 
 Kind = Literal[
@@ -79,14 +80,17 @@ def stated_error(body: Any) -> Any:
     return None
 
 
-def diagnose(error: Exception | None, body: Any) -> Fault:
-    """Sort a failure, from the exception that pydantic-ai raised, if any, and the reply's JSON body."""
+def diagnose(error: Exception | None, body: Any, secrets: Iterable[str]) -> Fault:
+    """Sort a failure, from the exception that pydantic-ai raised, if any, and the reply's JSON body.
+
+    All of a server's errors come in here, so this is where the `secrets` that it was sent are masked.
+    """
     if isinstance(error, TimeoutError):
         return Fault("transient", "no answer before the deadline", billed=None)
     stated = stated_error(body) or stated_error(getattr(error, "body", None))
     status = _status(error, stated)
     said = _message(stated) if stated else str(error or "the provider failed in the middle of its answer")
-    message = one_line(encodable(redact(f"HTTP {status}: {said}" if status else said)), 600)
+    message = one_line(encodable(f"HTTP {status}: " * bool(status) + mask(said, secrets)), 600)
     metadata = stated.get("metadata") if isinstance(stated, dict) else None
     metadata = metadata if isinstance(metadata, dict) else {}
     # Not the flagged input, which is a piece of the trace and can say anything.

@@ -37,7 +37,7 @@ class Live:
                     instrument=False,
                 )
         except (AgentRunError, UserError, TimeoutError) as error:
-            fault = diagnose(error, raw.body)
+            fault = diagnose(error, raw.body, endpoint.secrets)
         return exchange_of(endpoint, call, raw.body, response, fault)
 
 
@@ -46,7 +46,7 @@ def exchange_of(
 ) -> Exchange:
     """Return what came of a call, live or in a batch. `body` is the reply's JSON, where it is at hand."""
     if _broke_off(response, body):
-        fault = diagnose(None, body)
+        fault = diagnose(None, body, endpoint.secrets)
     bill = billed(endpoint, body, response, batch=call.batch is not None)
     if fault and not bill:
         return Exchange(None, fault=fault)

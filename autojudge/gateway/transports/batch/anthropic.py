@@ -12,7 +12,6 @@ from autojudge.gateway.transports.batch.base import (
     BatchTransport,
     Results,
     Row,
-    calling,
 )
 from autojudge.gateway.transports.batch.codecs import Encoded, LibraryCodec
 from autojudge.store.batches import Batch
@@ -48,12 +47,12 @@ class AnthropicBatches(BatchTransport):
             EncodedBatchRequest(custom_id=call_id, group=request.group, body=request.body)
             for call_id, request in zip(batch.call_ids, requests, strict=True)
         ]
-        with calling(creates=True):
+        with self.calling(creates=True):
             return str((await self._model.batch_create(rows)).id)
 
     async def find(self, batch: Batch) -> list[str]:
         names = []
-        with calling():
+        with self.calling():
             async for listed in self._client.beta.messages.batches.list(limit=100):
                 if listed.created_at.timestamp() < batch.created - CLOCK_SLACK_SECONDS:
                     break
@@ -62,7 +61,7 @@ class AnthropicBatches(BatchTransport):
         return names
 
     async def results(self, batch: Batch, name: str) -> Results | None:
-        with calling():
+        with self.calling():
             found = await self._client.beta.messages.batches.retrieve(name)
             if found.processing_status != "ended":
                 return None

@@ -84,29 +84,27 @@ class BatchTransport(ABC):
     async def close(self) -> None:  # noqa: B027
         """Close the connections that the transport opened."""
 
+    def fault_of(self, status: int, body: Any) -> Fault:
+        """Sort an error in a batch as it would be sorted in a live reply."""
+        return diagnose(ModelHTTPError(status, "", body), body, self.endpoint.secrets)
 
-def fault_of(status: int, body: Any) -> Fault:
-    """Sort an error in a batch as it would be sorted in a live reply."""
-    return diagnose(ModelHTTPError(status, "", body), body)
-
-
-@contextmanager
-def calling(*, creates: bool = False) -> Iterator[None]:
-    """Turn whatever an SDK raises into a ServiceError. Only a call that `creates` a batch leaves doubt."""
-    try:
-        yield
-    except (AutoJudgeError, ServiceError):
-        raise
-    except Exception as error:  # Each SDK has its own classes, and a damaged reply can raise any other.
-        reply = getattr(error, "response", None)
-        if isinstance(status := getattr(reply, "status_code", None), int) and status >= 400:
-            body = {"error": str(error)}
-            with suppress(ValueError, httpx2.StreamError):
-                body = reply.json()  # type: ignore[union-attr]
-            in_doubt = creates and (status >= 500 or status == 408)
-            raise ServiceError(fault_of(status, body), status, in_doubt=in_doubt) from None
-        unsent = any(
-            isinstance(e, httpx2.ConnectError | httpx2.ConnectTimeout) for e in (error, error.__cause__)
-        )
-        fault = diagnose(Exception(f"{type(error).__name__}: {error}"), None)
-        raise ServiceError(fault, None, in_doubt=creates and not unsent) from None
+    @contextmanager
+    def calling(self, *, creates: bool = False) -> Iterator[None]:
+        """Turn whatever an SDK raises into a ServiceError. Only a call that `creates` leaves doubt."""
+        try:
+            yield
+        except (AutoJudgeError, ServiceError):
+            raise
+        except Exception as error:  # Each SDK has its own classes, and a damaged reply can raise any other.
+            reply = getattr(error, "response", None)
+            if isinstance(status := getattr(reply, "status_code", None), int) and status >= 400:
+                body = {"error": str(error)}
+                with suppress(ValueError, httpx2.StreamError):
+                    body = reply.json()  # type: ignore[union-attr]
+                in_doubt = creates and (status >= 500 or status == 408)
+                raise ServiceError(self.fault_of(status, body), status, in_doubt=in_doubt) from None
+            unsent = any(
+                isinstance(e, httpx2.ConnectError | httpx2.ConnectTimeout) for e in (error, error.__cause__)
+            )
+            fault = diagnose(Exception(f"{type(error).__name__}: {error}"), None, self.endpoint.secrets)
+            raise ServiceError(fault, None, in_doubt=creates and not unsent) from None

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from autojudge.gateway.servers.endpoint import Endpoint
-from autojudge.gateway.transports.batch.base import NOT_RUN, BatchTransport, Results, Row, calling
+from autojudge.gateway.transports.batch.base import NOT_RUN, BatchTransport, Results, Row
 from autojudge.gateway.transports.batch.codecs import Encoded, LibraryCodec
 from autojudge.store.batches import Batch
 
@@ -29,24 +29,24 @@ class GeminiBatches(BatchTransport):
             for call_id, request in zip(batch.call_ids, requests, strict=True)
         )
         label = {"display_name": _label(batch)}
-        with calling():
+        with self.calling():
             config = label | {"mime_type": "application/jsonl"}
             file = await self._client.files.upload(file=io.BytesIO(b"".join(lines)), config=config)
-        with calling(creates=True):
+        with self.calling(creates=True):
             job = await self._client.batches.create(
                 model=self.endpoint.model_id, src=file.name, config=label | {"http_options": _ONCE}
             )
             return str(job.name)
 
     async def find(self, batch: Batch) -> list[str]:
-        with calling():
+        with self.calling():
             async for job in await self._client.batches.list(config={"page_size": 100}):
                 if job.display_name == _label(batch):
                     return [job.name]
         return []
 
     async def results(self, batch: Batch, name: str) -> Results | None:
-        with calling():
+        with self.calling():
             job = await self._client.batches.get(name=name)
             if (state := job.state.name.removeprefix("JOB_STATE_") if job.state else "") not in _ENDED:
                 return None

@@ -12,7 +12,6 @@ from autojudge.gateway.transports.batch.base import (
     Results,
     Row,
     ServiceError,
-    calling,
 )
 from autojudge.gateway.transports.batch.codecs import ChatCodec, Encoded, LibraryCodec
 from autojudge.store.batches import Batch
@@ -70,10 +69,10 @@ class OpenAIBatches(BatchTransport):
 
     async def submit(self, batch: Batch, requests: Sequence[Encoded]) -> str:
         content = b"".join(request_lines(batch, requests, self._path))
-        with calling():
+        with self.calling():
             file = await self._client.files.create(file=("requests.jsonl", content), purpose="batch")
         try:
-            with calling(creates=True):
+            with self.calling(creates=True):
                 created = await self._client.batches.create(
                     input_file_id=file.id,
                     endpoint=self._path,
@@ -83,12 +82,12 @@ class OpenAIBatches(BatchTransport):
                 return str(created.id)
         except ServiceError as error:
             if not error.in_doubt:  # Or the traces would stay in the account's files for a month.
-                with suppress(ServiceError), calling():
+                with suppress(ServiceError), self.calling():
                     await self._client.files.delete(file.id)
             raise
 
     async def find(self, batch: Batch) -> list[str]:
-        with calling():
+        with self.calling():
             async for listed in self._client.batches.list(limit=100):
                 if (listed.metadata or {}).get(LABEL) == batch.id:
                     return [listed.id]
@@ -97,7 +96,7 @@ class OpenAIBatches(BatchTransport):
         return []
 
     async def results(self, batch: Batch, name: str) -> Results | None:
-        with calling():
+        with self.calling():
             found = await self._client.batches.retrieve(name)
             if found.status not in ENDED:
                 return None

@@ -12,7 +12,7 @@ from autojudge.errors import RunStopped
 from autojudge.gateway.request import Request
 from autojudge.gateway.servers.endpoint import Endpoint, tls
 from autojudge.gateway.servers.prices import listed_name
-from autojudge.gateway.transports.batch.base import CLOCK_SLACK_SECONDS, BatchTransport, Results, calling
+from autojudge.gateway.transports.batch.base import CLOCK_SLACK_SECONDS, BatchTransport, Results
 from autojudge.gateway.transports.batch.codecs import ChatCodec, Encoded
 from autojudge.gateway.transports.batch.openai import CHAT_PATH, ENDED, read_row
 from autojudge.plumbing.text import digest
@@ -114,13 +114,13 @@ class OpenRouterBatches(BatchTransport):
             f'{{"custom_id":"{key}","body":{body}}}' for key, body in zip(batch.call_ids, bodies, strict=True)
         )
         content = f'{json.dumps(head)[:-1]},"requests":[{rows}]}}'  # The requests must come last.
-        with calling(creates=True):
+        with self.calling(creates=True):
             return str((await self._client.post("batches", content=content)).raise_for_status().json()["id"])
 
     async def find(self, batch: Batch) -> list[str]:
         since, names = int(batch.created - CLOCK_SLACK_SECONDS), []
         query: dict[str, Any] = {"created_after": since, "limit": 100}
-        with calling():
+        with self.calling():
             while True:
                 page = await self._get("batches", query)
                 names += [
@@ -136,7 +136,7 @@ class OpenRouterBatches(BatchTransport):
                 query["after"] = page["last_id"]
 
     async def results(self, batch: Batch, name: str) -> Results | None:
-        with calling():
+        with self.calling():
             found = await self._get(f"batches/{name}", {})
             if (state := found["status"]) not in ENDED:
                 return None
