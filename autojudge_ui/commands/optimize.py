@@ -37,7 +37,7 @@ def optimize(
     """Search for guidelines that make the judge agree better with labels. The same command again resumes."""
     from autojudge_tasks.optimize.config import SearchConfig
     from autojudge_tasks.optimize.plan import Search
-    from autojudge_tasks.optimize.runner import run_search
+    from autojudge_tasks.optimize.runner import guidelines_file, run_search
 
     options |= {"rounds": rounds, "rewrite": rewrite}
     if estimate:
@@ -53,7 +53,8 @@ def optimize(
             say(remark)
         with watching(terminal, sum(map(len, search.splits)), no_prefect=config.no_prefect) as watcher:
             manifest = asyncio.run(run_search(search, watcher, out))
-    raise typer.Exit(_show_search(manifest, search.folder, out, as_json=as_json))
+    edited = out.is_file() and out.read_text("utf-8", "replace") != guidelines_file(search, manifest)
+    raise typer.Exit(_show_search(manifest, search.folder, out, edited=edited, as_json=as_json))
 
 
 def price_search(targets: Sequence[str], options: Mapping[str, Any], *, as_json: bool) -> None:
@@ -70,7 +71,7 @@ def price_search(targets: Sequence[str], options: Mapping[str, Any], *, as_json:
     say("The low end finds its winner in one round, and the high end keeps a candidate in every round.")
 
 
-def _show_search(manifest: "SearchManifest", folder: Path, out: Path, *, as_json: bool) -> Exit:
+def _show_search(manifest: "SearchManifest", folder: Path, out: Path, *, edited: bool, as_json: bool) -> Exit:
     """Print a search's test, guidelines and cost, and return the exit code."""
     summary, test = manifest.summary, manifest.test
     if as_json:
@@ -99,7 +100,10 @@ def _show_search(manifest: "SearchManifest", folder: Path, out: Path, *, as_json
         show(f"\nThe winner fixed {counted(len(test.fixed), 'trace')} and broke {len(test.broken)}.")
     line = say if as_json else show
     line(manifest.conclusion)
-    line(f"The guidelines are in {out}." if manifest.gain else f"{out} was not written.")
+    if manifest.gain and edited:
+        line(f"{out} holds other text, and is left as it is. For the search's own, give another --out.")
+    else:
+        line(f"The guidelines are in {out}." if manifest.gain else f"{out} was not written.")
     line(f"Paid {dollars(summary.paid_usd)} for {counted(summary.calls - summary.replayed, 'call')}.")
     if summary.unconfirmed_calls:
         unanswered = counted(summary.unconfirmed_calls, "request")

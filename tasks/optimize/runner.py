@@ -33,6 +33,7 @@ from autojudge_tasks.wording import counted, dollars
 async def run_search(search: Search, watcher: Watcher, out: Path | None) -> SearchManifest:
     """Carry out a search, or what is left of it, and write the guidelines to `out` if they are a gain.
 
+    A search that had already ended leaves an existing `out` alone, since the user may have edited it.
     A stop is not raised: it is in the manifest's summary.
     """
     folder = search.folder
@@ -40,14 +41,19 @@ async def run_search(search: Search, watcher: Watcher, out: Path | None) -> Sear
     async def work() -> Summary:
         with disk_errors(), locked(folder):
             manifest = SearchManifest.read(folder) if has_manifest(folder) else _begin(search)
-            if not manifest.test or manifest.summary.stopped:
+            had_ended = manifest.test and not manifest.summary.stopped
+            if not had_ended:
                 with (
                     Store(search.config.store_location) as store,
                     closing(Spill(folder / ".spill", store.ledger, search.config.slots)) as spill,
                 ):
                     await _Pass(search, manifest, store, spill, watcher).run()
-            if out and manifest.guidelines:
-                write_text(out, _guidelines_file(search, manifest))
+            if out and manifest.guidelines and not (had_ended and out.exists()):
+                if out.is_file():
+                    copy = folder / f"replaced-{out.name}"
+                    copy.write_bytes(out.read_bytes())
+                    watcher.warn(f"What {out} held before is kept in {copy}.")
+                write_text(out, guidelines_file(search, manifest))
             write_report(folder)
             return manifest.summary
 
@@ -75,7 +81,8 @@ def _begin(search: Search) -> SearchManifest:
     return manifest
 
 
-def _guidelines_file(search: Search, manifest: SearchManifest) -> str:
+def guidelines_file(search: Search, manifest: SearchManifest) -> str:
+    """Return the text that a search with a gain writes."""
     origin = f"<!-- Found by autojudge optimize. {manifest.conclusion} -->"
     return f"{manifest.guidelines}\n\n{origin}\n{fitted_comment(search.fitted)}\n"
 

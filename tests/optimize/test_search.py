@@ -66,6 +66,17 @@ def test_a_planted_rule_is_found_tested_and_written(optimize, server):
     assert (optimize().json, len(server.requests), OUT.exists()) == (result.json, asked, True)
 
 
+def test_what_the_user_wrote_in_out_is_never_lost(optimize):
+    OUT.write_text("Mine.")
+    first = optimize()
+    assert (read_guidelines(OUT), f"The guidelines are in {OUT}" in first.err) == (RULE, True)
+
+    OUT.write_text(edited := "Be fair.\n" + OUT.read_text())
+    again = optimize()
+    assert (again.code, OUT.read_text(), "is left as it is" in again.err) == (0, edited, True)
+    assert Path(first.json["folder"], f"replaced-{OUT}").read_text() == "Mine."
+
+
 def test_paths_work_as_for_judge_and_a_rewrite_asks_the_proposer_once(invoke, server, model):
     write_traces()
     server.script = planted
