@@ -2,7 +2,7 @@
 
 import json
 import threading
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +16,7 @@ from autojudge.gateway.transports import Exchange
 from autojudge.plumbing.text import all_encodable
 from autojudge.records import Call
 from autojudge.store.ledger import LEASE_SECONDS, Ledger, Payer, Settlement, State
+from autojudge.store.senders import living
 
 
 @dataclass(frozen=True)
@@ -97,17 +98,21 @@ def load_response(stored: Any) -> ModelResponse:
 class Leases:
     """Tells other senders, through the ledger, that the requests in `held` are still being waited for."""
 
-    def __init__(self, ledger: Ledger) -> None:
+    def __init__(self, ledger: Ledger, sender: str) -> None:
         self.held: set[str] = set()
         self._ledger = ledger
+        self._sender = sender
         self._over = threading.Event()
+        self._living = ExitStack()
 
     def start(self) -> None:
+        self._living.enter_context(living(self._sender))
         # On a thread, since a tool that searches a large workspace holds up the event loop.
         threading.Thread(target=self._renew, daemon=True).start()
 
     def stop(self) -> None:
         self._over.set()
+        self._living.close()
 
     def _renew(self) -> None:
         while not self._over.wait(LEASE_SECONDS / 4):

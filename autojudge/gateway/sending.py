@@ -19,6 +19,7 @@ from autojudge.gateway.session import Session
 from autojudge.gateway.slots import Turnstile
 from autojudge.gateway.transports import Exchange, Transport, wire
 from autojudge.store.ledger import Settlement
+from autojudge.store.senders import new_call_id
 from autojudge.store.spill import Spill
 
 if TYPE_CHECKING:
@@ -39,8 +40,8 @@ class Sender:
         self._halt = gateway.halt
         self._transport = transport
         self._spill = spill
-        self._id_prefix = id_prefix
-        self.leases = Leases(gateway.store.ledger)
+        self._name = id_prefix + uuid.uuid4().hex[:16]
+        self.leases = Leases(gateway.store.ledger, self._name)
         self._slots = gateway.slots
         self._leaving, self._returning = Turnstile(), Turnstile()
         self._failing: set[int] = set()
@@ -89,7 +90,7 @@ class Sender:
 
     async def send_once(self, request: Request, session: Session) -> Exchange:
         """Send the request once, between its two entries in the ledger."""
-        call_id, worst = self._id_prefix + uuid.uuid4().hex, request.worst_cost
+        call_id, worst = new_call_id(self._name), request.worst_cost
         sent = session.call(call_id, request, wire.changes(request))
         try:
             await self._gateway.budget.reserve(

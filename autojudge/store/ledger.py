@@ -12,6 +12,7 @@ import sqlalchemy as sa
 
 from autojudge.records import Call, total
 from autojudge.store.database import Database
+from autojudge.store.senders import has_died, sender_of
 from autojudge.store.tables import accounts, calls
 
 LEASE_SECONDS = 20  # A sender renews it while it waits. When it runs out, the sender has died.
@@ -196,8 +197,19 @@ class Ledger:
             for page in pages(call_ids):
                 connection.execute(answered.where(calls.c.id.in_(page)))
 
-    def abandon(self, run: str, sender: str = "") -> None:
-        """Stop waiting for what an earlier process of this run, or one dead sender, had in flight."""
+    def abandon(self, run: str) -> None:
+        """Stop waiting for what this run's senders had in flight, if they are known to be dead.
+
+        Others may be at work for the same run, such as a killed command's workers. Their leases stand.
+        """
+        sent = sa.select(calls.c.id).where(calls.c.run == run, calls.c.state == "sent")
+        with self._database.transaction() as connection:
+            senders = set(map(sender_of, connection.scalars(sent)))
+        for sender in filter(has_died, senders):
+            self.write_off(run, sender)
+
+    def write_off(self, run: str, sender: str) -> None:
+        """Stop waiting for the run's requests in flight whose ids start with the name of a dead sender."""
         lost = calls.c.run == run, calls.c.state == "sent", calls.c.id.startswith(sender)
         with self._database.transaction() as connection:
             connection.execute(calls.update().where(*lost).values(state="unconfirmed"))

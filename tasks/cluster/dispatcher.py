@@ -75,7 +75,7 @@ class _Dispatcher:
         workers = set(await _ask_dask(self._client.nthreads))
         for gone in self._workers - workers:
             # Or the others would wait for its reservations until their deadline.
-            self._run.store.ledger.abandon(self._run.payer.run, sender(gone))
+            self._run.store.ledger.write_off(self._run.payer.run, sender(gone))
             self._loop.watcher.warn(
                 f"The worker at {gone} is gone. Its shard is done again; {len(workers)} left."
             )

@@ -195,6 +195,26 @@ def test_workers_stop_with_their_flow_and_keep_what_was_in_flight(cli, spawn, co
     assert (resumed["ok"], resumed["unconfirmed_calls"], len(server.requests)) == (60, 0, 60)
 
 
+def test_a_prompt_resume_waits_for_what_a_killed_commands_workers_have_in_flight(cli, spawn, command, server):
+    run, resumed = [*command(8, method="single", concurrency=4), "--json"], threading.Event()
+
+    def script(request):
+        if request in server.requests[:4]:
+            resumed.wait(60)
+        else:
+            resumed.set()
+
+    server.script = script
+    flow = spawn(*run)
+    server.wait_for(4)
+    flow.kill()
+    flow.wait()
+    at = run.index("--cluster")
+    result = cli(*run[:at], *run[at + 2 :], "--concurrency", 8).json
+    assert (result["ok"], result["unconfirmed_calls"], len(server.requests)) == (8, 0, 8)
+    assert result["paid_usd"] == pytest.approx(server.bill)
+
+
 def test_a_worker_without_the_key_is_refused_before_any_request(cli, cluster, postgres, server):
     os.environ |= {"OPENROUTER_API_KEY": "only-on-this-machine", "OPENROUTER_BASE_URL": server.url}
     result = cli("run", "sample", "--store", postgres, "--cluster", cluster.address, "--name", "r")

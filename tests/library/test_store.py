@@ -51,7 +51,7 @@ def test_a_refusal_is_free_and_a_killed_runs_request_is_unconfirmed(store):
     reserve(store, "killed", 2.0, key="other")
     store.ledger.settle(Settlement("refused", "free"))
     assert store.ledger.any_in_flight("account")
-    store.ledger.abandon("run")
+    store.ledger.write_off("run", "killed")
     assert not store.ledger.any_in_flight("account")
     assert (store.ledger.spending("run").unconfirmed_usd, store.ledger.committed_usd("account")) == (2, 2)
 
@@ -60,7 +60,7 @@ def test_runs_that_paid_for_the_same_request_each_keep_their_own_answer(store):
     other = Payer("other", "account")
     for call_id, payer in (("first", other), ("mine", PAYER)):
         reserve(store, call_id, payer=payer)
-        store.ledger.abandon(payer.run)  # It is taken for dead, and its answer comes all the same.
+        store.ledger.write_off(payer.run, call_id)  # It is taken for dead, and its answer comes all the same.
     for call_id in ("first", "mine"):
         store.ledger.settle(answer(call_id))
     assert [store.ledger.find("key", payer)[0].id for payer in (PAYER, other, Payer("new", ""))] == [

@@ -1,4 +1,5 @@
 import _thread
+import shutil
 import signal
 import threading
 import time
@@ -12,7 +13,8 @@ import autojudge
 from autojudge import RunStopped
 from autojudge.gateway import recording
 from autojudge.store import Store, ledger
-from tests.examples import SCHEMA, TAXONOMY, TRACE
+from tests.examples import SCHEMA, TAXONOMY, TRACE, write_traces
+from tests.runs.helpers import config
 
 
 def asked_twice(server):
@@ -50,6 +52,34 @@ def test_a_request_is_waited_for_as_long_as_its_sender_lives_and_no_longer(serve
         connection.exec_driver_sql(f"UPDATE autojudge_calls SET state = 'sent', time = {time.time() + 0.3}")
     server.delay = 0
     assert (judge(method="single").status, len(server.requests)) == ("ok", 2)
+
+
+def test_a_copy_of_a_running_runs_folder_waits_for_its_requests(cli, spawn, server):
+    write_traces("traces", 4)
+    copy_has_begun = threading.Event()
+    server.script = lambda request: (
+        copy_has_begun.wait(60) and None if request in server.requests[:2] else copy_has_begun.set()
+    )
+    original = spawn("run", file := config(server, method="single"), "--concurrency", 2)
+    server.wait_for(2)
+    shutil.copytree("results/r", "results/copy")
+    assert (cli("run", file, "--name", "copy", "--json").json["ok"], original.wait()) == (4, 0)
+    assert len(server.requests) == 4
+
+
+def test_a_runs_requests_are_written_off_at_once_when_it_is_killed_and_not_before(spawn, server):
+    write_traces("traces", 1)
+    server.script = lambda request: "hang"
+    process = spawn("run", config(server, method="single"))
+    server.wait_for(1)
+    with Store("results/ledger.sqlite") as store:
+        [run] = {entry.run for entry in store.ledger.entries()}
+        store.ledger.abandon(run)
+        assert store.ledger.states(run) == {"sent": 1}
+        process.kill()
+        process.wait()
+        store.ledger.abandon(run)
+        assert store.ledger.states(run) == {"unconfirmed": 1}
 
 
 @pytest.mark.parametrize("caller", ["judge", "verify"])
