@@ -13,23 +13,30 @@ from autojudge.schemas.json_schema import Json, restore_enums
 from autojudge.schemas.output import Shape
 
 NOT_JSON = "the answer is not a JSON object"
+_SEVERAL = "the reply holds several answers that differ, so give only the one that you mean"
 _LANDMARK = re.compile(r'\{\s*["}]|</?think>')
 _BEFORE_A_PART = re.compile(r'(?:"\s*:|\[|\}\s*,)\s*\Z')  # what precedes a field's value or a list's item
 
 
 def read_answer(response: ModelResponse, shape: Shape) -> tuple[Json, list[str]]:
-    """Return the answer in a response, and its problems. Of several objects, the last that fits is taken."""
+    """Return the answer in a response, and its problems. Two answers that differ are a problem."""
     if response.finish_reason == "length":
         return {}, ["the answer was cut off at the token limit (max_tokens), so it must be shorter"]
     if response.finish_reason == "content_filter":
         return {}, ["the model declined to answer"]
-    if call := next((call for call in response.tool_calls if call.tool_name == ANSWER_TOOL), None):
-        return read_object(call.args or {}, shape)
-    objects = _objects_after_thoughts(response.text or "")
-    fields = shape.checked.get("properties", {}).keys()
-    attempts = [_checked(found, shape) for found in [o for o in objects if o.keys() & fields] or objects]
-    fitting = [attempt for attempt in attempts if not attempt[1]]
-    return (fitting or attempts or [({}, [NOT_JSON])])[-1]
+    if calls := [call for call in response.tool_calls if call.tool_name == ANSWER_TOOL]:
+        attempts = [read_object(call.args or {}, shape) for call in calls]
+    else:
+        objects = _objects_after_thoughts(response.text or "")
+        fields = shape.checked.get("properties", {}).keys()
+        attempts = [_checked(found, shape) for found in [o for o in objects if o.keys() & fields] or objects]
+    fitting = [answer for answer, problems in attempts if not problems]
+    if not fitting:
+        return attempts[-1] if attempts else ({}, [NOT_JSON])
+    # One that has every field and a flaw may be the answer that was meant, and the other an example.
+    required = set(shape.checked.get("required", ()))
+    rivals = (answer for answer, _ in attempts if isinstance(answer, dict) and required <= answer.keys())
+    return fitting[0], [_SEVERAL] if any(rival != fitting[0] for rival in rivals) else []
 
 
 def read_object(written: str | Json, shape: Shape) -> tuple[Json, list[str]]:

@@ -99,6 +99,13 @@ def open_bytes(path: Path) -> IO[bytes]:
     return cast(IO[bytes], gzip.open(path) if path.suffix.lower() == ".gz" else zstd.open(path))
 
 
+def is_too_large(path: Path) -> bool:
+    """Return whether a file is past the size limit once unpacked, without holding it in memory."""
+    with reading(path), open_bytes(path) as file:
+        file.seek(MAX_BYTES)
+        return bool(file.read(1))
+
+
 def read_bytes(path: Path) -> bytes:
     """Return the file's bytes, unpacked if it is compressed."""
     with reading(path):

@@ -1,9 +1,6 @@
-"""This module reads CSV and XLSX files as spreadsheets save them and as people type them."""
+"""Read tables of labels or predictions from CSV and XLSX files. Any doubtful row refuses the file."""
 
-import csv
 import io
-import re
-import unicodedata
 import warnings
 import zipfile
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -12,20 +9,15 @@ from pathlib import Path
 from typing import Any
 
 from autojudge.errors import InputError
-from autojudge.plumbing.files import MAX_BYTES, read_bytes, reading
+from autojudge.plumbing.csv_files import HEADER_WITHIN, CsvTable, by_column, repeats
+from autojudge.plumbing.csv_files import column_key as column_key
+from autojudge.plumbing.files import MAX_BYTES, read_bytes
 from autojudge.plumbing.text import one_line
-
-_HEADER_WITHIN = 50  # how many rows of titles and notes may stand above the header
 
 Row = tuple[int, dict[str, str]]  # a line's number, and its trimmed cells by `column_key`
 _Record = tuple[int, list[str]]
 # Given the cells of a line inside quotation marks, and whether they fill every column, says if it is a row.
 IsRow = Callable[[Mapping[str, str], bool], bool]
-
-
-def column_key(name: str) -> str:
-    """Return a column's name without the differences that typing makes, so that "Trace ID " is trace_id."""
-    return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFC", name.strip().casefold()))
 
 
 def csv_rows(
@@ -35,48 +27,23 @@ def csv_rows(
 
     With `errors="replace"`, a file in another encoding is read too, for cells that are plain ASCII.
     """
-    with reading(path):
-        text = read_bytes(path).decode("utf-8-sig", errors)
-    csv.field_size_limit(MAX_BYTES)
-    # A last, empty line is added: if it does not come back, an open quotation mark has swallowed it.
-    lines = [*io.StringIO(text, newline=None), "\n"]
-    for delimiter in ",;\t|":
-        records = _csv_records(lines, delimiter)
-        if header := _header(str(path), ((line, cells) for line, _, cells in records), required):
-            return _rows(str(path), header, _unswallowed(path, lines, delimiter, header, records, is_row))
-    raise InputError(f"{path}: no header row with {' and '.join(required)}")
+    table = CsvTable.find(path, set(map(column_key, required)).issubset, errors)
+    if not table:
+        raise InputError(f"{path}: no header row with {' and '.join(required)}")
+    header = list(map(column_key, table.header.cells))
+    return _rows(str(path), header, _unswallowed(table, header, is_row))
 
 
-def _csv_records(lines: list[str], delimiter: str) -> Iterator[tuple[int, int, list[str]]]:
-    """Yield each record's first line, last line and cells."""
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-    first = 1
-    for cells in reader:
-        if any(cell.strip() for cell in cells) or reader.line_num > first:
-            yield first, reader.line_num, [cell.strip() for cell in cells]
-        first = reader.line_num + 1
-
-
-def _unswallowed(
-    path: Path,
-    lines: list[str],
-    delimiter: str,
-    header: list[str],
-    records: Iterator[tuple[int, int, list[str]]],
-    is_row: IsRow,
-) -> Iterator[_Record]:
+def _unswallowed(table: CsvTable, header: list[str], is_row: IsRow) -> Iterator[_Record]:
     """Yield the records, and refuse one in which a stray quotation mark has joined cells or rows."""
-    for first, last, cells in records:
-        if last == len(lines):
-            raise InputError(f"{path}, line {first}: a quotation mark is never closed")
-        for number in range(first + 1, last + 1):
-            inner = [cell.strip(' "\n') for cell in lines[number - 1].split(delimiter)]
+    for first, cells, lines in table.records():
+        place = f"{table.path}, line {first}"
+        for number, line in enumerate(lines[1:], start=first + 1):
+            inner = [cell.strip(' "\r\n') for cell in line.split(table.delimiter)]
             if len(inner) > 1 and is_row(dict(zip(header, inner, strict=False)), len(inner) >= len(header)):
-                raise InputError(
-                    f"{path}, line {first}: an open quotation mark takes in the row on line {number}"
-                )
-        if len(cells) < len(header) <= len(delimiter.join(cells).split(delimiter)):
-            raise InputError(f"{path}, line {first}: fewer cells than columns; is a quotation mark astray?")
+                raise InputError(f"{place}: an open quotation mark takes in the row on line {number}")
+        if len(cells) < len(header) <= len(table.delimiter.join(cells).split(table.delimiter)):
+            raise InputError(f"{place}: fewer cells than columns; is a quotation mark astray?")
         yield first, cells
 
 
@@ -85,11 +52,11 @@ def xlsx_rows(path: Path, required: Collection[str]) -> Iterator[tuple[str, Row]
     found = False
     for title, sheet in _sheets(path).items():
         source, records = f"{path}, sheet {title}", iter(sheet)
-        if header := _header(source, records, required):
+        keys = (list(map(column_key, cells)) for _, cells in islice(records, HEADER_WITHIN))
+        if header := next(filter(set(map(column_key, required)).issubset, keys), None):
             found = True
-            # Notes beside the table are no sign of a slipped delimiter, as they are in a CSV file.
-            rows = _rows(source, header, ((line, cells[: len(header)]) for line, cells in records))
-            yield from ((title, row) for row in rows)
+            below = ((line, cells) for line, cells in records if not repeats(header, cells))
+            yield from ((title, row) for row in _rows(source, header, below))
     if not found:
         raise InputError(f"{path}: no sheet has a header row with {' and '.join(required)}")
 
@@ -140,23 +107,8 @@ def _cell_text(value: Any) -> str:
     return "" if value is None else str(value).strip()
 
 
-def _header(source: str, records: Iterator[_Record], required: Collection[str]) -> list[str] | None:
-    """Advance to the header row and return its column keys, or return None if there is none."""
-    wanted = {column_key(name) for name in required}
-    for line, cells in islice(records, _HEADER_WITHIN):
-        if wanted <= set(header := [column_key(cell) for cell in cells]):
-            if twice := [name for name in header if name and header.count(name) > 1]:
-                raise InputError(f"{source}, line {line}: more than one column is called {twice[0]}")
-            return header
-    return None
-
-
 def _rows(source: str, header: list[str], records: Iterator[_Record]) -> Iterator[Row]:
     for line, cells in records:
-        if any(cells[len(header) :]):
-            raise InputError(f"{source}, line {line}: more cells than columns; quote those with a delimiter")
-        if [
-            column_key(cell.lstrip("\ufeff")) for cell in cells
-        ] != header:  # Files joined end to end repeat it.
-            cells += [""] * (len(header) - len(cells))
-            yield line, {name: cell for name, cell in zip(header, cells, strict=False) if name}
+        if isinstance(row := by_column(header, cells), InputError):
+            raise InputError(f"{source}, line {line}: {row}")
+        yield line, row

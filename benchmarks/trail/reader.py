@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from autojudge.errors import InputError
+from autojudge.plumbing.csv_files import column_key
 from autojudge.plumbing.files import parse_json, read_json, read_parquet_rows, read_text
 from autojudge_benchmarks.base import Case
 from autojudge_benchmarks.reading.downloads import Download
 from autojudge_benchmarks.reading.sources import UniqueIds, choose_subsets, files_under
-from autojudge_benchmarks.reading.spreadsheets import column_key
 from autojudge_benchmarks.trail.categories import CATEGORIES
 from autojudge_benchmarks.trail.spans import find_answer, to_trace
 

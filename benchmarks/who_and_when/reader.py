@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from autojudge.errors import InputError
+from autojudge.plumbing.csv_files import column_key
 from autojudge.plumbing.files import not_parquet, read_json, reading
 from autojudge_benchmarks.base import Case
 from autojudge_benchmarks.reading.downloads import Download
 from autojudge_benchmarks.reading.sources import choose_subsets, files_under, unpacked
-from autojudge_benchmarks.reading.spreadsheets import column_key
 from autojudge_benchmarks.scorers.attribution import NO_SUCH_STEP, read_record
 from autojudge_benchmarks.scorers.verdicts import part
 

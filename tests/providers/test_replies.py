@@ -51,6 +51,16 @@ def test_a_part_of_a_broken_answer_is_no_answer(server, judge, broken):
     assert (judge(schema='{"step": "where"}', method="single"), len(server.requests)) == ({"step": 1}, 2)
 
 
+@pytest.mark.parametrize("meant", [1, 99], ids=["both fit", "the first has a flaw"])
+def test_two_verdicts_that_disagree_are_asked_for_again(server, judge, meant):
+    schema = {"type": "object", "properties": {"score": {"type": "integer", "maximum": 5}}}
+    first = f'My answer:\n{{"score": {meant}}}\nHad it given the price, I would have said:\n{{"score": 5}}'
+    answers = iter([Text(first), Text('{"score": 1}\nOnce more: {"score": 1}')])
+    server.script = lambda request: next(answers)
+    assert (judge(schema=schema, method="single"), len(server.requests)) == ({"score": 1}, 2)
+    assert "several answers that differ" in server.requests[-1].prompt
+
+
 def test_a_draft_among_the_thoughts_is_no_answer(server, judge):
     server.script = lambda request: Text(f"Maybe {DRAFT}.</think>I cannot say.")
     with pytest.raises(TraceFailed, match="not a JSON object"):

@@ -22,6 +22,7 @@ from autojudge.importers.formats.datasets import inspect_log
 from autojudge.importers.found import Found, refused
 from autojudge.plumbing.files import (
     MAX_BYTES,
+    is_too_large,
     parse_json,
     read_json,
     read_lines,
@@ -78,7 +79,7 @@ def entries(path: Path) -> Iterator[Entry]:
             else:
                 yield from map(Entry, find_traces(read_json(path), path))
     except InputError as error:
-        yield Entry(refused(str(error).removeprefix(f"{path}: ")))
+        yield Entry(refused(str(error).removeprefix(f"{path}: ").removeprefix(f"{path}, ")))
 
 
 def _has_lines(path: Path) -> bool:
@@ -108,7 +109,7 @@ def _lines(path: Path) -> Iterator[Row]:
 def _row_entries(rows: Iterable[Row], path: Path, unit: str) -> Iterator[Entry]:
     """Yield whole traces as they come. Pieces make sense only together, and so wait for the file's end."""
     held: list[tuple[int, Any]] = []
-    size, is_log, has_traces = 0, False, False
+    size, is_log, has_traces, is_measured = 0, False, False, False
     for number, length, value in rows:
         is_log = is_log or is_event(value)
         if not is_log and not is_piece(value) and is_trace(value):
@@ -120,8 +121,13 @@ def _row_entries(rows: Iterable[Row], path: Path, unit: str) -> Iterator[Entry]:
             yield from (Entry(one, number, unit) for one in found)
         elif (size := size + length) <= MAX_BYTES:
             held.append((number, value))
+            # Unpacking is far quicker than parsing, so a file that opens with many pieces is measured first.
+            if size > MAX_BYTES // 64 and not (has_traces or is_measured) and (is_log or is_piece(value)):
+                is_measured = True
+                if is_too_large(path):
+                    raise too_large(f"its {unit}s of spans, events or messages")
         elif not has_traces:
-            raise too_large(f"its {unit}s of spans, events or messages, from {unit} {number} on unread")
+            raise too_large(f"its {unit}s of spans, events or messages")
     if size > MAX_BYTES:
         raise too_large(f"its {unit}s that are not whole traces")
     if is_log:
@@ -154,7 +160,8 @@ def _piece_entries(held: list[tuple[int, Any]], unit: str) -> Iterator[Entry]:
         yield from map(Entry, find_traces(spans))
     if any(is_turn(value) for _, value in others):
         _refuse_faults(others, unit)
-        yield from map(Entry, find_traces([value for _, value in others]))
+        places = [f"{unit} {number}" for number, _ in others]
+        yield from map(Entry, find_traces([value for _, value in others], places=places))
     else:
         for number, value in others:
             problem = value if isinstance(value, InputError) else unknown_format(value)

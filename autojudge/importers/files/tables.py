@@ -1,26 +1,29 @@
 """A row of a table (Parquet, CSV, or a Hugging Face data set on disk) is read like a line of JSON Lines."""
 
-import csv
-import io
 import json
 import math
+import re
 from collections.abc import Iterator
 from datetime import date
 from decimal import Decimal
-from itertools import chain, islice
+from functools import lru_cache
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from autojudge.errors import InputError
 from autojudge.importers.formats import is_piece, is_trace
-from autojudge.importers.values import Json, decoded, python_literal
-from autojudge.plumbing.files import MAX_BYTES, open_bytes, read_parquet_rows, reading, unpacked_name
+from autojudge.importers.values import Json, decoded, mapping, python_literal
+from autojudge.plumbing.csv_files import CsvTable, by_column, column_key
+from autojudge.plumbing.files import read_parquet_rows, reading, unpacked_name
 from autojudge.plumbing.text import one_line
 
 SUFFIXES = (".parquet", ".arrow", ".csv", ".tsv")
 ROWS_TO_TRY = 20
 
 _MESSAGES_COLUMNS = {"messages", "conversation", "conversations", "trajectory"}
+_TRACE_COLUMNS = {*_MESSAGES_COLUMNS, "history", "history_for_evaluating", "input", "inputs"}
+_TRACE_COLUMNS |= {"spans", "span_id", "spanid", "context.span_id"}
 # These columns hold text, even where it looks like JSON.
 _TEXT_COLUMNS = {"id", "content", "text", "task", "question", "query", "response", "output", "completion"}
 _TEXT_COLUMNS |= {"attributes.input.value", "attributes.output.value"}
@@ -33,26 +36,31 @@ def is_table(path: Path) -> bool:
 
 def may_hold_traces(path: Path) -> bool:
     """Return False for a table of something else, such as labels."""
+    has_faults = False
     try:
-        rows = (row for _, _, row in islice(read_rows(path), ROWS_TO_TRY))
-        return any(is_trace(row) or is_piece(row) or has_messages_column(row) for row in rows)
+        for _, _, row in islice(read_rows(path), ROWS_TO_TRY):
+            if is_trace(row) or is_piece(row) or mapping(row).keys() & _MESSAGES_COLUMNS:
+                return True
+            has_faults = has_faults or isinstance(row, InputError)
     except InputError:
-        # It gets a failed row, unless it is surely something else, such as labels in another encoding.
-        return not is_other_csv(path)
+        has_faults = True
+    return has_faults and _is_headed_like_traces(path)
 
 
-def has_messages_column(row: Any) -> bool:
-    """Return whether a row is meant to hold a trace, even if its messages cannot be read."""
-    return isinstance(row, dict) and bool(row.keys() & _MESSAGES_COLUMNS)
-
-
-def is_other_csv(path: Path) -> bool:
-    """Return whether this is a CSV file whose header names no column that could hold a trace."""
+def _is_headed_like_traces(path: Path) -> bool:
+    """Return False if a table with faults is surely something else, such as labels in another encoding."""
     if path.suffix.lower() not in (".csv", ".tsv"):
-        return False
-    with reading(path), path.open("rb") as file:
-        header = file.read(4096).replace(b"\0", b"").partition(b"\n")[0].decode(errors="replace").lower()
-    return not any(name in header for name in (*_MESSAGES_COLUMNS, "content", "history", "inputs", "span"))
+        return True
+    try:
+        return CsvTable.find(path, _names_traces, errors="ignore") is not None
+    except InputError:
+        return True
+
+
+def _names_traces(columns: set[str]) -> bool:
+    """Return whether these column keys are those of a table of traces, spans or messages."""
+    columns = {name.replace("\0", "") for name in columns}  # as UTF-16 spells them
+    return bool(columns & _TRACE_COLUMNS or ("role" in columns and columns & {"content", "text", "message"}))
 
 
 def describes_data_set(path: Path) -> bool:
@@ -69,8 +77,23 @@ def read_rows(path: Path) -> Iterator[tuple[int, int, Json | InputError]]:
     for number, row in enumerate(rows, start=1):
         if isinstance(row, InputError):
             yield number, 0, row
-        elif cells := _plain({key: _cell(key, value) for key, value in row.items() if value != ""}):
+            continue
+        row = {name if _column(name) in row else _column(name): value for name, value in row.items()}
+        if "role" in row and not row.keys() & {"content", "text"} and "message" in row:
+            row["content"] = row.pop("message")
+        if cells := _plain({key: _cell(key, value) for key, value in row.items() if value != ""}):
+            if "role" in cells and row.keys() & {"content", "text"} and "text" not in cells:
+                cells.setdefault("content", "")  # A message with no words is still a message.
             yield number, len(json.dumps(cells)), cells
+
+
+@lru_cache(maxsize=1024)
+def _column(name: str) -> str:
+    """Return the key for a name that a person typed. One such as traceId is an exporter's own, and stays."""
+    name = name.strip()
+    if "." in name or re.fullmatch(r"[a-z_]\w*", name):
+        return name
+    return column_key(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))
 
 
 def _arrow_rows(path: Path) -> Iterator[Json]:
@@ -85,22 +108,11 @@ def _arrow_rows(path: Path) -> Iterator[Json]:
 
 
 def _csv_rows(path: Path) -> Iterator[Json | InputError]:
-    csv.field_size_limit(MAX_BYTES)
-    with reading(path), io.TextIOWrapper(open_bytes(path), "utf-8-sig", newline="") as file:
-        lines = iter(lambda: file.readline(MAX_BYTES + 1), "")
-        header = next((line for line in lines if line.strip()), "")
-        reader = csv.reader(chain([header], lines), delimiter=max(",;\t", key=header.count), strict=True)
-        try:
-            columns = [name.strip() for name in next(reader, [])]
-            # People type "Messages", but the case of a name such as traceId is the exporter's own.
-            columns = [name.lower() if name.istitle() or name.isupper() else name for name in columns]
-            for cells in reader:
-                if any(cells[len(columns) :]):
-                    yield InputError("more cells than columns; quote those that hold the delimiter")
-                elif any(map(str.strip, cells)):
-                    yield {name: cell for name, cell in zip(columns, cells, strict=False) if name}
-        except csv.Error as error:
-            raise InputError(f"{path}: not valid CSV from line {reader.line_num} on: {error}") from None
+    if table := CsvTable.find(path, _names_traces) or CsvTable.find(path, any):
+        columns = list(map(_column, table.header.cells))
+        # Spaces after the header's delimiters show that those in the rows are no part of the cells.
+        is_padded = table.delimiter + " " in "".join(table.header.lines)
+        yield from (by_column(columns, record.cells) for record in table.records(verbatim=not is_padded))
 
 
 def _cell(column: str, value: Any) -> Any:

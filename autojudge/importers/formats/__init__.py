@@ -3,13 +3,13 @@
 To add a format, write a module with a test of shape and a function that finds its traces, and list it here.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from autojudge.errors import InputError
-from autojudge.importers.formats import chat, plain
+from autojudge.importers.formats import chat, plain, turns
 from autojudge.importers.formats.coding_agents import (
     atif,
     claude_code,
@@ -114,10 +114,13 @@ def unknown_format(value: Any, context: str = "") -> InputError:
     )
 
 
-def find_traces(value: Any, path: Path | None = None) -> list[Found]:
-    """Return the traces in a JSON value, or raise. `path` is the value's file, for what it refers to."""
+def find_traces(value: Any, path: Path | None = None, places: Sequence[str] = ()) -> list[Found]:
+    """Return the traces in a JSON value, or raise.
+
+    `path` is the value's file, for what it refers to. `places` names the lines or rows of a list.
+    """
     if isinstance(value, list):
-        found = _in_list(value, path)
+        found = _in_list(value, path, places)
     elif is_event(value) or is_span_data(value):
         found = _in_list([value], path)
     else:
@@ -138,14 +141,14 @@ def _in_record(value: Any, path: Path | None) -> list[Found]:
     raise unknown_format(value)
 
 
-def _in_list(items: list[Any], path: Path | None) -> list[Found]:
+def _in_list(items: list[Any], path: Path | None, places: Sequence[str] = ()) -> list[Found]:
     for name, fits, find in _LOGS:
         if any(isinstance(item, dict) and fits(item) for item in items):
             return _named(name, find(items, path))
     if any(map(devai.is_step, items)):
         return _named("DevAI", devai.find_traces(items))
     if any(is_turn(item) and not is_span_data(item) for item in items):
-        return _named("messages", chat.find_in_turns(items))
+        return _named("messages", turns.find_conversations(items, places))
     if any(chat.is_exchange(mapping(item)) and not is_span_data(item) for item in items):
         return _named("recorded requests", chat.find_in_exchanges(items))
     return _in_batch(items, path)

@@ -1,6 +1,5 @@
 """This reads a list of messages, bare or inside a request or a record of a run."""
 
-from collections import defaultdict
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -73,22 +72,6 @@ def find_chat(record: Json, path: Path | None) -> list[Found]:
     opening = {key: mapping(items[0]).get(key) for key in ("timestamp", "conversation_id", "session_id")}
     metadata = {**describe(opening), **record_metadata(record)}
     return [Found(record_id(record), partial(read_chat, record), metadata, notices=left_out(fields))]
-
-
-def find_in_turns(items: list[Any]) -> list[Found]:
-    """Return the trace that a list of messages is, or one for each conversation that they all name."""
-    for key in ("conversation_id", "session_id", "thread_id", "trace_id"):
-        chats = defaultdict(list)
-        for item in items:
-            chats[word(mapping(item), key)].append(item)
-        # pydantic-ai's list is one history, whichever conversations its messages began in.
-        if "" not in chats and "kind" not in items[0]:
-            if len(chats) == 1:
-                break
-            return [
-                one for name, own in chats.items() for one in find_chat({"id": name, "messages": own}, None)
-            ]
-    return find_chat({"messages": items}, None)
 
 
 def read_chat(record: Json) -> Trace:
