@@ -94,7 +94,6 @@ class Outcome(BaseModel):
     error: str | None = None
     cause: Cause | None = None
     calls: list[Call] = []
-    trace_hash: str | None = None  # of the content that was judged
 
 
 def total(amounts: Iterable[float | None]) -> float | None:

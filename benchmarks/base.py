@@ -8,6 +8,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from autojudge.importers.imported import Metadata
 from autojudge.objective import Objective
 from autojudge.trace import StepId, Trace
 from autojudge.workspace.requirements import Assignment
@@ -17,7 +18,6 @@ Array = NDArray[np.float64]
 Protocol = Literal["strict", "official"]
 Better = Literal["higher", "lower", "neither"]
 Unit = Literal["fraction", "count", "number"]
-Metadata = Mapping[str, str | int | float]
 
 
 @dataclass(frozen=True)
@@ -119,7 +119,7 @@ class DataSet:
     # Where each trace is a download of its own: gives the cases of `read` without their traces.
     list_cases: Callable[[Sequence[str] | None], list[Case]] | None = None
     revision: str | None = None  # of what is downloaded
-    version: str = "1"  # change it when `read` gives something else, so that data is ingested again
+    version: str = ""  # follows the code of a user's own reader, so that a mended one reads again
     # Where cases are workspaces: each one's, from the data, subset and trace id. The agent judge judges them.
     assignment: Callable[[Path, str, str], Assignment] | None = None
     # Verdicts that come with the data, by subset and trace id, and a sentence that says whose they are.

@@ -47,7 +47,7 @@ def _load_own(folder: Path) -> Benchmark:
 
     file = folder / READER
     source = read_text(file)
-    version = digest(source)[:16]
+    version = digest([source, [read_text(helper) for helper in sorted(folder.glob("*.py"))]])[:16]
     spec = importlib.util.spec_from_file_location(f"autojudge_reader_{version}", file)
     assert spec is not None
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)

@@ -57,7 +57,7 @@ class RunConfig(Settings):
     group_by: Name | None = option(
         None, "Join the traces that share this metadata, such as session, in order of time."
     )
-    exclude: UserPath | None = None  # a JSON list of the ids of own traces to leave out
+    exclude: UserPath | None = None  # a JSON list of the ids or content hashes of own traces to leave out
     langfuse: bool = option(False, "Take the traces from the Langfuse project, and write the verdicts back.")
     since: Moment | None = option(None, "With --langfuse: traces from this ISO time on (UTC unless it says).")
     until: Moment | None = option(None, "With --langfuse: traces before this time.")

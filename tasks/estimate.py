@@ -14,7 +14,7 @@ from autojudge.store.ledger import Payer
 from autojudge.store.outcomes import RowKey
 from autojudge_tasks.runs.job import Job
 from autojudge_tasks.runs.outcomes import ReadOnlyOutcomes, as_replayed, batch_key
-from autojudge_tasks.runs.restore import restore_outcomes
+from autojudge_tasks.runs.restore import restore_outcomes, restore_returned
 from autojudge_tasks.runs.rows import RowLoop
 
 
@@ -101,7 +101,8 @@ class _DryPass:
         with Store(location if "://" in location or Path(location).expanduser().exists() else None) as store:
             outcomes = ReadOnlyOutcomes(store, run)
             if run:
-                restore_outcomes(job.folder, outcomes)
+                restore_outcomes(job.folder, outcomes, job.cases)
+                restore_returned(job.folder, outcomes, job.cases)
             batches = [batch_key(repeat) for repeat in range(job.config.repeats)]
             written = {key for key in batches if outcomes.get(key)}
             gateway = Gateway(job.config, store, Payer(run, ""), transport=self.transport)

@@ -16,7 +16,7 @@ from autojudge.plumbing.files import read_json, write_text
 from autojudge.records import WaitingBatch
 from autojudge_tasks.wording import counted
 
-FORMAT = 2
+FORMAT = 3
 VERSION = metadata.version("autojudge")
 KINDS = ("run", "table", "sweep", "history", "optimize")
 

@@ -39,7 +39,9 @@ class Found:
             return Unreadable(trace_id, problem, self.metadata, tuple(map(encodable, notices)))
         if any(step.note == UNRECOGNISED for step in trace.steps):
             notices.append(f"Some {self.format} records are of an unknown kind, and are shown as raw text.")
-        return ImportedTrace(trace, self.format, self.metadata, tuple(map(encodable, notices)))
+        return ImportedTrace(
+            trace, self.format, self.metadata, tuple(map(encodable, notices)), encodable(self.own_id)
+        )
 
 
 def refused(problem: str) -> Found:

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 
 from autojudge.trace import Trace
 
-Metadata = Mapping[str, str | int | float]
+Scalar = str | int | float
+Metadata = Mapping[str, Scalar | list[Scalar]]  # a list holds the values of a session's turns, if they differ
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,7 @@ class ImportedTrace:
     format: str
     metadata: Metadata = field(default_factory=dict)
     notices: tuple[str, ...] = ()
+    own_id: str = ""  # the id that its source gave it, which `id` is unless another trace has it too
 
     @property
     def id(self) -> str:

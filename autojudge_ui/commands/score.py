@@ -25,6 +25,7 @@ def score(
     """Compute metrics only, without a model."""
     from autojudge_benchmarks import registry
     from autojudge_tasks.runs.folder import RunFolder
+    from autojudge_tasks.runs.labelling import refresh_labels
     from autojudge_tasks.runs.predictions import score_predictions
     from autojudge_tasks.runs.scores import rate_notes, score_run
     from autojudge_ui.summaries import show_defects, show_figures
@@ -33,6 +34,7 @@ def score(
     if folder.exists or not (predictions or target in registry.NAMES):
         if predictions or options["data"] or options["subset"]:
             raise InputError("a run's folder is scored as it is, without --predictions, --data or --subset")
+        refresh_labels(folder)
         scorer, figures = folder.scorer(), score_run(folder, by)
         notes = [*folder.manifest().notices, *rate_notes(folder)]
         if not folder.manifest().summary.complete:

@@ -26,7 +26,7 @@ def show(
 
     documents: list[dict[str, Any]] = []
     read = unreadable = 0
-    for item in read_traces(local_paths(paths), group_by=group_by):
+    for item in read_traces(local_paths(paths), group_by=group_by, note=lambda text: say(f"note: {text}")):
         about: dict[str, Any] = {
             "id": item.id,
             "metadata": dict(item.metadata),

@@ -27,7 +27,6 @@ BENCHMARK = Benchmark(
         subsets=("test",),
         read=reader.read,
         how_to_get=reader.HOW_TO_GET,
-        version="2",
         plan_download=reader.plan_download,
         revision=reader.REVISION,
     ),

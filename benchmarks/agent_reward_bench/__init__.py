@@ -36,7 +36,6 @@ BENCHMARK = Benchmark(
         read=reader.read,
         read_labels=reader.read_labels,
         how_to_get=reader.HOW_TO_GET,
-        version="2",
         plan_download=reader.plan_download,
         list_cases=reader.list_cases,
         revision=reader.REVISION,

@@ -25,7 +25,6 @@ BENCHMARK = Benchmark(
         read=reader.read,
         read_labels=reader.read_labels,
         how_to_get=reader.HOW_TO_GET,
-        version="2",
     ),
     scorer=replace(scorer.SCORER, subsets=tuple(reader.GROUPS)),
     objective=Objective.load(_FOLDER),

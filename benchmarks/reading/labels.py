@@ -29,7 +29,9 @@ class Marks(NamedTuple):
     """These optional columns of a labels file say how a label came about."""
 
     random_queue: bool  # whether its trace was drawn at random, and labelled without a look at the verdict
-    trace_hash: str | None  # of the content that was labelled
+    drawn_from: str | None  # a hash of the traces that the run held at that time
+    trace_hash: str | None  # of the id and content that were labelled
+    content_hash: str | None  # of the content alone, which the label then follows
 
 
 def read_labels(
@@ -37,14 +39,15 @@ def read_labels(
 ) -> dict[str, dict[str, Any]]:
     """Return each trace's labelled fields, from CSV, XLSX, Parquet, JSON Lines or a JSON array.
 
-    Blank cells give no label. `note` is told of the columns that are not scored.
+    A label is kept under its `content_hash` if it has one, and else under its `trace_id`. Blank cells give
+    no label. `note` is told of the columns that are not scored.
     """
-    given: list[tuple[str, Any, dict[str, Any]]] = []
+    given: list[tuple[str, str, dict[str, Any]]] = []
     columns: dict[str, None] = {}
     for place, row in _rows(path, schema):
         columns |= dict.fromkeys(row)
         try:
-            given.append((place, row.get("trace_id"), _label(row, schema)))
+            given.append((place, _name(row), _label(row, schema)))
         except ValueError as error:
             raise InputError(f"{place}: {error}") from None
     labelled = {
@@ -57,7 +60,7 @@ def read_labels(
     for place, trace_id, label in given:
         if not label.keys() & scored:
             continue
-        if not (trace_id := _as_id(trace_id)):
+        if not trace_id:
             raise InputError(f"{place}: a label needs a trace_id, as text or a whole number")
         if labels.setdefault(trace_id, label) != label:
             raise InputError(f"{place}: trace {trace_id!r} already has another label")
@@ -68,7 +71,7 @@ def read_labels(
 
 
 def read_marks(path: Path, schema: OutputSchema) -> dict[str, Marks]:
-    """Return the marks of each trace that a labels file names."""
+    """Return the marks of each label in a file, under the names that `read_labels` gives."""
     marks, yes_or_no = {}, {"type": "boolean"}
     for place, row in _rows(path, schema):
         drawn = "" if "random_queue" in schema.fields else row.get("random_queue", "")
@@ -76,7 +79,7 @@ def read_marks(path: Path, schema: OutputSchema) -> dict[str, Marks]:
             drawn = not is_missing(drawn, yes_or_no) and convert(drawn, yes_or_no)
         except ValueError as error:
             raise InputError(f"{place}: random_queue: {error}") from None
-        marks[_as_id(row.get("trace_id"))] = Marks(drawn, row.get("trace_hash") or None)
+        marks[_name(row)] = Marks(drawn, *(row.get(name) or None for name in Marks._fields[1:]))
     return marks
 
 
@@ -101,6 +104,10 @@ def label_problems(label: Mapping[str, Any], trace: Trace, schema: OutputSchema)
             yield f"trace {trace.id!r} has no speaker {value!r}; it has {', '.join(trace.speakers)}"
 
     return list(check(label, schema.json_schema))
+
+
+def _name(row: Mapping[str, Any]) -> str:
+    return _as_id(row.get("content_hash")) or _as_id(row.get("trace_id"))
 
 
 def _as_id(value: Any) -> str:

@@ -34,7 +34,6 @@ BENCHMARK = Benchmark(
         subsets=tuple(reader.FILES),
         read=reader.read,
         how_to_get=reader.HOW_TO_GET,
-        version="2",
         plan_download=reader.plan_download,
         revision=reader.REVISION,
     ),

@@ -16,6 +16,7 @@ from autojudge.plumbing.text import one_line
 from autojudge.store.outcomes import RowKey
 from autojudge_tasks.cluster.connection import connected
 from autojudge_tasks.cluster.worker import TOPIC, ClusterJob, ShardRequest, ShardResult, judge_shard, sender
+from autojudge_tasks.runs.outcomes import content_key
 from autojudge_tasks.runs.progress import ProgressReporter
 from autojudge_tasks.runs.rows import Row, RowLoop
 
@@ -120,9 +121,9 @@ class _Dispatcher:
         undone = [row for row in rows if row.key in stored and row.key not in self._counted]
         self._waiting.extendleft(reversed(undone))
 
-    def _upload(self, rows: list[Row]) -> dict[RowKey, tuple[str, str]]:
+    def _upload(self, rows: list[Row]) -> dict[RowKey, tuple[RowKey, str]]:
         traces = self._run.store.traces
-        return {row.key: (row.trace_hash, traces.put(trace)) for row in rows if (trace := row.load())}
+        return {row.key: (row.outcome_key, traces.put(trace)) for row in rows if (trace := row.load())}
 
     def _take_update(self, update: dict[str, Any]) -> None:
         if update["job"] == self._job.name:
@@ -136,7 +137,7 @@ class _Dispatcher:
             self._reporter.paid(costs[call_id])
         try:
             for key in (key for key in done if key not in self._counted):
-                if outcome := self._run.outcomes.get(key):
+                if outcome := self._run.outcomes.get(content_key(self._run.cases[key], key.repeat)):
                     self._counted.add(key)
                     self._reporter.judged(key, outcome)
         except RunStopped as error:  # The other shards are still waited for: they may have answers to keep.

@@ -55,11 +55,11 @@ class ShardRequest:
 
     # Not a dataclass: Dask would search through every row of one.
     def __init__(
-        self, job: ClusterJob, payer: Payer, rows: dict[RowKey, tuple[str, str]], slots: int
+        self, job: ClusterJob, payer: Payer, rows: dict[RowKey, tuple[RowKey, str]], slots: int
     ) -> None:
         self.job = job
         self.payer = payer
-        self.rows = rows  # each trace's hash in the run, and its hash in the store
+        self.rows = rows  # the key of each row's outcome, and its trace's hash in the store
         self.slots = slots
 
 
@@ -140,8 +140,8 @@ class _ShardWorker:
         # A shard that is done again, after its worker died, may have finished rows to skip.
         self._loop = RowLoop(plan, self._gateway, outcomes, on_judged=self._done, on_skipped=self._done)
         self._rows = [
-            Row(key, trace_hash, partial(store.traces.get, stored))
-            for key, (trace_hash, stored) in request.rows.items()
+            Row(key, outcome_key, partial(store.traces.get, stored))
+            for key, (outcome_key, stored) in request.rows.items()
         ]
         self._halt: Any = Event(request.job.name, client=worker.client)  # type: ignore[no-untyped-call]
         self._task = worker.state.tasks[worker.get_current_task()]

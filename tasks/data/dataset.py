@@ -6,13 +6,15 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 import pyarrow.parquet as pq
 
+import autojudge
+import autojudge_benchmarks
 from autojudge.errors import InputError
 from autojudge.plumbing.files import disk_errors, read_json, reading, write_text
 from autojudge.plumbing.text import digest, encodable, one_line, to_json
@@ -20,11 +22,13 @@ from autojudge.trace import Trace
 from autojudge_benchmarks.base import Case
 from autojudge_tasks.data.metadata import matching
 from autojudge_tasks.data.sampling import sample
-from autojudge_tasks.data.source import NoTraces, Source
-from autojudge_tasks.manifests import FORMAT, VERSION
+from autojudge_tasks.data.source import OWN, NoTraces, Source
+from autojudge_tasks.manifests import FORMAT
 from autojudge_tasks.parquet import PART_ROWS, columns, read_table, writing
 
-NOTICES_KEPT = 5
+NOTICES_KEPT = 5  # of those about single traces
+
+HASH_LENGTH = 20
 
 _KEYS = columns(pl.String, "subset trace_id")
 TRACES = _KEYS | columns(pl.String, "trace")
@@ -32,7 +36,8 @@ LABELS = (
     _KEYS
     | columns(pl.String, "label answer error step_ids step_speakers")
     | columns(pl.Int64, "characters")
-    | columns(pl.String, "trace_hash")
+    | columns(pl.String, "trace_hash content_hash")
+    | columns(pl.Boolean, "own_id")
     | columns(pl.Int64, "group offset")  # where the trace is in traces.parquet
     | columns(pl.String, "metadata task task_hash")
 )
@@ -47,7 +52,7 @@ class Dataset:
     @classmethod
     def ingest(cls, source: Source, results: Path) -> "Dataset":
         """Return the source's data set, which is read only if the source may have changed."""
-        stamp = digest([FORMAT, VERSION, source.signature])[:12]
+        stamp = digest([_reading_code(), source.signature])[:12]
         dataset = cls(results / "data" / f"{source.name}-{stamp}")
         if not (dataset.folder / "dataset.json").exists():
             try:
@@ -63,11 +68,12 @@ class Dataset:
         defects: Counter[str] = Counter()
         notices: dict[str, None] = {}
         seen: set[tuple[str, str]] = set()
+        contents = ContentHashes()
         with (
             writing(self.folder / "traces.parquet", TRACES) as traces,
             writing(self.folder / "labels.parquet", LABELS) as labels,
         ):
-            for case, remarks in source.records():
+            for case, remarks, own_id in source.records():
                 key = {"subset": encodable(case.subset), "trace_id": encodable(case.trace_id)}
                 if (case.subset, case.trace_id) in seen:
                     raise InputError(f"{source.origin}: more than one trace has the id {case.trace_id!r}")
@@ -76,12 +82,20 @@ class Dataset:
                 notices |= dict.fromkeys(remarks)
                 plain = to_json(case.trace.to_dict()) if case.trace else None
                 group, offset = traces.add(key | {"trace": plain})
-                place = {"trace_hash": digest(plain), "group": group, "offset": offset}
-                labels.add(key | _about(case) | place)
+                place = {"trace_hash": (trace_hash := digest(plain)), "group": group, "offset": offset}
+                if case.trace and source.name == OWN:
+                    content = contents.of(case.trace)
+                else:
+                    content = named_content_hash(key["trace_id"], trace_hash)
+                labels.add(key | _about(case) | place | {"content_hash": content, "own_id": own_id})
             if not seen:
                 raise NoTraces(f"{source.origin}: holds no traces to judge")
         # Written last: it says that the rest is whole.
-        about = {"format": FORMAT, "defects": dict(sorted(defects.items())), "notices": _first(list(notices))}
+        about = {
+            "format": FORMAT,
+            "defects": dict(sorted(defects.items())),
+            "notices": [*source.skipped, *_first(list(notices))],
+        }
         write_text(self.folder / "dataset.json", to_json(about))
 
     @cached_property
@@ -111,6 +125,37 @@ class Dataset:
         with reading(self.folder):
             plain = _group(self.folder / "traces.parquet", case["group"])[case["offset"]].as_py()
         return Trace.from_dict(json.loads(plain)) if plain else None
+
+
+class ContentHashes:
+    """Gives each trace of a source a hash of what its judges see. A trace's name is no part of it."""
+
+    def __init__(self) -> None:
+        self._seen: Counter[int] = Counter()
+
+    def of(self, trace: Trace) -> str:
+        """Return the hash. Identical traces are told apart by their order, so that each one counts."""
+        content = digest([trace.task, [list(vars(step).values()) for step in trace.steps]])
+        self._seen[short := int(content[:15], 16)] += 1
+        return digest([content, self._seen[short]])[:HASH_LENGTH]
+
+
+def named_content_hash(trace_id: str, trace_hash: str) -> str:
+    """Return the content hash of a trace whose id is part of what it is: a benchmark's, or an unread one."""
+    return digest([trace_id, trace_hash])[:HASH_LENGTH]
+
+
+def population_hash(cases: pl.DataFrame) -> str:
+    """Return a hash of which traces these are, whatever their names."""
+    return cases_hash(cases.select(subset="subset", trace_id="content_hash"))[:HASH_LENGTH]
+
+
+@cache
+def _reading_code() -> str:
+    """Return a hash of all the code that reading can depend on, so that a mended reader reads again."""
+    folders = [*autojudge.__path__, *autojudge_benchmarks.__path__, Path(__file__).parent]
+    files = (file for folder in folders for file in sorted(Path(folder).rglob("*.py")))
+    return hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest()
 
 
 def cases_hash(cases: pl.DataFrame, *names: str) -> str:

@@ -10,7 +10,7 @@ from autojudge.plumbing.text import digest
 from autojudge.trace import Trace
 
 
-def content_hash(trace: Trace) -> str:
+def text_hash(trace: Trace) -> str:
     """Return a short hash of the trace's task and steps, which stays the same if it gets another id."""
     return digest([trace.task, [[step.speaker, step.text] for step in trace.steps]])[:16]
 
@@ -21,6 +21,6 @@ def fitted_comment(hashes: Iterable[str]) -> str:
 
 
 def read_fitted(guidelines: Path | None) -> frozenset[str]:
-    """Return the content hashes of the traces that a guidelines file was fitted on."""
+    """Return the `text_hash` of each of the traces that a guidelines file was fitted on."""
     text = read_text(guidelines) if guidelines else ""
     return frozenset(" ".join(re.findall(r"<!--\s*fitted-on:(.*?)-->", text, flags=re.DOTALL)).split())

@@ -2,20 +2,30 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from decimal import Decimal, InvalidOperation
 
 import polars as pl
 
 from autojudge.errors import InputError
+from autojudge.importers.imported import Scalar
 from autojudge.plumbing.text import one_line
 from autojudge_benchmarks.scorers.verdicts import value_name
+from autojudge_tasks.wording import counted
 
 
 def values_of(metadata: str | None, key: str) -> list[str]:
-    """Return a key's value in a trace's metadata, which is JSON text. Only `tags` can have several."""
-    if (value := json.loads(metadata or "{}").get(key)) is None:
-        return []
-    return value_name(value).split(",") if key == "tags" else [value_name(value)]
+    """Return a key's values in a trace's metadata, which is JSON text. Tags and sessions can have several."""
+    return list(dict.fromkeys(map(value_name, _values(metadata, key))))
+
+
+def _values(metadata: str | None, key: str) -> list[Scalar]:
+    found = json.loads(metadata or "{}").get(key, [])
+    values = found if isinstance(found, list) else [found]
+    if key != "tags":
+        return values
+    return [tag.strip() for value in values for tag in value_name(value).split(",") if tag.strip()]
 
 
 def conditions(where: Sequence[str]) -> dict[str, set[str]]:
@@ -32,9 +42,19 @@ def conditions(where: Sequence[str]) -> dict[str, set[str]]:
 def matching(cases: pl.DataFrame, where: Sequence[str]) -> pl.DataFrame:
     """Return the cases that have, for every key in `where`, one of the values given for it."""
     for key, values in conditions(where).items():
-        kept = [any(_is_among(value, values) for value in values_of(text, key)) for text in cases["metadata"]]
+        kept = [any(_is_among(value, values) for value in _values(text, key)) for text in cases["metadata"]]
         cases = cases.filter(pl.Series(kept, dtype=pl.Boolean))
     return cases
+
+
+def left_out_by(cases: pl.DataFrame, where: Sequence[str]) -> Iterator[str]:
+    """Yield sentences on the cases that `where` leaves out without knowing that they differ."""
+    unread = pl.col("error").is_not_null() & (pl.col("metadata") == "{}")
+    if unknown := len(cases.filter(unread)):
+        yield f"--where left out {counted(unknown, 'unreadable trace')}, whose metadata is unknown."
+    for key in conditions(where):
+        if lacking := sum(not _values(text, key) for text in cases.filter(~unread)["metadata"]):
+            yield f"--where left out {counted(lacking, 'trace')} whose metadata has no {key}."
 
 
 def describe_keys(cases: pl.DataFrame, keys: Iterable[str]) -> str:
@@ -47,6 +67,12 @@ def describe_keys(cases: pl.DataFrame, keys: Iterable[str]) -> str:
     return f"the keys are {one_line(', '.join(known))}" if known else "these traces have no metadata"
 
 
-def _is_among(value: str, wanted: set[str]) -> bool:
-    # Readers store a yes or no in lower case, however the source spelt it.
-    return value in wanted or (value in ("true", "false") and value in map(str.lower, wanted))
+def _is_among(value: Scalar, wanted: set[str]) -> bool:
+    if isinstance(value, str):
+        # Readers store a yes or no in lower case, however the source spelt it.
+        return value in wanted or (value in ("true", "false") and value in map(str.lower, wanted))
+    for text in wanted:
+        with suppress(InvalidOperation):
+            if Decimal(text) == Decimal(str(value)):
+                return True
+    return False

@@ -15,7 +15,7 @@ FOLDER = Path("data", "objects")
 def save_traces(traces: Sequence[Trace], config: RunConfig) -> Path:
     """Write the traces under the results folder, and return the file.
 
-    A run with a name always has the same file, so that it grows as it would with a user's own.
+    A run with a name always has the same file, so that the run goes on under its budget.
     """
     records = {}
     for position, trace in enumerate(traces):

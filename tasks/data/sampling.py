@@ -1,4 +1,4 @@
-"""These functions draw seeded samples from a table of cases, by the cases' ids alone."""
+"""These functions draw seeded samples from a table of cases, which a renamed file does not change."""
 
 from typing import Any
 
@@ -19,5 +19,8 @@ def pool_sample(cases: pl.DataFrame, seed: int, repeat: int) -> pl.DataFrame:
 
 
 def _shuffled(cases: pl.DataFrame, seed: Any) -> list[int]:
-    ranks = [digest([seed, *key]) for key in cases.select("subset", "trace_id").iter_rows()]
+    name = pl.col("trace_id")
+    if not cases["own_id"].all():
+        name = pl.when("own_id").then(name).otherwise("content_hash")
+    ranks = [digest([seed, *key]) for key in cases.select("subset", name).iter_rows()]
     return sorted(range(len(ranks)), key=ranks.__getitem__)

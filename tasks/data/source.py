@@ -1,7 +1,7 @@
 """A source is where a run's traces come from: a benchmark, the user's files, or Langfuse."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
@@ -18,12 +18,13 @@ from autojudge.plumbing.text import digest, to_json
 from autojudge.workspace.requirements import Assignment
 from autojudge_benchmarks import registry
 from autojudge_benchmarks.base import Case, Scorer
-from autojudge_benchmarks.reading.labels import label_problems, read_labels, read_marks
 from autojudge_benchmarks.scorers.fields import field_scorer
 from autojudge_tasks.config import RunConfig
 from autojudge_tasks.data.downloads import check_subsets, locate
 from autojudge_tasks.data.hub import hub_address, local_paths
+from autojudge_tasks.data.labels import LabelFile
 from autojudge_tasks.data.metadata import conditions, matching
+from autojudge_tasks.data.objects import FOLDER as OBJECTS
 from autojudge_tasks.data.sampling import pool_sample, sample
 from autojudge_tasks.data.workspaces import survey_workspaces
 
@@ -39,6 +40,7 @@ class Record(NamedTuple):
 
     case: Case
     notices: Sequence[str] = ()
+    own_id: bool = True  # False if the trace is named after its file or its place
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,8 +56,9 @@ class Source:
     revision: str | None = None
     notice: str = ""
     folder: Path | None = None  # a benchmark's
-    labels: Mapping[str, Any] = field(default_factory=dict)  # the user's own, by trace id
-    random_queue: Collection[str] = ()  # the ids of the labels that are marked as drawn at random
+    labels: LabelFile | None = None  # the user's own
+    excluded: Collection[str] = ()  # the ids and content hashes of the traces to leave out
+    skipped: Sequence[str] = ()  # once `records` has run, sentences on the files that it passed over
     filters: Sequence[str] = ()  # what chooses a user's own traces, besides their paths
     assignment: Callable[[str, str], Assignment] | None = None  # where the cases are workspaces
 
@@ -100,7 +103,7 @@ def _benchmark(config: RunConfig, name: str, large_downloads: bool) -> Source:
     elif dataset.assignment:
         stamps, notice = survey_workspaces(benchmark, data, config)
     else:
-        stamps, notice = _stamps([data], config.results), ""
+        stamps, notice = _stamps([data], [config.results]), ""
     return Source(
         name=benchmark.name,
         objective=objective,
@@ -117,8 +120,9 @@ def _benchmark(config: RunConfig, name: str, large_downloads: bool) -> Source:
 
 def _wanted(listed: Sequence[Case], config: RunConfig) -> set[str]:
     """Return the ids of the listed cases whose traces the run will read."""
-    rows = [(case.subset, case.trace_id, to_json(dict(case.metadata))) for case in listed]
-    cases = matching(pl.DataFrame(rows, ["subset", "trace_id", "metadata"], orient="row"), config.where)
+    rows = [(case.subset, case.trace_id, True, to_json(dict(case.metadata))) for case in listed]
+    cases = pl.DataFrame(rows, ["subset", "trace_id", "own_id", "metadata"], orient="row")
+    cases = matching(cases, config.where)
     repeats = range(config.repeats if config.pool == "per-batch" else 0)
     drawn = [sample(cases, config.limit, config.seed), *(pool_sample(cases, config.seed, n) for n in repeats)]
     return set(pl.concat(drawn)["trace_id"])
@@ -126,9 +130,8 @@ def _wanted(listed: Sequence[Case], config: RunConfig) -> set[str]:
 
 def _own(config: RunConfig, now: datetime, large_downloads: bool) -> Source:
     objective = objective_of(config, None)
-    notes: list[str] = []
-    labels = read_labels(config.labels, objective.schema, notes.append) if config.labels else {}
-    marks = read_marks(config.labels, objective.schema) if config.labels else {}
+    labels = LabelFile.read(config.labels, objective.schema) if config.labels else None
+    skipped: list[str] = []
     excluded = _ids(config.exclude) if config.exclude else set()
     filters = [f"without {digest(sorted(excluded))[:12]}"] if excluded else []
     read: Callable[..., Iterable[ImportedTrace | Unreadable]]
@@ -149,49 +152,46 @@ def _own(config: RunConfig, now: datetime, large_downloads: bool) -> Source:
             config.taxonomy,
             config.prompts,
             config.guidelines,
+            config.batch_dir,
+            config.exclude,
         )
         skip = [path for path in (*ours, Path(config.pool).expanduser()) if path]
         paths = local_paths(config.traces, large_downloads=large_downloads)
-        signature = [_stamps(paths, config.results), [str(path) for path in skip]]
-        read = partial(read_traces, paths, skip=skip)
+        signature = [_stamps(paths, skip), [str(path) for path in skip]]
+        read = partial(read_traces, paths, skip=skip, note=skipped.append)
+
+    has_objects = any(path.is_relative_to(config.results / OBJECTS) for path in config.traces)
 
     def records() -> Iterator[Record]:
-        unmatched, errors, readable = set(labels), [], False
-        problems: list[str] = []
+        errors, readable = [], False
+        skipped.clear()
         for item in read(group_by=config.group_by):
-            unmatched.discard(item.id)
-            if item.id in excluded:
-                continue
             if isinstance(item, Unreadable):
                 errors.append(item.error)
-                case = Case(
-                    "all", item.id, None, labels.get(item.id), error=item.error, metadata=item.metadata
+                yield Record(
+                    Case("all", item.id, None, None, error=item.error, metadata=item.metadata), item.notices
                 )
             else:
                 readable = True
-                if label := labels.get(item.id):
-                    problems += label_problems(label, replace(item.trace, id=item.id), objective.schema)
-                case = Case("all", item.id, item.trace, labels.get(item.id), metadata=item.metadata)
-            yield Record(case, item.notices)
+                # An object without an id was saved under its position.
+                own_id = item.id == item.own_id and not (has_objects and item.id.isdecimal())
+                yield Record(
+                    Case("all", item.id, item.trace, None, metadata=item.metadata), item.notices, own_id
+                )
         if errors and not readable:
             raise (NoTraces if config.langfuse else InputError)(errors[0])
-        if unmatched and unmatched == set(labels):
-            raise InputError(f"{config.labels}: no trace_id, such as {min(unmatched)!r}, is that of a trace")
-        if problems:
-            more = f" ({len(problems) - 1:,} more like it)" * (len(problems) > 1)
-            raise InputError(f"{config.labels}: {problems[0]}{more}")
 
-    checked_by = objective.schema.json_schema if labels else None
     return Source(
         name=OWN,
         objective=objective,
-        scorer=field_scorer(objective.schema, labels.values()),
+        scorer=field_scorer(objective.schema, labels.labels.values() if labels else ()),
         records=records,
-        signature=digest([signature, labels, checked_by, sorted(excluded), config.group_by]),
+        signature=digest([signature, config.group_by]),
         origin="Langfuse" if config.langfuse else ", ".join(hub_address(p) or str(p) for p in config.traces),
-        notice=" ".join(notes),
+        notice=" ".join(labels.notes if labels else ()),
         labels=labels,
-        random_queue={trace_id for trace_id in labels if marks[trace_id].random_queue},
+        excluded=excluded,
+        skipped=skipped,
         filters=filters,
     )
 
@@ -215,8 +215,8 @@ def objective_of(config: RunConfig, default: Objective | None) -> Objective:
     return Objective.of(taxonomy, schema)
 
 
-def _stamps(paths: Iterable[Path], results: Path) -> list[Any]:
-    """Return each file's name, size and times. The results folder may lie inside, and is not data."""
-    files = (file for path in paths for file in walk_files(path, skip=[results]) if file.exists())
+def _stamps(paths: Iterable[Path], skip: Sequence[Path]) -> list[Any]:
+    """Return each file's name, size and times, apart from those in `skip`, which are not data."""
+    files = (file for path in paths for file in walk_files(path, skip=skip) if file.exists())
     found = ((str(file.absolute()), file.stat()) for file in files)
     return [(name, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for name, stat in found]

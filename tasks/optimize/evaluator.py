@@ -32,7 +32,7 @@ class CandidateOutcomes(RunOutcomes):
         return key._replace(subset=f"{self._prefix}/{key.subset}")
 
     def _read(self, keys: Sequence[RowKey]) -> list[Outcome | None]:
-        return list(self._outcomes.each((self._own(key), None) for key in keys))
+        return list(self._outcomes.each(map(self._own, keys)))
 
     def put(self, key: RowKey, outcome: Outcome) -> None:
         self._outcomes.put(self._own(key), outcome)
@@ -64,7 +64,7 @@ class Evaluator:
         rows = {RowKey(*example.key, repeat): example.case for repeat in repeats for example in examples}
         # Unlike a run, a search keeps a failure: asked again, it could send a resumed search another way.
         waiting = [
-            Row(key, case["trace_hash"], partial(job.trace, case))
+            Row(key, key, partial(job.trace, case))
             for key, case in rows.items()
             if not is_settled(outcomes.get(key))
         ]

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from autojudge.errors import InputError
 from autojudge.plumbing.text import digest
-from autojudge_tasks.data.fitted import content_hash
+from autojudge_tasks.data.fitted import text_hash
 from autojudge_tasks.runs.job import Job
 from autojudge_tasks.wording import counted
 
@@ -51,7 +51,7 @@ def labelled_examples(job: Job) -> Iterator[Example]:
     for case in job.cases.drop_nulls("label").iter_rows(named=True):
         scored = job.config.benchmark or fields & set(json.loads(case["label"]))
         if scored and (trace := job.dataset.trace(case)) and trace.has_text:
-            content, task = content_hash(trace), trace.task.casefold().split()
+            content, task = text_hash(trace), trace.task.casefold().split()
             yield Example(case, digest(task) if task else content, content)
 
 

@@ -23,7 +23,7 @@ MOST_OF_EACH = 200  # rows of each outcome in a report, which should stay small 
 FEW_OF_EACH = 10  # and of each value and theme
 
 _KEY = ["subset", "trace_id"]
-_OF_THE_TRACE = ("label", "source_label", "random_queue", "step_ids", "step_speakers")
+_OF_THE_TRACE = ("label", "source_label", "source_random_queue", "random_queue", "step_ids", "step_speakers")
 _OF_THE_VERDICT = [name for name in COLUMNS["verdicts"] if name not in ("pool", "graph")]
 _COUNTED = ("place", "status", "right", "fitted", "random_queue", "outcome", "themes", "values")
 _OUTCOME = (

@@ -10,13 +10,13 @@ from typing import Any
 import polars as pl
 
 from autojudge.errors import RunStopped
-from autojudge.plumbing.text import to_json
-from autojudge.records import Call, Evidence, Outcome, total
+from autojudge.records import Call, Outcome, total
 from autojudge.store.outcomes import RowKey
 from autojudge_tasks.manifests import Summary
 from autojudge_tasks.parquet import RowWriter, writing
-from autojudge_tasks.runs.folder import COLUMNS
-from autojudge_tasks.runs.outcomes import as_replayed, batch_key
+from autojudge_tasks.runs.departed import departed_calls, move_departed
+from autojudge_tasks.runs.folder import COLUMNS, evidence_column, verdict_columns
+from autojudge_tasks.runs.outcomes import as_replayed, batch_key, content_key
 from autojudge_tasks.runs.run import Run
 from autojudge_tasks.runs.scores import save_scores
 
@@ -37,13 +37,17 @@ class _Bill:
         self.calls = self.replayed = 0
         self.saved: float | None = 0.0
 
-    def add(self, calls: Iterable[Call]) -> float | None:
-        """Write the calls that are new, and return what they cost."""
+    def leave_out(self, call_ids: Iterable[str]) -> None:
+        """Write none of these calls from now on."""
+        self._ids.executemany("INSERT OR IGNORE INTO written VALUES (?)", ([one] for one in call_ids))
+
+    def add(self, calls: Iterable[Call], trace_id: str | None) -> float | None:
+        """Write the calls that are new, under their trace's present name, and return what they cost."""
         costs = []
         for call in calls:
             if self._ids.execute("INSERT OR IGNORE INTO written VALUES (?)", [call.id]).rowcount:
                 paid = bool(self._ids.execute("SELECT 1 FROM paid WHERE id = ?", [call.id]).fetchone())
-                self._rows.add(vars(call) | self._about | {"paid": paid})
+                self._rows.add(vars(call) | self._about | {"paid": paid, "trace_id": trace_id})
                 self.unwritten -= paid
                 self.calls += 1
                 self.replayed += call.replayed
@@ -75,43 +79,48 @@ def write_rows(run: Run, stopped: str | None = None) -> int:
     """
     folder, ledger = run.folder, run.store.ledger
     names = {"run": run.job.run, "benchmark": run.job.source.name}
-    batches = [(batch_key(repeat), None) for repeat in range(run.job.config.repeats)]
+    batches = [batch_key(repeat) for repeat in range(run.job.config.repeats)]
     costs: list[float | None] = []  # of the shared pools, and then of the rows
     unlisted: defaultdict[RowKey, float | None] = defaultdict(float)
 
+    def outcomes() -> Iterator[Outcome | None]:
+        return run.outcomes.each(content_key(case, key.repeat) for key, case in run.cases.listed())
+
+    move_departed(folder, run.cases.table, run.outcomes, ledger)
     run.save_labels()
     with writing(folder.file("calls"), COLUMNS["calls"]) as calls, _scratch_database() as ids:
         bill = _Bill(calls, names, ids, ledger.paid_by(run.payer.run))
-        outcomes = run.outcomes.each(chain(batches, run.cases.hashes()))
-        for (key, _), outcome in zip(chain(batches, run.cases.hashes()), outcomes, strict=True):
+        keys = chain(batches, (key for key, _ in run.cases.listed()))
+        for key, outcome in zip(keys, chain(run.outcomes.each(batches), outcomes()), strict=True):
             outcome = as_replayed(outcome) if outcome and key in run.skipped else outcome
-            costs.append(bill.add(outcome.calls if outcome else ()))
+            costs.append(bill.add(outcome.calls if outcome else (), key.trace_id or None))
         listed = bill.calls
-        # No outcome lists these: faulty replies before a resume, and the work on pending or changed rows.
+        bill.leave_out(call["id"] for call in departed_calls(folder))
+        # No outcome lists these: faulty replies before a resume, and the work on pending rows.
         for call in ledger.paid_by(run.payer.run) if bill.unwritten else ():
-            if (cost := bill.add([call])) != 0:
+            if (cost := bill.add([call], call.trace_id)) != 0:
                 key = RowKey(call.subset, call.trace_id or "", call.repeat)
                 unlisted[key] = total([unlisted[key], cost])
 
     tally: Counter[str] = Counter()
-    sharing = Counter(key.repeat for key, _ in run.cases.hashes())
-    shared_costs = [total([costs[key.repeat], unlisted.get(key, 0)]) for key, _ in batches]
+    shared_costs = [total([costs[key.repeat], unlisted.get(key, 0)]) for key in batches]
+    half_judged = False
     with (
         writing(folder.file("findings"), COLUMNS["findings"]) as findings,
         writing(folder.file("verdicts"), COLUMNS["verdicts"]) as verdicts,
     ):
-        rows = zip(
-            run.cases.listed(), run.outcomes.each(run.cases.hashes()), costs[len(batches) :], strict=True
-        )
-        for (key, case), outcome, own in rows:
+        for (key, case), outcome, own in zip(
+            run.cases.listed(), outcomes(), costs[len(batches) :], strict=True
+        ):
             shared = shared_costs[key.repeat]
-            cost = total([own, unlisted.get(key, 0), shared and shared / sharing[key.repeat]])
+            cost = total([own, unlisted.get(key, 0), shared and shared / len(run.cases.table)])
             keys = names | key._asdict()
-            row = _verdict_row(run, key, outcome) if outcome else {"status": "pending"}
-            about = {column: case[column] for column in ("metadata", "fitted", "trace_hash")}
+            row = verdict_columns(outcome) | {"right": outcome and run.is_right(key, outcome)}
+            half_judged = half_judged or (not outcome and key in unlisted)
+            about = {column: case[column] for column in ("metadata", "fitted", "trace_hash", "content_hash")}
             verdicts.add(keys | row | about | {"cost_usd": cost})
             for finding in outcome.findings if outcome else ():
-                findings.add(keys | vars(finding) | {"evidence": _evidence(finding.evidence)})
+                findings.add(keys | vars(finding) | {"evidence": evidence_column(finding.evidence)})
             tally.update([row["status"], *["lost_to_outage"] * (row.get("cause") == "outage")])
 
     summary = Summary(
@@ -125,6 +134,7 @@ def write_rows(run: Run, stopped: str | None = None) -> int:
         waiting=run.store.batches.waiting(run.payer.run),
     )
     run.save_manifest(summary)
+    run.half_judged = half_judged
     return listed
 
 
@@ -142,17 +152,3 @@ def mark_replayed(run: Run, listed: int) -> None:
             listed -= len(part)
             replayed += int(part["replayed"].sum())
     run.save_manifest(folder.manifest().summary.model_copy(update={"replayed": replayed}))
-
-
-def _verdict_row(run: Run, key: RowKey, outcome: Outcome) -> dict[str, Any]:
-    as_json = {"verdict": outcome.verdict, "pool": outcome.pool, "graph": outcome.graph}
-    return (
-        vars(outcome)
-        | {column: None if value is None else to_json(value) for column, value in as_json.items()}
-        | {"evidence": _evidence(outcome.evidence), "runners_up": _evidence(outcome.runners_up)}
-        | {"right": run.is_right(key, outcome)}
-    )
-
-
-def _evidence(evidence: list[Evidence]) -> str:
-    return to_json([item.model_dump() for item in evidence])

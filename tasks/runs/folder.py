@@ -9,18 +9,23 @@ from typing import Any, Literal
 import polars as pl
 from pydantic import BaseModel
 
+from autojudge.plumbing.text import to_json
+from autojudge.records import Evidence, Outcome
 from autojudge.schemas.output import OutputSchema
 from autojudge.trace import Trace
 from autojudge_benchmarks import registry
 from autojudge_benchmarks.base import Benchmark, Judged, Scorer
 from autojudge_benchmarks.scorers.fields import field_scorer
 from autojudge_tasks.data.dataset import Dataset, task_columns
+from autojudge_tasks.data.source import OWN
 from autojudge_tasks.manifests import FORMAT, Summary, has_manifest, read_manifest, validating, write_manifest
 from autojudge_tasks.parquet import Columns, column_names, columns, read_parts, read_table
-from autojudge_tasks.runs import format_1
+from autojudge_tasks.runs import old_formats
 from autojudge_tasks.runs.identity import Identity, Selection
 
-Table = Literal["verdicts", "findings", "calls", "metrics", "scores", "labels", "unsampled", "themes"]
+Table = Literal[
+    "verdicts", "findings", "calls", "metrics", "scores", "labels", "unsampled", "themes", "departed"
+]
 Key = tuple[str, str]  # a trace's subset and id
 
 _KEYS = columns(pl.String, "run benchmark subset trace_id") | columns(pl.Int64, "repeat")
@@ -32,7 +37,8 @@ COLUMNS: dict[Table, Columns] = {
     | columns(pl.Float64, "agreement")
     | columns(pl.Boolean, "escalated right")
     | columns(pl.String, "trace_hash metadata runners_up")
-    | columns(pl.Boolean, "fitted"),
+    | columns(pl.Boolean, "fitted")
+    | columns(pl.String, "content_hash"),
     "findings": _KEYS | columns(pl.String, "judge instructions score justification evidence error"),
     "calls": _KEYS
     | columns(pl.String, "stage judge model served_model")
@@ -57,6 +63,7 @@ COLUMNS: dict[Table, Columns] = {
     | columns(pl.Boolean, "failed"),
     "themes": _KEYS | columns(pl.String, "theme description step quote verdicts_hash"),
 }
+COLUMNS["departed"] = {**COLUMNS["verdicts"], **columns(pl.String, "findings calls")}
 _OF_A_CASE = ("subset", "trace_id", "label", "step_ids", "step_speakers")
 _COUNTS, _LABELLED = ~pl.col("fitted"), pl.col("label").is_not_null()
 _JSON_COLUMNS = ("verdict", "label", "evidence", "runners_up", "pool", "graph", "metadata")
@@ -138,7 +145,7 @@ class RunFolder:
         """Return the run's manifest, or raise InputError if this is not a run's folder."""
         plain = read_manifest(self.path, ["run"], "a run")
         with validating(self.path):
-            return Manifest(**format_1.upgrade_manifest(plain) if plain["format"] == 1 else plain)
+            return Manifest(**old_formats.upgrade_manifest(plain) if plain["format"] == 1 else plain)
 
     def save(self, manifest: Manifest) -> None:
         """Write the run's manifest."""
@@ -157,12 +164,15 @@ class RunFolder:
         rows = read_table(self.file(table))
         if "run" not in rows:
             rows = rows.select(pl.lit(self.manifest().run).alias("run"), pl.all())
-        if table == "labels" and "data" not in rows:
-            return format_1.upgrade_labels(rows, self.manifest().data.folder)
-        if table == "verdicts" and "trace_hash" not in rows:
-            return format_1.upgrade_verdicts(rows, self.read("labels"))
+        if table in ("labels", "unsampled") and "content_hash" not in rows:
+            manifest = self.manifest()
+            return old_formats.upgrade_labels(
+                rows, self.path / manifest.data.folder, own=manifest.benchmark == OWN
+            )
+        if table == "verdicts" and "content_hash" not in rows:
+            return old_formats.upgrade_verdicts(rows, self.read("labels"))
         if table == "calls" and "paid" not in rows:
-            return format_1.upgrade_calls(rows, self.manifest().summary.paid_usd)
+            return old_formats.upgrade_calls(rows, self.manifest().summary.paid_usd)
         return rows
 
     def parts(self, table: Table, *names: str) -> Iterator[pl.DataFrame]:
@@ -272,6 +282,23 @@ def among(rows: pl.DataFrame | None) -> pl.Expr:
 def decoded(row: dict[str, Any]) -> dict[str, Any]:
     """Return a row of a run's files with its JSON columns parsed."""
     return row | {column: json.loads(row[column] or "null") for column in _JSON_COLUMNS if column in row}
+
+
+def verdict_columns(outcome: Outcome | None) -> dict[str, Any]:
+    """Return the columns of verdicts.parquet that come from a row's outcome."""
+    if not outcome:
+        return {"status": "pending"}
+    as_json = {"verdict": outcome.verdict, "pool": outcome.pool, "graph": outcome.graph}
+    return (
+        vars(outcome)
+        | {column: None if value is None else to_json(value) for column, value in as_json.items()}
+        | {"evidence": evidence_column(outcome.evidence), "runners_up": evidence_column(outcome.runners_up)}
+    )
+
+
+def evidence_column(evidence: list[Evidence]) -> str:
+    """Return quotations as the run's files hold them."""
+    return to_json([item.model_dump() for item in evidence])
 
 
 def as_judged(case: dict[str, Any], verdict: Any, repeat: int) -> Judged:

@@ -86,7 +86,7 @@ class Selection(BaseModel, frozen=True):
     """This says which traces a run takes.
 
     A benchmark's data is known by its content. A user's own traces are known by where they come from,
-    so that the run grows with them.
+    so that the run keeps its budget as they change.
     """
 
     benchmark: str

@@ -24,6 +24,7 @@ from autojudge_benchmarks import registry
 from autojudge_benchmarks.stats.rate_gate import named_rates
 from autojudge_tasks.config import RunConfig
 from autojudge_tasks.data.dataset import Dataset, cases_hash
+from autojudge_tasks.data.labels import LabelFile
 from autojudge_tasks.data.metadata import conditions, describe_keys, matching
 from autojudge_tasks.data.sampling import pool_sample, sample
 from autojudge_tasks.data.source import NoTraces, Source, open_source
@@ -39,6 +40,7 @@ from autojudge_tasks.runs.identity import (
     prompt_files,
     schema_hash,
 )
+from autojudge_tasks.runs.outcomes import content_key
 from autojudge_tasks.runs.rows import Row
 
 
@@ -69,6 +71,10 @@ class Job:
         method = WorkspaceMethod(source.assignment, config.box, config) if source.assignment else None
         plan = Plan.of(source.objective, config, method=method, scored_part=source.scorer.scored_part)
         job = cls(config, source, Dataset.ingest(source, config.results), plan)
+        if source.excluded and not job.population["error"].null_count():
+            raise NoTraces(f"{source.origin}: holds no traces to judge, apart from those excluded")
+        if source.labels:
+            job._check_labels(source.labels)
         if job.population.is_empty():
             there = describe_keys(job.dataset.cases(), conditions(config.where))
             error = NoTraces if config.langfuse else InputError
@@ -78,6 +84,14 @@ class Job:
         if config.show_answer and job.cases["answer"].is_null().all():
             raise InputError(f"{source.name} has no right answers to show; leave out show_answer")
         return job
+
+    def _check_labels(self, labels: LabelFile) -> None:
+        """Raise InputError if the labels are those of other traces."""
+        config, cases = self.config, self.dataset.cases()
+        if len(unmatched := labels.unmatched(cases)) == len(labels.labels):
+            raise InputError(f"{labels.path}: no trace_id, such as {min(unmatched)!r}, is that of a trace")
+        pair = digest([[str(path) for path in (labels.path, *config.traces)], config.group_by])[:16]
+        labels.check_not_moved(cases, config.results / "data" / "labelled" / f"{pair}.json")
 
     def resumed(self) -> "Job":
         """Return the job as the run in its folder began it, or raise if that is another run."""
@@ -139,13 +153,34 @@ class Job:
         found = differences(before.identity, identity) | differences(before.selection, self.selection)
         if self.config.name and self.plan.prompts.hash == before.prompt_hash:
             found.pop("prompts", None)  # The run's own copy was given.
-        more_paths = self.config.name and set(before.selection.traces) < set(self.selection.traces)
-        if self._has_same_traces(before) or (more_paths and before.selection.traces):
-            found.pop("traces", None)
+        if "traces" in found and self._has_same_source(folder):
+            del found["traces"]
         return list(found.values())
 
     def _has_same_traces(self, before: Manifest) -> bool:
         return before.data.hash == cases_hash(self.cases, "trace_hash")
+
+    def _has_same_source(self, folder: RunFolder) -> bool:
+        """Return whether a run of other paths is this one, after its traces or its results were moved."""
+        config, before = self.config, folder.manifest()
+        if self._has_same_traces(before):
+            return True
+        old = [place for place in before.selection.traces if place not in self.source.filters]
+        if not config.traces or len(old) != len(before.selection.traces) - len(self.source.filters):
+            return False
+        if folder.path.name == self._own_name or (config.name and set(old) & set(self.selection.traces)):
+            return True
+        held = folder.read("labels", "content_hash") if folder.file("labels").exists() else self.cases.clear()
+        shares_traces = len(held.join(self.dataset.cases(), on="content_hash", how="semi")) > 0
+        same_words = before.settings["traces"] == self.settings["traces"]
+        gone = not any((config.results / place).exists() or "://" in place for place in old)
+        # One sign is not enough: many projects have a folder called traces, and runs may overlap.
+        return shares_traces + same_words + gone + bool(config.name) >= 2 and (shares_traces or same_words)
+
+    @cached_property
+    def _own_name(self) -> str:
+        method, model = _word(self.plan.method.name), _word(self.config.model.rpartition("/")[2])
+        return f"{self.source.name}-{method}-{model}-{name_hash(self.identity, self.selection)}"
 
     @cached_property
     def folder(self) -> RunFolder:
@@ -155,9 +190,7 @@ class Job:
             return self.found
         if config.name:
             return RunFolder(config.parent_folder / config.name)
-        method, model = _word(self.plan.method.name), _word(config.model.rpartition("/")[2])
-        name = f"{self.source.name}-{method}-{model}-{name_hash(self.identity, self.selection)}"
-        folder = RunFolder(config.parent_folder / name)
+        folder = RunFolder(config.parent_folder / self._own_name)
         # The same run has another hash if an earlier release named it, or if its traces were moved.
         others = () if folder.exists else map(RunFolder, named_alike(folder.path))
         return next(filter(self.goes_on_with, others), folder)
@@ -209,8 +242,13 @@ class Job:
 
     @cached_property
     def population(self) -> pl.DataFrame:
-        """Return the rows of the data set's labels.parquet that `where` admits."""
-        return matching(self.dataset.cases(), self.config.where)
+        """Return the rows of the data set's labels.parquet that `where` admits, with the user's labels."""
+        cases = self.dataset.cases().with_columns(random_queue=False, drawn_from=pl.lit(None, pl.String))
+        if self.source.labels:
+            cases = cases.with_columns(self.source.labels.columns(cases))
+        if excluded := list(self.source.excluded):
+            cases = cases.filter(~pl.col("trace_id").is_in(excluded), ~pl.col("content_hash").is_in(excluded))
+        return matching(cases, self.config.where)
 
     @cached_property
     def cases(self) -> pl.DataFrame:
@@ -238,11 +276,11 @@ class Job:
 
     def rows(self) -> Iterator[Row]:
         """Yield one repeat after another, so that a run that stops early has whole repeats."""
-        cases = self.cases.select("subset", "trace_id", "trace_hash", "error", "answer", "group", "offset")
+        cases = self.cases.select("subset", "trace_id", "content_hash", "error", "answer", "group", "offset")
         for repeat in range(self.config.repeats):
             for case in cases.iter_rows(named=True):
                 key = RowKey(case["subset"], case["trace_id"], repeat)
-                yield Row(key, case["trace_hash"], partial(self.trace, case), case["error"])
+                yield Row(key, content_key(case, repeat), partial(self.trace, case), case["error"])
 
     def trace(self, case: dict[str, Any]) -> Trace | None:
         """Return the case's trace, with the right answer added to its task if `show_answer` is set."""

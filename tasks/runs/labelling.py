@@ -9,9 +9,9 @@ from autojudge.errors import InputError
 from autojudge.plumbing.files import disk_errors, read_text
 from autojudge.plumbing.text import to_json
 from autojudge.schemas.output import OutputSchema
-from autojudge.trace import Step, Trace
-from autojudge_benchmarks.reading.labels import label_problems, read_labels, read_marks
 from autojudge_tasks.data.dataset import cases_hash
+from autojudge_tasks.data.labels import COLUMNS, LabelFile
+from autojudge_tasks.data.source import OWN
 from autojudge_tasks.manifests import locked
 from autojudge_tasks.parquet import write_table
 from autojudge_tasks.runs.folder import RunFolder, as_judged
@@ -41,24 +41,42 @@ def apply_labels(folder: RunFolder) -> None:
         save_scores(folder)
 
 
+def refresh_labels(folder: RunFolder) -> bool:
+    """Score a run again if its file of a reader's labels was changed or deleted. Return whether it was."""
+    manifest, file = folder.manifest(), folder.reader_labels
+    # A folder that was copied or renamed has left the file behind, and keeps the labels that it has.
+    at_home = file.exists() or (folder.data_folder().exists() and manifest.name == folder.path.resolve().name)
+    if manifest.benchmark != OWN or not at_home or not folder.file("metrics").exists():
+        return False
+    if file.exists():
+        changed = file.stat().st_mtime_ns > folder.file("metrics").stat().st_mtime_ns
+    else:
+        laid_over = pl.col("label").ne_missing(pl.col("source_label"))
+        laid_over |= pl.col("random_queue") != pl.col("source_random_queue")
+        changed = len(folder.matching("labels", laid_over, "trace_id")) > 0
+    if changed:
+        apply_labels(folder)
+    return changed
+
+
 def with_reader_labels(cases: pl.DataFrame, folder: RunFolder, schema: OutputSchema) -> pl.DataFrame:
-    """Return rows of labels.parquet with the reader's labels laid over `source_label`, field by field."""
-    file = folder.reader_labels
+    """Return rows of labels.parquet with the reader's labels laid over `source_label`, field by field.
+
+    A label that was given blind stands, since any later one may have been swayed by the verdict.
+    """
+    blind, file = pl.col("source_random_queue"), folder.reader_labels
+    cases = cases.with_columns(
+        label="source_label", random_queue=blind, drawn_from=pl.when(blind).then("drawn_from")
+    )
     if not (file.exists() and read_text(file).strip()):
-        return cases.with_columns(label="source_label", random_queue="source_random_queue")
-    labels, marks = read_labels(file, schema), read_marks(file, schema)
+        return cases
 
-    def labelled(case: dict[str, Any]) -> tuple[str | None, bool]:
-        label, mark = labels.get(case["trace_id"]), marks.get(case["trace_id"])
-        if not label or not mark or mark.trace_hash not in (None, case["trace_hash"]):
-            return case["source_label"], case["source_random_queue"]
-        row = as_judged(case, None, 0)
-        steps = [Step(*step, text="") for step in zip(row.step_ids, row.step_speakers, strict=True)]
-        if steps and (problems := label_problems(label, Trace("", steps, row.trace_id), schema)):
-            raise InputError(f"{file}: {problems[0]}")
-        merged = json.loads(case["source_label"] or "{}") | label
-        return to_json(merged), mark.random_queue or case["source_random_queue"]
+    def labelled(source: tuple[Any, ...], reader: tuple[Any, ...]) -> tuple[Any, ...]:
+        (given, is_blind, _), (label, *marks) = source, reader
+        if is_blind or not label:
+            return source
+        return to_json(json.loads(given or "{}") | json.loads(label)), *marks
 
-    found = [labelled(case) for case in cases.iter_rows(named=True)]
-    columns = pl.DataFrame(found, {"label": pl.String, "random_queue": pl.Boolean}, orient="row")
-    return cases.with_columns(columns)
+    readers = LabelFile.read(file, schema).columns(cases)
+    found = map(labelled, cases.select(*COLUMNS).iter_rows(), readers.iter_rows())
+    return cases.with_columns(pl.DataFrame(list(found), COLUMNS, orient="row"))

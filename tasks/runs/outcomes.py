@@ -1,7 +1,8 @@
 """These classes keep one run's outcomes, and see to it that a verdict is never lost."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
+from typing import Any
 
 from autojudge.records import Outcome
 from autojudge.store import Store
@@ -15,14 +16,15 @@ def batch_key(repeat: int) -> RowKey:
     return RowKey("", "", repeat)
 
 
+def content_key(case: Mapping[str, Any], repeat: int) -> RowKey:
+    """Return the key of a row's outcome. A verdict belongs to a trace's content, and not to its name."""
+    return RowKey(case["subset"], case["content_hash"], repeat)
+
+
 def as_replayed(outcome: Outcome) -> Outcome:
     """Return the outcome as a later pass would have found it, with its answers taken from the ledger."""
     calls = [call.model_copy(update={"replayed": call.fault is None}) for call in outcome.calls]
     return outcome.model_copy(update={"calls": calls})
-
-
-def _of_content(outcome: Outcome | None, trace_hash: str | None) -> Outcome | None:
-    return outcome if outcome and trace_hash in (None, outcome.trace_hash) else None
 
 
 class RunOutcomes:
@@ -32,16 +34,15 @@ class RunOutcomes:
         self._store = store
         self._run = run
 
-    def get(self, key: RowKey, trace_hash: str | None = None) -> Outcome | None:
-        """Return a row's outcome. With `trace_hash`, one that belongs to other content counts as none."""
-        return _of_content(self._read([key])[0], trace_hash)
+    def get(self, key: RowKey) -> Outcome | None:
+        """Return the outcome that is kept under a key."""
+        return self._read([key])[0]
 
-    def each(self, rows: Iterable[tuple[RowKey, str | None]]) -> Iterator[Outcome | None]:
-        """Yield what `get` would return for each key and hash, with one query for many rows."""
-        waiting = iter(rows)
+    def each(self, keys: Iterable[RowKey]) -> Iterator[Outcome | None]:
+        """Yield what `get` would return for each key, with one query for many."""
+        waiting = iter(keys)
         while page := list(islice(waiting, PAGE_ROWS)):
-            keys, hashes = zip(*page, strict=True)
-            yield from map(_of_content, self._read(keys), hashes)
+            yield from self._read(page)
 
     def _read(self, keys: Sequence[RowKey]) -> list[Outcome | None]:
         return self._store.outcomes.get_many(self._run, keys)
@@ -52,7 +53,7 @@ class RunOutcomes:
 
     def save(self, key: RowKey, outcome: Outcome) -> Outcome:
         """Write a new outcome, unless it has no verdict and the row has one. Return the one that stands."""
-        before = self.get(key, outcome.trace_hash) if outcome.verdict is None else None
+        before = self.get(key) if outcome.verdict is None else None
         if before and before.verdict is not None:
             return as_replayed(before)
         self.put(key, outcome)

@@ -6,12 +6,11 @@ import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 
-from autojudge.errors import InputError, RunStopped
+from autojudge.errors import RunStopped
 from autojudge.langfuse_io import Exporter, JudgedCall, JudgedFinding, JudgedTrace
 from autojudge.plumbing.files import write_text
 from autojudge.records import Call, Outcome, WaitingBatch, total
 from autojudge.store.outcomes import RowKey
-from autojudge_tasks.data.dataset import Dataset
 from autojudge_tasks.runs.export import write_files
 from autojudge_tasks.runs.outcomes import as_replayed
 from autojudge_tasks.runs.run import Run
@@ -29,7 +28,7 @@ class ProgressReporter:
         self.run = run
         self._watcher = watcher
         self._exporter = Exporter.from_env()
-        self._progress = Progress(name=run.name, rows=run.cases.row_count)
+        self._progress = Progress(name=run.name, rows=run.job.row_count)
         self._said: set[str] = set()
         self._announcer = Announcer(watcher)
 
@@ -79,9 +78,8 @@ class ProgressReporter:
             self._exporter.export(self._for_langfuse(key, outcome, right))
 
     def _for_langfuse(self, key: RowKey, outcome: Outcome, right: bool | None) -> JudgedTrace:
-        job, case, trace = self.run.job, self.run.cases[key], None
-        with suppress(InputError):  # The data of a trace that has left the source may have been deleted.
-            trace = Dataset(job.dataset.folder.with_name(case["data"])).trace(case)
+        job, case = self.run.job, self.run.cases[key]
+        trace = job.dataset.trace(case)
         # Traces that were joined have a session's id, and their scores go to the last of them.
         source_id = json.loads(case["metadata"] or "{}").get("last_trace_id", key.trace_id)
         return JudgedTrace(

@@ -4,46 +4,45 @@ import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import chain
 from typing import Any
+
+import polars as pl
 
 from autojudge.errors import InputError
 from autojudge.records import Call, Finding, Outcome
 from autojudge.store import Store
 from autojudge.store.ledger import Payer
 from autojudge.store.outcomes import RowKey
+from autojudge_tasks.runs.departed import departed_calls
 from autojudge_tasks.runs.folder import RunFolder, Table, decoded
-from autojudge_tasks.runs.outcomes import RunOutcomes, batch_key
+from autojudge_tasks.runs.outcomes import RunOutcomes, batch_key, content_key
 
 _RANKS = {"failed": 0, "partial": 1, "ok": 2}
 
 
-def restore_outcomes(folder: RunFolder, outcomes: RunOutcomes) -> None:
-    """Put back each outcome in the folder's files that the store lacks, or has in a worse state."""
-    manifest, cases = folder.manifest(), _each(folder, "labels", "subset", "trace_id", "trace_hash")
-    hashes = {(case["subset"], case["trace_id"]): case["trace_hash"] for case in cases}
-    # In format 1, an outcome did not say which content it belongs to.
-    for repeat in range(manifest.selection.repeats if manifest.format == 1 else 0):
-        for (subset, trace_id), trace_hash in hashes.items():
-            key = RowKey(subset, trace_id, repeat)
-            if (stored := outcomes.get(key)) and not stored.trace_hash:
-                outcomes.put(key, stored.model_copy(update={"trace_hash": trace_hash}))
-
-    missing = {
-        key: row
-        for key, row in _by_key(_each(folder, "verdicts"))
-        if row["status"] != "pending" and _is_missing(row, outcomes.get(key), hashes.get(key[:2]))
-    }
-    if not missing:
+def restore_outcomes(folder: RunFolder, outcomes: RunOutcomes, cases: pl.DataFrame) -> None:
+    """Put back each outcome in verdicts.parquet that the store lacks, or has in a worse state."""
+    if not (missing := list(_missing(_each(folder, "verdicts", cases), outcomes))):
         return
     findings, calls = (_grouped(_each(folder, table)) for table in ("findings", "calls"))
-    for key, row in missing.items():
-        fields = {name: value for name, value in decoded(row).items() if value is not None}
-        fields["findings"] = [Finding(**decoded(finding)) for finding in findings[key]]
-        outcomes.put(key, Outcome(**fields, calls=[Call(**call) for call in calls[key]]))
-        shared = batch_key(key.repeat)
-        if manifest.identity.pool == "per-batch" and row["pool"] and not outcomes.get(shared):
+    shares_a_pool = folder.manifest().identity.pool == "per-batch"
+    for row in missing:
+        key, shared = _key(row), batch_key(row["repeat"])
+        outcome = _outcome(row, map(decoded, findings[key]), calls[key])
+        outcomes.put(content_key(row, key.repeat), outcome)
+        if shares_a_pool and outcome.pool and not outcomes.get(shared):
             paid = [Call(**call) for call in calls[shared]]
-            outcomes.put(shared, Outcome(status="ok", pool=fields["pool"], calls=paid))
+            outcomes.put(shared, Outcome(status="ok", pool=outcome.pool, calls=paid))
+
+
+def restore_returned(folder: RunFolder, outcomes: RunOutcomes, cases: pl.DataFrame) -> None:
+    """Put back the outcomes in departed.parquet that the store lacks, and that these cases need again."""
+    present = set(cases["content_hash"]) if folder.file("departed").exists() else set()
+    returned = (row for row in _each(folder, "departed", cases) if row["content_hash"] in present)
+    for row in _missing(returned, outcomes):
+        calls = (call for call in json.loads(row["calls"]) if call["listed"])
+        outcomes.put(content_key(row, row["repeat"]), _outcome(row, json.loads(row["findings"]), calls))
 
 
 def restore_bill(folder: RunFolder, store: Store, payer: Payer) -> None:
@@ -57,35 +56,47 @@ def restore_bill(folder: RunFolder, store: Store, payer: Payer) -> None:
         for number in range(summary.unconfirmed_calls):
             lost = f"{payer.run}-{number}"
             ledger.reserve(lost, lost, payer, usd=usd, budget=None)
-    rows = (row for row in _each(folder, "calls") if row["paid"])
+    rows = (row for row in chain(_each(folder, "calls"), departed_calls(folder)) if row["paid"])
     if lacking := [Call.model_validate(row | {"replayed": False}) for row in rows if row["id"] not in known]:
         ledger.adopt(lacking, payer)
 
 
-def _is_missing(row: dict[str, Any], stored: Outcome | None, latest_hash: str | None) -> bool:
-    if not stored:
-        return True
-    if stored.trace_hash != row["trace_hash"]:
-        return stored.trace_hash != latest_hash
-    if stored.status == row["status"] == "ok":
-        return bool(stored.verdict != json.loads(row["verdict"]))  # It was judged again in another store.
-    return _RANKS[stored.status] < _RANKS[row["status"]]
+def _missing(rows: Iterable[dict[str, Any]], outcomes: RunOutcomes) -> Iterator[dict[str, Any]]:
+    for row in (row for row in rows if row["status"] != "pending"):
+        stored = outcomes.get(content_key(row, row["repeat"]))
+        if not stored or _RANKS[stored.status] < _RANKS[row["status"]]:
+            yield row
+        elif stored.status == row["status"] == "ok" and stored.verdict != json.loads(row["verdict"]):
+            yield row  # It was judged again in another store.
 
 
-def _each(folder: RunFolder, table: Table, *names: str) -> Iterator[dict[str, Any]]:
-    """Yield a file's rows, as far as it is there and whole: the run writes it anew from the store."""
+def _outcome(
+    row: dict[str, Any], findings: Iterable[dict[str, Any]], calls: Iterable[dict[str, Any]]
+) -> Outcome:
+    fields = {name: value for name, value in decoded(row).items() if value is not None}
+    parts = {"findings": [Finding(**one) for one in findings], "calls": [Call(**one) for one in calls]}
+    return Outcome(**fields | parts)
+
+
+def _each(folder: RunFolder, table: Table, cases: pl.DataFrame | None = None) -> Iterator[dict[str, Any]]:
+    """Yield a file's rows, as far as it is there and whole: the run writes it anew from the store.
+
+    A row of one of `cases` takes its content hash, which an old folder without its data cannot give.
+    """
+    key = ["subset", "trace_id", "trace_hash"]
     with suppress(InputError):
-        for part in folder.parts(table, *names):
+        for part in folder.parts(table):
+            if cases is not None:
+                part = part.update(cases.select(*key, "content_hash"), on=key)
             yield from part.iter_rows(named=True)
 
 
-def _by_key(rows: Iterable[dict[str, Any]]) -> Iterator[tuple[RowKey, dict[str, Any]]]:
-    for row in rows:
-        yield RowKey(row["subset"], row["trace_id"] or "", row["repeat"]), row
+def _key(row: dict[str, Any]) -> RowKey:
+    return RowKey(row["subset"], row["trace_id"] or "", row["repeat"])
 
 
 def _grouped(rows: Iterable[dict[str, Any]]) -> defaultdict[RowKey, list[dict[str, Any]]]:
     groups = defaultdict(list)
-    for key, row in _by_key(rows):
-        groups[key].append(row)
+    for row in rows:
+        groups[_key(row)].append(row)
     return groups

@@ -30,7 +30,7 @@ class Row(NamedTuple):
     """A row is one trace in one repeat. The trace is loaded only when its turn comes."""
 
     key: RowKey
-    trace_hash: str
+    outcome_key: RowKey
     load: Callable[[], Trace | None]
     error: str | None = None  # why there is no trace
 
@@ -89,7 +89,7 @@ class RowLoop:
         While a shared pool waits in a batch, no row can be judged, so none is returned.
         """
         unfinished, repeats = Unfinished(rows), set()
-        stored = self.outcomes.each((row.key, row.trace_hash) for row in unfinished)
+        stored = self.outcomes.each(row.outcome_key for row in unfinished)
         for (place, row), outcome in zip(unfinished.numbered(), stored, strict=True):
             if outcome and outcome.status == "ok":
                 unfinished.finish(place)
@@ -173,7 +173,7 @@ class RowLoop:
                 return None
         else:
             outcome = Outcome(status="failed", error=row.error or "there is no trace", cause="unreadable")
-        outcome = self.outcomes.save(row.key, outcome.model_copy(update={"trace_hash": row.trace_hash}))
+        outcome = self.outcomes.save(row.outcome_key, outcome)
         self.on_judged(row.key, outcome)
         return outcome
 

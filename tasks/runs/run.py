@@ -6,8 +6,10 @@ import uuid
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from functools import cached_property
+from pathlib import Path
 
-from autojudge.plumbing.files import disk_errors
+from autojudge.errors import InputError
+from autojudge.plumbing.files import disk_errors, read_text, write_text
 from autojudge.plumbing.text import digest
 from autojudge.records import Outcome
 from autojudge.store import Store
@@ -17,14 +19,16 @@ from autojudge.store.spill import Spill
 from autojudge_benchmarks.base import Scorer
 from autojudge_benchmarks.scorers.fields import field_scorer
 from autojudge_tasks.data.dataset import cases_hash
+from autojudge_tasks.data.metadata import left_out_by
 from autojudge_tasks.manifests import VERSION, Summary, locked, timestamp
 from autojudge_tasks.parquet import write_table
 from autojudge_tasks.runs.cases import RunCases
+from autojudge_tasks.runs.departed import departed_notice
 from autojudge_tasks.runs.folder import Data, Manifest, as_judged
 from autojudge_tasks.runs.identity import prompt_files
 from autojudge_tasks.runs.job import Job
 from autojudge_tasks.runs.outcomes import RunOutcomes
-from autojudge_tasks.runs.restore import restore_bill, restore_outcomes
+from autojudge_tasks.runs.restore import restore_bill, restore_outcomes, restore_returned
 from autojudge_tasks.runs.stamp import Stamp
 from autojudge_tasks.wording import counted
 
@@ -49,13 +53,15 @@ class Run:
         self.payer = Payer(run_id, account or run_id)
         self.outcomes = RunOutcomes(store, run_id)
         self.stamp = Stamp(self.folder, store)
+        self._check_store()
         if before and self.stamp.read() is None:
             restore_bill(self.folder, store, self.payer)
-            restore_outcomes(self.folder, self.outcomes)
+            restore_outcomes(self.folder, self.outcomes, job.cases)
+        restore_returned(self.folder, self.outcomes, job.cases)
         store.ledger.abandon(run_id)
-        self.cases = RunCases(job, self.outcomes)
-        announced = [*(before.announced if before else ()), self.cases.changed_notice]
-        self.announced = list(dict.fromkeys(filter(None, announced)))
+        self.cases = RunCases(job)
+        self.announced = list(before.announced) if before else []
+        self.half_judged = True  # until the files are written, and show that no pending row was paid for
         self.skipped: set[RowKey] = set()  # the rows that this pass found finished
         self._manifest = self._build_manifest()
 
@@ -64,9 +70,32 @@ class Run:
         """Return the name of the run's folder."""
         return self.folder.path.name
 
+    @contextmanager
+    def bound_to_store(self) -> Iterator[None]:
+        """Note the store's name in the folder, for as long as it holds answers that no verdict has used."""
+        write_text(self._store_file, str(self.store.name))
+        yield
+        if not self.half_judged:
+            self._store_file.unlink()
+
+    @property
+    def _store_file(self) -> Path:
+        return self.folder.path / ".store"
+
+    def _check_store(self) -> None:
+        """Raise InputError if going on with this store would pay again for half-judged traces."""
+        if not self._store_file.exists() or (name := read_text(self._store_file)) == self.store.name:
+            return
+        if not self.store.ledger.states(self.payer.run).get("answered"):  # Or else the ledger was moved.
+            raise InputError(
+                f"{self.folder.path} has half-judged traces, whose answers are in {name}; give the same "
+                f"--store as then or, to pay for them again, delete {self._store_file}"
+            )
+
     def save_manifest(self, summary: Summary) -> None:
         """Write manifest.json, with this summary and the notices so far."""
-        notices = list(dict.fromkeys([*self._manifest.notices, *self.announced]))
+        said = [*self._manifest.notices, departed_notice(self.folder), *self.announced]
+        notices = list(dict.fromkeys(filter(None, said)))
         update = {"summary": summary, "notices": notices, "announced": self.announced}
         self.folder.save(self._manifest.model_copy(update=update))
 
@@ -131,16 +160,16 @@ class Run:
         yield from job.dataset.notices
         if any(model.startswith("local:") and "smollm" in model.lower() for model in job.plan.models):
             yield _SMALL_MODEL
-        known = job.dataset.cases()["trace_id"], self.cases.table["trace_id"]
-        if unmatched := set(job.source.labels).difference(*known):
-            said = "label names no trace and is" if len(unmatched) == 1 else "labels name no trace and are"
-            yield f"{len(unmatched)} {said} left out, such as {min(unmatched)!r}."
-        if job.source.labels and (outside := len(self.cases.unsampled)):
-            yield f"The sample leaves out {counted(outside, 'labelled trace')}; only its own are scored."
-        unknown = job.dataset.cases().filter(metadata="{}").drop_nulls("error") if job.config.where else ()
-        if len(unknown):
-            yield f"--where left out {counted(len(unknown), 'unreadable trace')}, whose metadata is unknown."
-        yield self.cases.kept_notice
+        if labels := job.source.labels:
+            if unmatched := labels.unmatched(job.dataset.cases()):
+                said = (
+                    "label names no trace and is" if len(unmatched) == 1 else "labels name no trace and are"
+                )
+                yield f"{len(unmatched)} {said} left out, such as {min(unmatched)!r}."
+            if outside := len(self.cases.unsampled):
+                yield f"The sample leaves out {counted(outside, 'labelled trace')}; only its own are scored."
+        if job.config.where:
+            yield from left_out_by(job.dataset.cases(), job.config.where)
         yield self.cases.fitted_notice
         if job.prompts_lost:
             yield _PROMPTS_LOST

@@ -33,8 +33,6 @@ async def run_job(
         check_batches_are_known(run)
 
         async def ingest() -> None:
-            if notice := run.cases.changed_notice:
-                reporter.notice(notice)
             if run.cases.is_new or not run.folder.file("metrics").exists():
                 write_files(run)
 
@@ -54,10 +52,12 @@ async def run_job(
         stamped = None if reporter.exports or run.folder.has_own_reader else run.stamp.read()
         if stamped is None:
             run.stamp.remove()
-            stopped = await _judge(run, reporter, watcher, dispatch)
+            with run.bound_to_store():
+                stopped = await _judge(run, reporter, watcher, dispatch)
+                await watcher.task("write-parquet", "write Parquet", write)
         else:
             reporter.all_skipped()
-        await watcher.task("write-parquet", "write Parquet", write)
+            await watcher.task("write-parquet", "write Parquet", write)
         await watcher.task("score", "score", score)
         return run.folder.manifest().summary
 
@@ -78,10 +78,10 @@ async def _judge(run: Run, reporter: ProgressReporter, watcher: Watcher, dispatc
 
     async def work() -> None:
         run.skipped |= {key for key in map(batch_key, range(job.config.repeats)) if run.outcomes.get(key)}
-        for key in (key for key, _ in run.cases.hashes()) if job.prompts_lost else run.cases.kept:
-            if outcome := run.outcomes.get(key):
-                reporter.skipped(key, outcome)
-        if not job.prompts_lost and (rows := await loop.prepare(run.cases.rows, job.batch_samples)):
+        for row in job.rows() if job.prompts_lost else ():
+            if outcome := run.outcomes.get(row.outcome_key):
+                reporter.skipped(row.key, outcome)
+        if not job.prompts_lost and (rows := await loop.prepare(job.rows, job.batch_samples)):
             await dispatch(reporter, loop, rows)
         elif gateway.waiting and not gateway.rounds.has_run:
             await loop.judge([])  # No row needs the batches' answers, but they belong on the bill.

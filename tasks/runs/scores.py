@@ -19,6 +19,7 @@ from autojudge_tasks.data.metadata import describe_keys, values_of
 from autojudge_tasks.parquet import writing
 from autojudge_tasks.runs.folder import COLUMNS, Key, RunFolder
 from autojudge_tasks.runs.quality import QUALITY, TOP_THREE, quality_scorer, top_three
+from autojudge_tasks.runs.sample_of_labels import Sample, correcting_labels
 from autojudge_tasks.wording import counted
 
 # Fixed bands of characters, so that runs on different data can be set side by side.
@@ -36,7 +37,8 @@ class _Scoring:
         self.all_labels = folder.all_labels() if folder.file("unsampled").exists() else []
         self.ranking, self.shortlists = top_three(folder, self.scorer, self.judged)
         self.quality = quality_scorer(folder, self.scorer, self.rows)
-        self.rated = [] if self.manifest.settings["benchmark"] else _with_correcting_labels(folder, self.rows)
+        own = not self.manifest.settings["benchmark"]
+        self.rated = _with_labels_of(correcting_labels(folder), self.rows) if own else []
 
     def cases(self, *names: str) -> pl.DataFrame:
         """Return the keys and the named columns of the run's cases, and of those outside its sample."""
@@ -150,7 +152,8 @@ def rate_notes(folder: RunFolder) -> list[str]:
     if manifest.settings["benchmark"] or not rates_of(schema):
         return []
     # Rows take memory, and only labels need them.
-    rows = _with_correcting_labels(folder, _light_rows(folder)) if _has_labels(folder) else []
+    sample = correcting_labels(folder)
+    rows = _with_labels_of(sample, _light_rows(folder)) if sample.trace_ids else []
     judged, notes = {row.trace_id: row.label for row in rows if row.verdict is not None}, []
     counts = ~pl.col("fitted")
     traces, with_verdict = (
@@ -162,18 +165,14 @@ def rate_notes(folder: RunFolder) -> list[str]:
     every_rate = rates_of(schema)
     labels = filter(None, judged.values())
     if used := sum(any(rate.is_stated_by(label) for rate in every_rate) for label in labels):
-        if _randomly_drawn(folder):
+        if sample.from_queue:
             notes.append(f"The corrected rates use only the {counted(used, 'label')} from the random queue.")
         elif used < len(judged):
             notes.append(
                 uneven_labels(schema, rows)
                 or f"The corrected rates assume that the labelled traces ({used:,}) are a random sample."
             )
-    return notes
-
-
-def _has_labels(folder: RunFolder) -> bool:
-    return any(part["label"].count() for part in folder.parts("labels", "label"))
+    return [*notes, *filter(None, [sample.note])]
 
 
 def _light_rows(folder: RunFolder) -> list[Judged]:
@@ -194,11 +193,8 @@ def _light_rows(folder: RunFolder) -> list[Judged]:
     return rows
 
 
-def _randomly_drawn(folder: RunFolder) -> set[str]:
-    return set(folder.matching("labels", pl.col("random_queue") & ~pl.col("fitted"), "trace_id")["trace_id"])
-
-
-def _with_correcting_labels(folder: RunFolder, rows: list[Judged]) -> list[Judged]:
-    """Return the rows with only the labels from the random queue, if there are any such."""
-    drawn = _randomly_drawn(folder)
-    return [row if row.trace_id in drawn else replace(row, label={}) for row in rows] if drawn else rows
+def _with_labels_of(sample: Sample, rows: list[Judged]) -> list[Judged]:
+    """Return the rows without the labels that are outside the sample."""
+    return [
+        replace(row, label={}) if row.label and row.trace_id not in sample.trace_ids else row for row in rows
+    ]

@@ -56,8 +56,8 @@ def plant_run(outcome_of, **options):
     """Writes a run whose outcome for each trace id is `outcome_of(id)`, without asking any model."""
     job = Job.prepare(RunConfig.resolve({"model": "any", "method": "single"} | options), check_models=False)
     with opened(job) as run:
-        for key, trace_hash in run.cases.hashes():
-            run.outcomes.put(key, outcome_of(key.trace_id).model_copy(update={"trace_hash": trace_hash}))
+        for row in job.rows():
+            run.outcomes.put(row.outcome_key, outcome_of(row.key.trace_id))
         write_files(run)
     return job.folder
 

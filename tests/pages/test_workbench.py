@@ -359,7 +359,7 @@ def test_two_releases_without_labels_are_compared_by_their_rates(web, bench):
 def test_labels_that_still_wait_reach_the_report_when_the_workbench_ends():
     folder = plant_orders(Path.cwd(), 3)
     with closing(ReaderLabels()) as labels:
-        labels.save(folder, folder.read("verdicts").row(0, named=True), {"errors": []}, random=False)
+        labels.save(folder, folder.read("labels").row(0, named=True), {"errors": []}, random=False)
     assert "right in 0 of 1 labelled row" in (folder.path / "report.html").read_text("utf-8")
 
 

@@ -11,7 +11,7 @@ import pytest
 from autojudge import Step, Trace
 from autojudge.errors import InputError
 from autojudge_flows import open_run
-from autojudge_tasks.data.fitted import content_hash, fitted_comment
+from autojudge_tasks.data.fitted import fitted_comment, text_hash
 from autojudge_tasks.runs.folder import RunFolder
 from autojudge_tasks.runs.labelling import apply_labels
 from tests.benchmarks.fixtures import devai, who_and_when
@@ -117,7 +117,8 @@ def test_a_readers_labels_correct_the_rates_and_outlast_the_same_command(server,
     assert table("metrics").equals(figures)
 
     given = judge(name="other", labels=RUN.reader_labels).out
-    assert ("4 labels from the random queue" in given, "left out" in given) == (True, False)
+    assert "4 labels from the random queue" in given
+    assert re.findall(".* left out.*", given) == ["1 label names no trace and is left out, such as 't6'."]
     RUN.reader_labels.write_text("")
     apply_labels(RUN)
     assert (table("verdicts")["right"].to_list()[:3], len(server.requests)) == ([True, True, None], 10)
@@ -136,7 +137,7 @@ def test_a_benchmarks_labels_are_never_changed(cli, server):
 def test_traces_that_guidelines_were_fitted_on_are_in_no_figure(judge):
     write(["well", "well", "badly", "badly"])
     Path("labels.csv").write_text("trace_id,success\nt0,yes\nt1,yes\nt2,yes\nt3,no\n")
-    Path("g.md").write_text(f"Be fair.\n{fitted_comment(content_hash(trace(n, 'well')) for n in (0, 1))}")
+    Path("g.md").write_text(f"Be fair.\n{fitted_comment(text_hash(trace(n, 'well')) for n in (0, 1))}")
     result = judge(labels="labels.csv", guidelines="g.md")
     assert "fitted on 2 of these 4 traces" in result.out
     assert table("verdicts")["fitted"].to_list() == [True, True, False, False]

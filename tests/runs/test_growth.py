@@ -1,4 +1,4 @@
-"""A run of a user's own traces grows with them, and never loses a verdict."""
+"""A run of a user's own traces follows them under one budget, and never loses a verdict."""
 
 import json
 import shutil
@@ -53,7 +53,7 @@ def test_a_batch_keeps_its_pool_as_it_grows(cli, server):
     )
 
 
-def test_traces_that_leave_or_break_keep_their_verdicts_and_a_changed_one_is_judged_again(cli, server):
+def test_the_verdicts_of_traces_that_leave_break_or_change_are_kept_apart(cli, server):
     write_traces("traces", 4)
     file = config(server, method="single")
     cli("run", file)
@@ -63,16 +63,26 @@ def test_traces_that_leave_or_break_keep_their_verdicts_and_a_changed_one_is_jud
     rewrite("t2", "Another task.")
 
     result = cli("run", file)
-    after = dict(table("verdicts").select("trace_id", "verdict").rows())
-    assert (result.code, len(server.requests), "Another task." in server.requests[-1].prompt) == (0, 5, True)
-    assert {name for name in before if before[name] != after[name]} == {"t2"}
-    assert (result.err + result.out).count("1 trace changed after being judged, such as 't2'") == 1
-    assert "keeps the verdicts of 2 traces" in result.out
-    assert table("verdicts")["cost_usd"].sum() == pytest.approx(server.bill)
+    assert (result.code, len(server.requests), "Another task." in server.requests[-1].prompt) == (1, 5, True)
+    assert dict(table("verdicts").select("trace_id", "status").rows()) == {
+        "t1": "failed",
+        "t2": "ok",
+        "t3": "ok",
+    }
+    del before["t3"]
+    assert dict(table("departed").select("trace_id", "verdict").rows()) == before
+    assert "no longer selects 3 traces" in result.out
+    costs = [table(name)["cost_usd"].sum() for name in ("verdicts", "departed")]
+    summary = open_run("results/r").summary
+    assert (summary.cost_usd, summary.paid_usd) == pytest.approx((costs[0], sum(costs)))
+    assert sum(costs) == pytest.approx(server.bill)
 
-    assert cli("clean", "--json").json["leftovers"] == []  # The first data set still holds t0 and t1.
-    assert (cli("run", file).code, len(server.requests), statuses()) == (0, 5, {"ok": 4})
-    assert len(open_run("results/r").notices) == 2
+    # They come back for nothing, even to another store, and with the whole bill.
+    write_traces("traces", 4)
+    back = cli("run", file, "--store", "other.sqlite", "--json").json
+    assert (back["ok"], back["paid_usd"], len(server.requests)) == (4, pytest.approx(server.bill), 5)
+    assert dict(table("verdicts").select("trace_id", "verdict").rows()).items() > before.items()
+    assert table("departed")["trace_id"].to_list() == ["t2"]
 
 
 def test_a_changed_trace_never_shows_its_old_verdict(cli, server):
@@ -103,6 +113,9 @@ def test_with_another_store_the_folder_gives_back_its_verdicts_and_its_bill(cli,
     files, asked = [table(name) for name in ("verdicts", "findings")], len(server.requests)
     assert 0 < first["ok"] < 8
 
+    refused = cli("run", file, "--store", "other.sqlite", "--budget", 1)
+    assert (refused.code, "half-judged traces" in refused.err, len(server.requests)) == (2, True, asked)
+    Path("results/r/.store").unlink()
     second = cli("run", file, "--store", "other.sqlite", "--budget", server.bill, "--json").json
     assert [table(name).equals(rows) for name, rows in zip(("verdicts", "findings"), files, strict=True)] == [
         True

@@ -8,7 +8,7 @@ import pytest
 
 from autojudge.plumbing.text import digest
 from autojudge.store import Store
-from autojudge.store.outcomes import Outcomes, RowKey
+from autojudge.store.outcomes import Outcomes
 from autojudge_tasks import parquet
 from autojudge_tasks.data import dataset
 from autojudge_tasks.runs import outcomes, runner, stamp
@@ -104,7 +104,7 @@ def test_another_release_writes_the_files_again(cli, finished, monkeypatch):
 
 def test_files_that_a_killed_process_left_behind_the_store_catch_up(cli, finished, monkeypatch):
     async def judge_and_die(run, *others):
-        key = RowKey("all", "t0", 0)
+        key = next(run.job.rows()).outcome_key
         run.outcomes.put(key, run.outcomes.get(key).model_copy(update={"agreement": 0.25}))
         raise KeyboardInterrupt
 

@@ -196,7 +196,7 @@ def test_benchmarks_says_how_to_get_each(cli):
 @pytest.mark.parametrize(
     ("damage", "cause"),
     [
-        (lambda manifest: manifest | {"format": 3}, "has format 3, and this release reads up to 2"),
+        (lambda manifest: manifest | {"format": 4}, "has format 4, and this release reads up to 3"),
         (lambda manifest: manifest | {"data": None}, "manifest.json: damaged"),
         (lambda manifest: manifest | {"kind": "sweep"}, "not the folder of a run"),
     ],

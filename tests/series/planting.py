@@ -11,8 +11,8 @@ from autojudge_tasks.runs.run import opened
 def plant(job, wrong=(), *, fields=("agent", "step"), cost=1.0, tokens=0, pending=(), outage=(), failed=()):
     """An attribution run that is right but for these positions. It costs `cost` in all."""
     with opened(job) as run:
-        for at, (key, trace_hash) in enumerate(run.cases.hashes()):
-            label = json.loads(run.cases[key]["label"])
+        for at, row in enumerate(job.rows()):
+            label = json.loads(run.cases[row.key]["label"])
             mistakes = {"agent": "nobody", "step": 9999}
             verdict = label | {field: mistakes[field] for field in fields if at in wrong}
             call = Call(
@@ -28,7 +28,7 @@ def plant(job, wrong=(), *, fields=("agent", "step"), cost=1.0, tokens=0, pendin
             if at in failed:
                 outcome = Outcome(status="failed", error="too long", cause="too_long")
             if at not in pending:
-                run.outcomes.put(key, outcome.model_copy(update={"trace_hash": trace_hash}))
+                run.outcomes.put(row.outcome_key, outcome)
         write_files(run)
     return job.folder
 

@@ -13,7 +13,7 @@ from autojudge.plumbing.interrupts import gently, noting
 from autojudge_benchmarks import sample
 from autojudge_benchmarks.base import Judged
 from autojudge_tasks.config import RunConfig, config_kind
-from autojudge_tasks.data.fitted import content_hash, fitted_comment
+from autojudge_tasks.data.fitted import fitted_comment, text_hash
 from autojudge_tasks.series.sweep import Sweep
 from autojudge_tasks.series.sweep.recommendation import Candidate, recommend
 from tests.examples import write_traces
@@ -258,7 +258,7 @@ def test_guidelines_are_swept_against_none_on_the_traces_that_they_were_not_fitt
     top = 'benchmark = "sample"\nlimit = 3\nmethod = "single"'
     [job] = Sweep.load(config(server, "seed = [0]", top)).prepare().jobs
     file = config(server, 'guidelines = ["", "advice.md"]', top)
-    fitted = content_hash(job.trace(job.cases.row(0, named=True)))
+    fitted = text_hash(job.trace(job.cases.row(0, named=True)))
     Path("advice.md").write_text(f"Distrust round numbers.\n{fitted_comment([fitted])}")
 
     result = cli("sweep", file, "--json").json

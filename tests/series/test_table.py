@@ -130,9 +130,7 @@ def test_every_row_finds_its_metric_in_its_benchmark():
     for job in series.jobs:
         with opened(job) as run:
             for row in job.rows():
-                run.outcomes.put(
-                    row.key, Outcome(status="failed", cause="refused", trace_hash=row.trace_hash)
-                )
+                run.outcomes.put(row.outcome_key, Outcome(status="failed", cause="refused"))
             write_files(run)
     rows, _ = written(series)
     assert set(rows["status"]) == {"complete"}

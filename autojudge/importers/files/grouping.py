@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import groupby
 
 from autojudge.errors import InputError
-from autojudge.importers.imported import ImportedTrace, Unreadable
+from autojudge.importers.imported import ImportedTrace, Metadata, Scalar, Unreadable
 from autojudge.importers.values import moment
 from autojudge.plumbing.files import MAX_BYTES, too_large
 from autojudge.trace import Step, Trace
@@ -38,11 +38,7 @@ def join_traces(items: Iterable[Item], key: str) -> Iterator[Item]:
 def _join(name: str, turns: list[Item]) -> Item:
     if all(moment(turn.metadata.get("start_time")) for turn in turns):
         turns.sort(key=lambda turn: moment(turn.metadata["start_time"]) or 0)
-    metadata = {
-        key: value
-        for key, value in turns[0].metadata.items()
-        if key == "start_time" or all(turn.metadata.get(key, value) == value for turn in turns)
-    } | {"last_trace_id": turns[-1].id}
+    metadata = {**_metadata(turns), "last_trace_id": turns[-1].id}
     notices = [notice for turn in turns for notice in turn.notices]
     read = [turn for turn in turns if isinstance(turn, ImportedTrace)]
     errors = [turn.error for turn in turns if isinstance(turn, Unreadable)]
@@ -52,22 +48,37 @@ def _join(name: str, turns: list[Item]) -> Item:
         return Unreadable(name, errors[0], metadata)
     notices += [f"A turn of {name} is marked as missing: {error}" for error in errors]
     trace = Trace(next((turn.trace.task for turn in read if turn.trace.task), ""), _steps(turns), name)
-    return ImportedTrace(trace, read[0].format, metadata, tuple(dict.fromkeys(notices)))
+    return ImportedTrace(trace, read[0].format, metadata, tuple(dict.fromkeys(notices)), own_id=name)
+
+
+def _metadata(turns: Sequence[Item]) -> Metadata:
+    """Return what any turn says: the first start, all the tags, and a list of the values that differ."""
+    found: defaultdict[str, dict[Scalar, None]] = defaultdict(dict)
+    for turn in turns:
+        for key, value in turn.metadata.items():
+            found[key] |= dict.fromkeys(value if isinstance(value, list) else [value])
+    return {
+        key: next(iter(values)) if len(values) == 1 or key == "start_time" else list(values)
+        for key, values in found.items()
+    }
 
 
 def _steps(turns: Sequence[Item]) -> list[Step]:
     """Return the steps of all turns. If their ids clash, each takes its turn's number: 2/0, 2/1."""
     shown: Counter[str] = Counter()
     parts: list[list[Step]] = []
-    for turn in turns:
+    # A name that we gave a turn must not enter the trace, or a renamed file would be judged again.
+    for number, turn in enumerate(turns, start=1):
         if isinstance(turn, Unreadable):
-            parts.append([Step(turn.id, "system", "[a turn that could not be read]", "missing turn")])
+            parts.append(
+                [Step(f"turn-{number}", "system", "[a turn that could not be read]", "missing turn")]
+            )
             continue
         steps = _without_history(turn.trace.steps, shown)
         opening = turn.trace.task[:200]
         if any(parts) and not any(opening in step.text for step in turn.trace.steps):
             # Only the first turn's task is the task of the whole.
-            steps.insert(0, Step(f"{turn.id}/task", "user", turn.trace.task))
+            steps.insert(0, Step(f"{turn.own_id or f'turn-{number}'}/task", "user", turn.trace.task))
         shown.update(step.text for step in steps)
         parts.append(steps)
     joined = [step for steps in parts for step in steps]

@@ -1,6 +1,6 @@
 """Files are read twice: first for the ids and references, which no file can settle alone, then for text."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice, zip_longest
 from pathlib import Path
 
@@ -13,14 +13,19 @@ from autojudge.plumbing.files import real_path
 
 
 def read_traces(
-    paths: Sequence[Path], *, skip: Sequence[Path] = (), group_by: str | None = None
+    paths: Sequence[Path],
+    *,
+    skip: Sequence[Path] = (),
+    group_by: str | None = None,
+    note: Callable[[str], object] = lambda sentence: None,
 ) -> Iterator[ImportedTrace | Unreadable]:
     """Return the traces in files and folders, one at a time, each with an id that no other has.
 
     `skip` names files and folders inside those folders that are not traces. With `group_by`, traces that
-    have the same value for that key of their metadata are joined into one.
+    have the same value for that key of their metadata are joined into one. `note` is told of each file
+    that is passed over.
     """
-    real = {path: real_path(path) for path in trace_files(paths, skip)}
+    real = {path: real_path(path) for path in trace_files(paths, skip, note)}
     places: dict[Path, list[tuple[str, int]]] = {path: [] for path in real}
     references: dict[Path, list[Path]] = {file: [] for file in real.values()}
     for path in real:

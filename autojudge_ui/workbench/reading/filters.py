@@ -9,7 +9,6 @@ from typing import Any
 import polars as pl
 from pydantic import BaseModel
 
-from autojudge.plumbing.text import digest
 from autojudge_tasks.data.metadata import values_of
 from autojudge_tasks.report.traces import Listing
 
@@ -92,10 +91,8 @@ def _metadata(listing: Listing) -> pl.Series:
 
 @lru_cache(maxsize=4)
 def _queue(listing: Listing) -> pl.DataFrame:
-    """Return the judged traces in a random order, which stays the same for one run."""
-    judged = listing.rows.filter(pl.col("verdict").is_not_null(), repeat=0)
-    ranks = [digest([listing.manifest.id, *key]) for key in judged.select("subset", "trace_id").iter_rows()]
-    return judged.sort(pl.Series(ranks, dtype=pl.String))
+    """Return the judged traces in a random order, in which each keeps its place as others come and go."""
+    return listing.rows.filter(pl.col("verdict").is_not_null(), repeat=0).sort("content_hash")
 
 
 def _has_word(listing: Listing, word: str) -> pl.Expr:

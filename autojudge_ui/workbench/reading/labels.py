@@ -18,10 +18,11 @@ from autojudge_benchmarks.reading.label_values import convert
 from autojudge_benchmarks.reading.labels import label_problems
 from autojudge_benchmarks.scorers.field_types import conclusions, is_list, items_of, keyword, parts_of
 from autojudge_benchmarks.scorers.verdicts import value_name
+from autojudge_tasks.data.dataset import population_hash
 from autojudge_tasks.report import write_report
 from autojudge_tasks.report.verdicts import category_of, options, values_at
 from autojudge_tasks.runs.folder import RunFolder
-from autojudge_tasks.runs.labelling import apply_labels
+from autojudge_tasks.runs.labelling import apply_labels, refresh_labels
 
 PAUSE_SECONDS = 10  # without a new label, after which the run is scored and its report written
 
@@ -87,8 +88,15 @@ def label_in(form: FormData, schema: OutputSchema, trace: Trace) -> dict[str, An
 
 def line_of(lines: dict[str, dict[str, Any]], row: dict[str, Any]) -> dict[str, Any]:
     """Return the reader's line for a row, or an empty one if there is none or the trace has changed since."""
+    if line := lines.get(row["content_hash"]):
+        return line
     line = lines.get(row["trace_id"], {})
     return line if line.get("trace_hash") in (None, row["trace_hash"]) else {}
+
+
+def was_labelled_blind(lines: dict[str, dict[str, Any]], row: dict[str, Any]) -> bool:
+    """Return whether a row has a label from a random queue. That one counts, and so is never changed."""
+    return bool(row["source_random_queue"] or line_of(lines, row).get("random_queue"))
 
 
 class ReaderLabels:
@@ -100,11 +108,11 @@ class ReaderLabels:
         self._timers: dict[RunFolder, threading.Timer] = {}
 
     def of(self, folder: RunFolder) -> dict[str, dict[str, Any]]:
-        """Return the lines of the run's file, by trace id."""
+        """Return the lines of the run's file, by content hash or else by trace id."""
         lines = read_json_lines(folder.reader_labels) if folder.reader_labels.exists() else ()
         try:
-            return {str(line["trace_id"]): line for _, line in lines}
-        except (KeyError, TypeError):
+            return {str(line.get("content_hash") or line["trace_id"]): line for _, line in lines}
+        except (KeyError, AttributeError):
             raise InputError(
                 f'{folder.reader_labels}: each line must be an object with a "trace_id"'
             ) from None
@@ -112,19 +120,22 @@ class ReaderLabels:
     def save(
         self, folder: RunFolder, row: dict[str, Any], label: dict[str, Any] | None, *, random: bool
     ) -> None:
-        """Set or remove the label of a row's trace. A trace that the random queue drew stays marked so."""
-        trace_id = row["trace_id"]
+        """Set or remove the label of a row's trace. `random` says that the queue drew it."""
         with self._writing:
             lines = self.of(folder)
-            random = random or line_of(lines, row).get("random_queue", False)
-            lines.pop(trace_id, None)
+            if was_labelled_blind(lines, row):
+                raise InputError("you labelled this trace before you saw its verdict, and that label counts")
+            replaced = line_of(lines, row)
+            lines = {name: line for name, line in lines.items() if line is not replaced}
             if label is not None:
-                lines[trace_id] = {
-                    "trace_id": trace_id,
-                    **label,
+                marks = {
                     "random_queue": random,
+                    "content_hash": row["content_hash"],
                     "trace_hash": row["trace_hash"],
                 }
+                if random:
+                    marks["drawn_from"] = population_hash(folder.read("labels", "subset", "content_hash"))
+                lines[row["content_hash"]] = {"trace_id": row["trace_id"], **label, **marks}
             if lines:
                 write_text(folder.reader_labels, "".join(to_json(line) + "\n" for line in lines.values()))
             else:
@@ -134,14 +145,14 @@ class ReaderLabels:
 
     def score(self, folder: RunFolder) -> None:
         """Bring the run's figures up to date with its labels, if they are not."""
-        file, metrics = folder.reader_labels, folder.file("metrics")
         with self._scoring:
             with self._writing:
-                edited = file.exists() and file.stat().st_mtime_ns > metrics.stat().st_mtime_ns
-                if not edited and folder not in self._unscored:
-                    return
+                saved = folder in self._unscored
                 self._unscored.discard(folder)
-            apply_labels(folder)
+            if saved:
+                apply_labels(folder)
+            elif not refresh_labels(folder):
+                return
         with self._writing:
             self._report_later(folder)
 

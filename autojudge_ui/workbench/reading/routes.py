@@ -20,7 +20,13 @@ from autojudge_tasks.report.traces import Listing
 from autojudge_tasks.runs.folder import RunFolder, Table, decoded
 from autojudge_ui.workbench.pages import address, page, pool_file, refusal, refuse, trace_address
 from autojudge_ui.workbench.reading.filters import Filter
-from autojudge_ui.workbench.reading.labels import ReaderLabels, label_in, line_of, questions
+from autojudge_ui.workbench.reading.labels import (
+    ReaderLabels,
+    label_in,
+    line_of,
+    questions,
+    was_labelled_blind,
+)
 from autojudge_ui.workbench.reading.steps import Steps, named_steps
 from autojudge_ui.workbench.results import Results
 
@@ -57,9 +63,10 @@ def reading(results: Results, labels: ReaderLabels) -> APIRouter:
     def trace(name: str, query: Asked) -> Response:
         listing = results.listing(name)
         row = _row(listing, query)
-        line = line_of(labels.of(listing.folder), row)
+        lines = labels.of(listing.folder)
+        line, final = line_of(lines, row), was_labelled_blind(lines, row)
         # In the random queue, nothing that a judge said is shown until the label is given.
-        blind = query.queue and listing.manifest.benchmark == OWN and not line.get("random_queue")
+        blind = query.queue and listing.manifest.benchmark == OWN and not final
         if listing.manifest.benchmark == OWN:
             row = _labelled(row, line, listing.manifest.verdict_schema)
         status, problem = refusal(query.refused) or (200, None)
@@ -71,6 +78,7 @@ def reading(results: Results, labels: ReaderLabels) -> APIRouter:
             name=name,
             mine=line,
             blind=blind,
+            final=final,
             refused=problem,
             draft=results.draft_of(name),
         )
@@ -85,15 +93,15 @@ def reading(results: Results, labels: ReaderLabels) -> APIRouter:
         try:
             if form.get("action") == "remove":
                 given = None
-            elif form.get("action") == "agree" and row["verdict"]:
+            elif form.get("action") == "agree" and row["verdict"] and not query.queue:
                 given = {k: v for k, v in row["verdict"].items() if k in conclusions(schema.fields)}
             elif trace := listing.folder.trace(query.subset, query.id):
                 given = label_in(form, schema, trace)
             else:
                 raise InputError("this trace could not be read, so it takes no label")
+            labels.save(listing.folder, row, given, random=query.queue)
         except InputError as error:
             return refuse(here, 422, str(error))
-        labels.save(listing.folder, row, given, random=query.queue)
         return RedirectResponse(here, 303)
 
     @router.get("/queue/{name:path}")
@@ -102,7 +110,7 @@ def reading(results: Results, labels: ReaderLabels) -> APIRouter:
         lines = labels.of(listing.folder)
         # A trace that was labelled elsewhere comes up too: to leave it out would bias the sample.
         for row in Filter(queue=True).rows(listing).iter_rows(named=True):
-            if not line_of(lines, row).get("random_queue"):
+            if not was_labelled_blind(lines, row):
                 return RedirectResponse(trace_address(name, row, queue=True), 303)
         return RedirectResponse(address("runs", name), 303)
 
@@ -126,9 +134,8 @@ def _row(listing: Listing, query: TraceQuery) -> dict[str, Any]:
 
 def _labelled(row: dict[str, Any], line: dict[str, Any], schema: OutputSchema) -> dict[str, Any]:
     """Return the row with the reader's label as it is now, which the run's files may not have yet."""
-    label = json.loads(row["source_label"] or "{}") | {
-        name: line[name] for name in schema.fields if name in line
-    }
+    given = {} if row["source_random_queue"] else {name: line[name] for name in schema.fields if name in line}
+    label = json.loads(row["source_label"] or "{}") | given
     if row["verdict"] is None:
         return row | {"label": label or None}
     right = field_scorer(schema, [label]).is_right(

@@ -15,7 +15,7 @@ from autojudge_benchmarks.stats.scoring import POOLED
 from autojudge_tasks.config import RunConfig, read_config
 from autojudge_tasks.data.dataset import Dataset
 from autojudge_tasks.data.source import open_source
-from autojudge_tasks.runs import format_1
+from autojudge_tasks.runs import old_formats
 from autojudge_tasks.runs.identity import JudgingSettings, name_hash
 from autojudge_tasks.runs.job import Job, require_models
 from autojudge_tasks.series.cells import (
@@ -165,7 +165,7 @@ class Table:
         configs = [section.config for section in self.sections.values()]
         asked = [[JudgingSettings.of(c), c.limit, c.seed, c.repeats] for c in configs]
         folder = SeriesFolder(parent / f"{stem}-{name_hash(root, asked)}")
-        earlier = SeriesFolder(parent / f"{stem}-{format_1.table_name_hash(root, configs)}")
+        earlier = SeriesFolder(parent / f"{stem}-{old_formats.table_name_hash(root, configs)}")
         return earlier if earlier.exists and not any(c.prompts for c in configs) else folder
 
     def _locate(self, part: Part) -> tuple[RunConfig, str | None]:

@@ -9,7 +9,7 @@ from autojudge_benchmarks import registry
 from autojudge_benchmarks.stats.paired import ALPHA, holm
 from autojudge_benchmarks.stats.scoring import Figure, score
 from autojudge_tasks.parquet import Columns, ColumnType, columns
-from autojudge_tasks.runs import format_1
+from autojudge_tasks.runs import old_formats
 from autojudge_tasks.runs.comparison import difference_in
 from autojudge_tasks.runs.folder import RunFolder
 from autojudge_tasks.runs.job import Job
@@ -191,7 +191,7 @@ def _notes(part: Part, jobs: Sequence[Job]) -> Row:
 
 def began_in_format_1(run: RunFolder) -> bool:
     """Return whether the run has begun, and did so with the prompts of format 1."""
-    return run.exists and run.manifest().prompt_hash == format_1.PROMPT_HASH
+    return run.exists and run.manifest().prompt_hash == old_formats.PROMPT_HASH
 
 
 def count_wins(rows: Sequence[Row]) -> list[Row]:
