@@ -73,7 +73,7 @@ class Run:
     @contextmanager
     def bound_to_store(self) -> Iterator[None]:
         """Note the store's name in the folder, for as long as it holds answers that no verdict has used."""
-        write_text(self._store_file, str(self.store.name))
+        write_text(self._store_file, self._store_name)
         yield
         if not self.half_judged:
             self._store_file.unlink()
@@ -82,11 +82,18 @@ class Run:
     def _store_file(self) -> Path:
         return self.folder.path / ".store"
 
+    @property
+    def _store_name(self) -> str:
+        name = str(self.store.name)
+        return str(Path(name).resolve()) if Path(name).exists() else name
+
     def _check_store(self) -> None:
         """Raise InputError if going on with this store would pay again for half-judged traces."""
-        if not self._store_file.exists() or (name := read_text(self._store_file)) == self.store.name:
+        if not self._store_file.exists() or (name := read_text(self._store_file)) == self._store_name:
             return
-        if not self.store.ledger.states(self.payer.run).get("answered"):  # Or else the ledger was moved.
+        is_lost = Path(name).is_absolute() and not Path(name).exists()
+        is_copied = self.store.ledger.states(self.payer.run).get("answered")
+        if not (is_lost or is_copied):
             raise InputError(
                 f"{self.folder.path} has half-judged traces, whose answers are in {name}; give the same "
                 f"--store as then or, to pay for them again, delete {self._store_file}"
