@@ -47,7 +47,9 @@ async def _resume(flow: Flow[Any, Any], flow_run: FlowRun, state: State[Any]) ->
     firing = _schedule(**flow_run.parameters).folder.manifest().unfinished
     if firing and flow_run.deployment_id:
         await ask_to_resume(
-            flow_run.deployment_id, flow_run.parameters, once=f"{firing.measurement}-{firing.attempts}"
+            flow_run.deployment_id,
+            flow_run.parameters,
+            once=f"{firing.measurement}-{firing.name}-{firing.attempts}",
         )
 
 
@@ -59,7 +61,7 @@ async def firing_flow(
     baseline: str | None = None,
     lag: float = LAG_SECONDS,
 ) -> State[Any]:
-    """Judge a run, table or sweep afresh, add it to the history, and fail if it has got worse.
+    """Judge labelled traces afresh, or else the new ones, and fail if the figures have got worse.
 
     Args:
         config: A TOML file's path, or the name of one that ships with AutoJudge.

@@ -40,7 +40,7 @@ def schedule(
     as_json: shared.AsJson = False,
     **options: Any,
 ) -> None:
-    """Judge afresh on a timetable, and watch for regressions.
+    """Judge on a timetable, and watch for regressions.
 
     It serves a Prefect deployment until Ctrl-C. --budget is for each firing, and --monthly-budget for all.
     """
@@ -78,7 +78,8 @@ def schedule(
             if plan.config.langfuse and not plan.config.since:
                 say("Traces from before this schedule began are left out. To judge those too, give --since.")
             if plan.config.monthly_budget is None:
-                say("Every firing pays afresh, and nothing caps their total: consider --monthly-budget.")
+                pays = "for the new traces" if plan.watches else "afresh"
+                say(f"Every firing pays {pays}, and nothing caps their total: consider --monthly-budget.")
             sys.stdout.flush()
 
         with sole_server(plan.folder.path):

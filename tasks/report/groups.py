@@ -123,8 +123,8 @@ def _history(folder: Path) -> dict[str, Any]:
         "trends": trends,
         "plots": [trend_plot(trend) for trend in trends[:MOST_PLOTS]],
         "key": [],
-        "explanation": "Bars are 95% intervals. A hollow dot is an incomplete firing, and a red ring a "
-        "regression.",
+        "explanation": "Bars are 95% intervals. A hollow dot is an incomplete or undecided firing, and a "
+        "red ring a regression.",
     }
 
 

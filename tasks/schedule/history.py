@@ -17,7 +17,7 @@ from autojudge_tasks.parquet import read_table
 COLUMNS: dict[str, Any] = {
     "firing": pl.String,
     "started": pl.Datetime("us", "UTC"),
-    "complete": pl.Boolean,  # of the whole firing; if not, its figures measure the machinery
+    "complete": pl.Boolean,  # of the whole firing; if not, its figures entered no gate
     "run": pl.String,  # which run of a table or sweep, the same in every firing; else empty
     "folder": pl.String,  # the run's, from the schedule's
     "served_models": pl.String,  # as the provider named them, joined by ", "
@@ -45,6 +45,7 @@ COLUMNS: dict[str, Any] = {
     "reference_coverage": pl.Float64,
     "protocol": pl.String,  # strict, or for a rate judged or corrected
 }
+_TAKEN: dict[str, Any] = {"firing": pl.String, "content_hashes": pl.List(pl.String)}
 
 
 class Firing(BaseModel):
@@ -52,7 +53,8 @@ class Firing(BaseModel):
 
     name: str  # its folder
     measurement: str
-    status: Literal["open", "complete", "incomplete", "empty"] = "open"  # open: going on, or to be resumed
+    # One that is open is going on, or is to be resumed. One that is undecided has too few new traces.
+    status: Literal["open", "complete", "undecided", "incomplete", "empty"] = "open"
     started: datetime
     ended: datetime | None = None
     attempts: int = 0
@@ -61,16 +63,17 @@ class Firing(BaseModel):
     paid_usd: float | None = 0
     baseline: str | None = None  # what it was compared with: a firing's name, or a path
     regressions: list[str] = []  # a sentence each
-    note: str | None = None  # why it is incomplete or empty, or could not be compared
+    note: str | None = None  # why it is not complete, or could not be compared
     new_baseline: str | None = None  # why it took the place of the baseline
     could_have_missed: str | None = None  # what its gate, which it passed, leaves open
+    remarks: list[str] = []  # what its sample and its comparison say beside the result
     waiting: bool = False  # It is open, with a batch submitted.
     notify_error: str | None = None
 
     @property
     def failed(self) -> bool:
         """Return whether it found a regression, or could not do its job."""
-        return bool(self.regressions or (self.note and self.status != "empty"))
+        return bool(self.regressions or (self.note and self.status not in ("empty", "undecided")))
 
 
 class History(BaseModel):
@@ -128,6 +131,22 @@ class HistoryFolder:
 
     def put(self, firing: Firing, rows: Sequence[Mapping[str, Any]]) -> None:
         """Write a firing's rows, in place of any that it has from before a crash."""
-        others = self.read().filter(pl.col("firing") != firing.name)
-        with replacing(self.path / "history.parquet") as scratch:
-            pl.concat([others, pl.DataFrame(rows, schema=COLUMNS)]).write_parquet(scratch, use_pyarrow=True)
+        self._replace("history.parquet", self.read(), firing, pl.DataFrame(rows, schema=COLUMNS))
+
+    def taken(self) -> dict[str, set[str]]:
+        """Return the content hashes of the new traces that each firing took, by its name."""
+        return {name: set(hashes) for name, hashes in self._read_taken().iter_rows()}
+
+    def take(self, firing: Firing, contents: set[str]) -> None:
+        """Record the new traces that a firing takes. Kept here, they outlast the firing's own folder."""
+        row = pl.DataFrame([(firing.name, sorted(contents))], schema=_TAKEN, orient="row")
+        self._replace("taken.parquet", self._read_taken(), firing, row)
+
+    def _read_taken(self) -> pl.DataFrame:
+        file = self.path / "taken.parquet"
+        return read_table(file, "restore it") if file.exists() else pl.DataFrame(schema=_TAKEN)
+
+    def _replace(self, file: str, before: pl.DataFrame, firing: Firing, rows: pl.DataFrame) -> None:
+        others = before.filter(pl.col("firing") != firing.name)
+        with replacing(self.path / file) as scratch:
+            pl.concat([others, rows]).write_parquet(scratch, use_pyarrow=True)

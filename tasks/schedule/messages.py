@@ -19,7 +19,7 @@ _TIMEOUT_SECONDS = 10
 
 def describe(firing: Firing, folder: Path) -> str:
     """Return what became of a firing of the schedule in this folder."""
-    sentences = [_outcome(firing, str(folder / firing.name)), firing.could_have_missed]
+    sentences = [_outcome(firing, str(folder / firing.name)), firing.could_have_missed, *firing.remarks]
     if firing.notify_error:
         sentences.append(f"The notification was not delivered: {firing.notify_error}.")
     return " ".join(filter(None, sentences))

@@ -2,7 +2,7 @@
 
 import json
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
@@ -10,25 +10,23 @@ from pathlib import Path
 from typing import Any, Self
 from urllib.parse import urlsplit
 
-import polars as pl
-
 from autojudge.errors import InputError
 from autojudge.langfuse_io.connect import connect
 from autojudge.methods import models_for
-from autojudge.plumbing.files import write_text
+from autojudge.plumbing.files import read_json, write_text
 from autojudge.schemas.output import OutputSchema
 from autojudge.store import Store
 from autojudge_benchmarks.stats.rate_gate import named_rates
 from autojudge_tasks.config import RunConfig, config_kind, read_config
-from autojudge_tasks.data.source import open_source
+from autojudge_tasks.data.source import NoTraces, open_source
 from autojudge_tasks.manifests import has_manifest, locked, read_manifest
 from autojudge_tasks.runs.comparison import directions
-from autojudge_tasks.runs.folder import RunFolder
 from autojudge_tasks.runs.job import Job, require_models
+from autojudge_tasks.schedule import intake
 from autojudge_tasks.schedule.baseline import own_baseline, runs_in, too_few_verdicts
 from autojudge_tasks.schedule.history import Firing, History, HistoryFolder
 from autojudge_tasks.series.sweep import Sweep
-from autojudge_tasks.work import Config, Work, load, prepare
+from autojudge_tasks.work import Work, load, prepare
 
 LAG_SECONDS = 120  # Langfuse shows data half a minute late, and an agent may still be at work.
 SERVED_LOCK = ".served.lock"
@@ -44,6 +42,7 @@ class Schedule:
     folder: HistoryFolder
     pinned: str | None
     lag: float
+    watches: bool  # whether it judges an agent's new traces, and not the same ones afresh
 
     @classmethod
     def load(
@@ -58,7 +57,9 @@ class Schedule:
         if config.notify and not _is_http(config.notify.get_secret_value()):
             raise InputError("notify: must be a URL that begins with https:// or http://")
         folder = HistoryFolder(config.parent_folder / str(config.name))
-        return cls(file.absolute(), options, config, folder, baseline, lag)
+        runs = loaded.configs if isinstance(loaded, Sweep) else [config]
+        watches = all(run.langfuse or (run.traces and not run.labels) for run in runs)
+        return cls(file.absolute(), options, config, folder, baseline, lag, watches)
 
     def start(self) -> None:
         """Record from when Langfuse's traces are taken, so that those before the first firing count too."""
@@ -68,7 +69,7 @@ class Schedule:
                 self.folder.save(history)
 
     def begin(self, history: History) -> Firing:
-        """Return a new firing. With Langfuse, it starts where the last one that missed nothing ended.
+        """Return a new firing. With Langfuse, it starts where the last complete one ended.
 
         Unless the config says `since`, the first takes no trace from before the schedule began.
         """
@@ -79,8 +80,10 @@ class Schedule:
             name = f"{stem}-{uuid.uuid4().hex[:4]}"
         # Not by its name alone: other schedules share the ledger.
         firing = Firing(name=name, measurement=f"{name}-{uuid.uuid4().hex[:8]}", started=now)
+        if self.watches and history.firings:  # So no content is paid for twice, whichever firing takes it.
+            firing.measurement = history.firings[-1].measurement
         if self.config.langfuse:
-            ends = [f.until for f in history.firings if f.status in ("complete", "empty")]
+            ends = [f.until for f in history.firings if f.status == "complete"]
             until = min(filter(None, [self.config.until, now - timedelta(seconds=self.lag)]))
             if not (starts := list(filter(None, [self.config.since or history.since, *ends]))):
                 history.since = until
@@ -88,20 +91,41 @@ class Schedule:
             firing.until = max(until, firing.since)
         return firing
 
-    def place_of(self, firing: Firing) -> dict[str, Any]:
-        """Return the settings that give a firing its own folder, measurement and range of time."""
+    def place_of(self, history: History, firing: Firing, late: Iterable[str] = ()) -> dict[str, Any]:
+        """Return the settings that give a firing its own folder, measurement and traces.
+
+        `late` holds the content hashes of traces that are left to the next firing.
+        """
         within = [*self.config.within, self.config.name]
         place: dict[str, Any] = {"within": within, "name": firing.name, "measurement": firing.measurement}
-        return place | ({"since": firing.since, "until": firing.until} if self.config.langfuse else {})
-
-    def config_of(self, history: History, firing: Firing, budget: float | None = None) -> Config:
-        """Return a firing's config from the file as it is now, so that the next firing measures a change."""
-        own = self.place_of(firing)
         if self.config.langfuse:
-            own["exclude"] = self._judged(history, firing)
-        if budget is not None:
-            own["budget"] = budget
-        return load(str(self.file), **{**self.options, **own})
+            return place | {"since": firing.since, "until": firing.until}
+        if self.watches and (known := intake.settled(self.folder, history).union(late)):
+            own = read_json(self.config.exclude) if self.config.exclude else []
+            place["exclude"] = self.folder.path / "excluded.json"
+            write_text(place["exclude"], json.dumps([*own, *sorted(known)]))
+        return place
+
+    def work_of(self, history: History, firing: Firing, budget: float | None = None) -> Work:
+        """Return a firing's work from the file as it is now, or raise NoTraces if it has nothing new."""
+
+        def prepared(late: Iterable[str] = ()) -> Work:
+            own = self.place_of(history, firing, late) | ({} if budget is None else {"budget": budget})
+            return prepare(load(str(self.file), **{**self.options, **own}))
+
+        work = prepared()
+        if not self.watches:
+            return work
+        taken, contents = self.folder.taken(), intake.contents(work)
+        if firing.name in taken and not self.config.langfuse:
+            # It keeps to its traces, or one that waits for batches would never end.
+            late = contents - taken[firing.name]
+            return prepared(late) if late else work
+        last = next((f for f in reversed(history.firings) if f.name in taken), firing)
+        if last.status == "undecided" and contents <= taken[last.name]:
+            raise NoTraces(f"those of {last.name} are still undecided")
+        self.folder.take(firing, contents)
+        return work
 
     def monthly_cap(self, history: History, firing: Firing) -> float | None:
         """Return what the month's other firings have left for this one, if that is under its own budget."""
@@ -122,19 +146,6 @@ class Schedule:
 
             left = self.config.monthly_budget - sum(map(spent, others))
         return left if self.config.budget is None or left < self.config.budget else None
-
-    def _judged(self, history: History, firing: Firing) -> Path | None:
-        """Return a file of the traces in the firing's range that incomplete firings have paid for."""
-        ids: set[str] = set()
-        for earlier in history.firings:
-            overlaps = earlier.until and not (firing.since and earlier.until <= firing.since)
-            if earlier.status == "incomplete" and overlaps:
-                runs = runs_in(self.folder.path / earlier.name).values()
-                ids |= set.intersection(*map(_finished, runs)) if runs else set()
-        if not ids:
-            return None
-        write_text(file := self.folder.path / firing.name / "excluded.json", json.dumps(sorted(ids)))
-        return file
 
     def baseline(self, history: History) -> str | None:
         """Return the baseline as a firing's name or an absolute path, or None if there is none yet."""
@@ -208,12 +219,3 @@ def _check_twins(jobs: Mapping[str, Job], baseline: Path, *, pinned: bool) -> No
             raise InputError(f"the baseline {twin.path} is incomplete ({reason}); {advice}")
         if (before.data.hash, before.data.labels_hash) != jobs[name].data_hashes:
             raise InputError(f"the baseline {twin.path} has other traces or labels; {advice}")
-
-
-def _finished(run: RunFolder) -> set[str]:
-    """Return the ids of the traces that the run need not ask about again."""
-    if not run.file("verdicts").exists():
-        return set()
-    rows = run.read("verdicts")
-    missed = rows.filter((pl.col("status") == "pending") | (pl.col("cause") == "outage"))
-    return set(rows["trace_id"]) - set(missed["trace_id"])

@@ -24,4 +24,4 @@ def firing_options(target: str, options: Mapping[str, Any]) -> dict[str, Any] | 
     if not (is_history or (folder / SERVED_LOCK).exists() or {"monthly_budget", "notify"} & settings.keys()):
         return None
     history = schedule.folder.manifest() if is_history else schedule.folder.empty()
-    return schedule.place_of(history.unfinished or schedule.begin(history))
+    return schedule.place_of(history, history.unfinished or schedule.begin(history))

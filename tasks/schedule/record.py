@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import fields, replace
 from datetime import UTC, datetime
 from typing import Any
 
@@ -11,12 +11,13 @@ from autojudge_benchmarks.base import Scorer
 from autojudge_benchmarks.stats import metrics
 from autojudge_benchmarks.stats.paired import COVERAGE, Difference
 from autojudge_benchmarks.stats.rate_gate import named_rates
-from autojudge_benchmarks.stats.rates import CORRECTED, JUDGED, rates
+from autojudge_benchmarks.stats.rates import CORRECTED, JUDGED, rates, rates_of
 from autojudge_benchmarks.stats.scoring import POOLED, Figure, score
 from autojudge_tasks.runs.comparison import Basis, Comparison, compare_runs, corrected_together, directions
 from autojudge_tasks.runs.folder import RunFolder
 from autojudge_tasks.schedule.baseline import Runs, runs_in, why_new_baseline
 from autojudge_tasks.schedule.history import Firing, History
+from autojudge_tasks.schedule.intake import why_undecided
 from autojudge_tasks.schedule.plan import Schedule
 
 Row = dict[str, Any]
@@ -26,10 +27,14 @@ def record(schedule: Schedule, history: History, firing: Firing) -> None:
     """Add a firing that has ended to the history. Until the manifest is saved, a crash leaves it open."""
     runs = runs_in(schedule.folder.path / firing.name)
     runs = {name: run for name, run in runs.items() if run.file("metrics").exists()}
-    # Each firing takes other traces from Langfuse, so their labels cannot be paired.
-    labelled = {} if schedule.config.langfuse else {name: run for name, run in runs.items() if run.judged()}
+    # Where each firing takes other traces, their labels cannot be paired.
+    labelled = {} if schedule.watches else {name: run for name, run in runs.items() if run.judged()}
     gated = labelled or {name: run for name, run in runs.items() if _knows_what_is_good(run)}
     history.gated = bool(gated) if runs else history.gated
+    if schedule.watches and runs:
+        firing.remarks = _outside_the_sample(schedule, firing, runs)
+        if firing.status == "complete" and (reason := why_undecided(gated)):
+            firing.status, firing.note = "undecided", reason
 
     comparisons: dict[str, Comparison] = {}
     try:
@@ -48,6 +53,13 @@ def record(schedule: Schedule, history: History, firing: Firing) -> None:
     firing.ended = datetime.now(UTC)
     schedule.folder.put(firing, rows)
     schedule.folder.save(history)
+
+
+def _outside_the_sample(schedule: Schedule, firing: Firing, runs: Runs) -> list[str]:
+    """Return a sentence that counts the new traces that a limit left out, if it did."""
+    new = len(schedule.folder.taken().get(firing.name, ()))
+    judged = max(run.manifest().data.traces for run in runs.values())
+    return [f"It judged a sample of {judged:,} of the {new:,} new traces."] * (judged < new)
 
 
 def _knows_what_is_good(run: RunFolder) -> bool:
@@ -73,6 +85,7 @@ def _gate(
         raise InputError(reasons[0])
     comparisons = corrected_together(comparisons)
     firing.baseline = history.baseline
+    firing.remarks += dict.fromkeys(note for comparison in comparisons.values() for note in comparison.notes)
     firing.regressions = [
         _sentence(name, found) + f" (and {changed} since the pinned baseline)" * bool(changed)
         for name, comparison in comparisons.items()
@@ -143,8 +156,12 @@ def _rates(run: RunFolder) -> list[Figure]:
         return []
     rows, schema = run.rows(), manifest.verdict_schema
     good = {rate.name for rate in named_rates(schema, directions(manifest.settings, schema)[0])}
-    figures = rates(schema, rows, pooled=len({row.subset for row in rows} - {POOLED}) > 0)
-    names = {figure.metric for figure in figures}
+    names = {rate.name for rate in rates_of(schema)}
+    if manifest.settings["benchmark"]:  # Its metrics.parquet has no rates.
+        figures = rates(schema, rows, pooled=len({row.subset for row in rows} - {POOLED}) > 0)
+    else:
+        stored = run.read("metrics", *(field.name for field in fields(Figure))).to_dicts()
+        figures = [Figure(**row) for row in stored if row["metric"] in names]
 
     def is_the_rest(name: str) -> bool:
         return name.endswith("=false") and f"{name.removesuffix('false')}true" in names and name not in good

@@ -1,4 +1,4 @@
-"""This module carries out one firing of a schedule: a fresh measurement, or the rest of one that crashed."""
+"""This module carries out one firing of a schedule: a new one, or the rest of one that crashed."""
 
 from collections.abc import Awaitable, Callable
 from contextlib import ExitStack
@@ -15,7 +15,7 @@ from autojudge_tasks.schedule.history import Firing, History
 from autojudge_tasks.schedule.messages import describe, post
 from autojudge_tasks.schedule.plan import Schedule
 from autojudge_tasks.schedule.record import record
-from autojudge_tasks.work import Work, prepare
+from autojudge_tasks.work import Work
 
 Execute = Callable[[Work], Awaitable[Summary]]
 
@@ -79,9 +79,9 @@ async def _measure(schedule: Schedule, history: History, firing: Firing, execute
             raise AutoJudgeError(f"it crashed {MOST_ATTEMPTS} times")
         if (month_left := schedule.monthly_cap(history, firing)) is not None and month_left <= 0:
             raise BudgetReached(month_reached)
-        summary = await execute(prepare(schedule.config_of(history, firing, budget=month_left)))
+        summary = await execute(schedule.work_of(history, firing, budget=month_left))
     except AutoJudgeError as error:
-        empty = isinstance(error, NoTraces) and schedule.config.langfuse
+        empty = isinstance(error, NoTraces) and schedule.watches
         firing.status, firing.note = "empty" if empty else "incomplete", encodable(redact(str(error)))
         if has_manifest(path):
             firing.paid_usd = None  # It began, and its files may be behind the ledger.

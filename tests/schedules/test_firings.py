@@ -125,15 +125,19 @@ def test_with_langfuse_each_new_trace_is_judged_once_whatever_became_of_the_last
         arrive(range(4), 5000)
         arrive([4], 1000)
         first, nothing_new = fire_once(lag=2000), fire_once(lag=1900)
-        arrive(range(5, 12), 900)  # Langfuse shows them only now.
+        arrive(range(5, 20), 900)  # Langfuse shows them only now.
         langfuse.faults = [401]
         refused, broke, rest = fire_once(), fire_once(budget=0.003), fire_once()
+        arrive(range(20, 40), 0)
+        later = fire_once()
 
     statuses = [f.status for f in (first, nothing_new, refused, broke, rest)]
-    assert statuses == ["complete", "empty", "incomplete", "incomplete", "complete"]
+    assert statuses == ["undecided", "empty", "incomplete", "incomplete", "complete"]
     assert broke.paid_usd > 0
-    assert len(server.requests) == len({request.prompt for request in server.requests}) == 12
-    assert (FOLDER.manifest().gated, rest.baseline) == (True, first.name)
+    assert len(server.requests) == len({request.prompt for request in server.requests}) == 40
+    assert (FOLDER.manifest().gated, FOLDER.manifest().baseline) == (True, rest.name)
+    assert (later.status, later.baseline, later.since) == ("complete", rest.name, rest.until)
+    assert FOLDER.read().filter(complete=True).select("value", "n").rows() == [(0.1, 20), (0, 20)]
     [row] = FOLDER.read().filter(firing=first.name).to_dicts()
     assert (row["metric"], row["value"], row["n"], row["coverage"]) == ("success=true", 0.5, 4, 1)
     assert row["ci_low"] < 0.5 < row["ci_high"]

@@ -63,23 +63,6 @@ def test_other_prompts_or_another_bundled_taxonomy_start_a_new_baseline(server, 
     assert f"{part} changed" in pinned
 
 
-def test_without_labels_the_rates_are_kept_and_gated_and_another_judge_starts_again(server):
-    write_traces("traces", TRACES)
-    config(server, objective="task-success", method="single")
-    server.script = judge_that_is_right_on(TRACES)
-    fire_once()
-    server.script = judge_that_is_right_on(1)
-    worse, other = fire_once(), fire_once(temperature=1)
-
-    assert worse.regressions[0].startswith("success=true (all) went from 1.000 to 0.100")
-    assert (other.failed, "temperature" in other.new_baseline) == (False, True)
-    assert FOLDER.read().select("protocol", "metric", "value", "regression").rows() == [
-        ("judged", "success=true", 1.0, None),
-        ("judged", "success=true", 0.1, True),
-        ("judged", "success=true", 0.1, None),
-    ]
-
-
 def test_the_monthly_budget_caps_all_the_firings_of_a_month(server):
     labelled(server, max_tokens=500, concurrency=1)
     server.script = judge_that_is_right_on(TRACES)
@@ -124,7 +107,7 @@ def test_without_since_it_takes_no_trace_from_before_the_schedule_began(server, 
 
         Schedule.load("run.toml", {}, lag=60).start()
         langfuse.add_chat("t1", datetime.now(UTC) - timedelta(seconds=30), "Task t1.")
-        assert fire_once().status == "complete"
+        assert fire_once().status == "undecided"
     assert ["Task t1." in request.prompt for request in server.requests] == [True]
 
 
