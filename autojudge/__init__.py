@@ -1,9 +1,9 @@
 """Judge what AI agents did: `judge(trace, taxonomy, schema)`."""
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from autojudge.errors import AutoJudgeError, BudgetReached, InputError, RunStopped, TraceFailed
+from autojudge.plumbing.exports import export_lazily
 from autojudge.trace import Step, Trace
 
 if TYPE_CHECKING:
@@ -34,12 +34,13 @@ __all__ = [
 ]
 
 # Imported on first use: pydantic-ai takes seconds to load, and `autojudge --help` must not wait for it.
-_HOMES = {"Judge": "pool", "Pool": "pool", "Verdict": "standalone", "ajudge": "api", "judge": "api"}
-_HOMES |= dict.fromkeys(("Verification", "averify", "verify"), "workspace.api")
-_HOMES |= dict.fromkeys(("Judging", "Method"), "methods")
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+export_lazily(
+    __name__,
+    {
+        ".api": ["ajudge", "judge"],
+        ".methods": ["Judging", "Method"],
+        ".pool": ["Judge", "Pool"],
+        ".standalone": ["Verdict"],
+        ".workspace.api": ["Verification", "averify", "verify"],
+    },
+)
