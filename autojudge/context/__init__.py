@@ -1,6 +1,6 @@
 """What of a trace the models are shown: all of it, or summaries with tools that fetch the rest."""
 
-from autojudge.context.fitting import in_window, view_of
+from autojudge.context.fitting import Fitter
 from autojudge.context.view import View
 
-__all__ = ["View", "in_window", "view_of"]
+__all__ = ["Fitter", "View"]

@@ -1,6 +1,7 @@
 """Choosing between the full trace and its summary, and trying again smaller after an overflow."""
 
 from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field
 from typing import TypeVar
 
 from autojudge.context.summaries import Summarizer
@@ -34,39 +35,59 @@ async def view_of(session: Session, prompts: Prompts, trace: Trace, room: int | 
     return View(trace, "summary", task, levels, tools)
 
 
-async def in_window(
-    session: Session,
-    prompts: Prompts,
-    traces: Sequence[Trace],
-    models: Sequence[str],
-    system_tokens: int,
-    work: Callable[[list[View]], Awaitable[T]],
-) -> T:
-    """Do `work` on views of the traces that fit the models' windows together."""
-    share = 1.0
-    while True:
-        window = session.window(models)
-        room = None
-        if window:
-            reserve = min(window // 4, INSTRUCTION_TOKENS + FINDING_TOKENS * session.settings.max_judges)
-            room = int((window - session.max_tokens(window) - system_tokens - reserve) * share) // len(traces)
-            if room < SMALLEST_ROOM and session.settings.context != "full":
-                session.gateway.forget(session.overflowed)
-                raise ContextOverflow(
-                    f"the prompts are too long for a context window of {window:,} tokens, even with summaries"
+@dataclass
+class Fitter:
+    """Makes views of traces that fit the models' windows together, and smaller ones after an overflow."""
+
+    session: Session
+    prompts: Prompts
+    traces: Sequence[Trace]
+    models: Sequence[str]
+    system_tokens: int
+    _views: list[View] = field(default_factory=list)
+    _window: int | None = None
+    _room: int | None = None  # tokens for each trace
+    _share: float = 1.0  # of the room that the window seems to leave
+
+    async def run(self, work: Callable[[list[View]], Awaitable[T]]) -> T:
+        """Do `work` on the views, until they fit. The next call starts from the views that did."""
+        while True:
+            if not self._views:
+                self._measure()
+            try:
+                self._views = self._views or await all_of(
+                    view_of(self.session, self.prompts, trace, self._room) for trace in self.traces
                 )
-        try:
-            return await work(await all_of(view_of(session, prompts, trace, room) for trace in traces))
-        except ContextOverflow as overflow:
-            if session.settings.context == "full":
-                session.gateway.forget(session.overflowed)
-                raise ContextOverflow(f"{overflow}; --context auto would summarize the trace") from None
-            size = sum(View.full(trace).tokens for trace in traces)
-            if overflow.window and (not window or overflow.window < window):
-                session.learned_window = overflow.window
-            elif overflow.window or (window and window <= SMALLEST_WINDOW):
-                # The window was known, so the trace took more of it than was reckoned.
-                share *= min(1, size / (room * len(traces))) / 2 if room else 0.5
-            else:
-                sent = size + system_tokens + session.max_tokens(window)
-                session.learned_window = max(SMALLEST_WINDOW, min(window or sent, sent) // 2)
+                return await work(self._views)
+            except ContextOverflow as overflow:
+                self._shrink(overflow)
+
+    def _measure(self) -> None:
+        session = self.session
+        self._window = window = session.window(self.models)
+        if not window:
+            return
+        reserve = min(window // 4, INSTRUCTION_TOKENS + FINDING_TOKENS * session.settings.max_judges)
+        left = window - session.max_tokens(window) - self.system_tokens - reserve
+        self._room = int(left * self._share) // len(self.traces)
+        if self._room < SMALLEST_ROOM and session.settings.context != "full":
+            session.gateway.forget(session.overflowed)
+            raise ContextOverflow(
+                f"the prompts are too long for a context window of {window:,} tokens, even with summaries"
+            )
+
+    def _shrink(self, overflow: ContextOverflow) -> None:
+        session, window, room = self.session, self._window, self._room
+        if session.settings.context == "full":
+            session.gateway.forget(session.overflowed)
+            raise ContextOverflow(f"{overflow}; --context auto would summarize the trace") from None
+        self._views = []
+        size = sum(View.full(trace).tokens for trace in self.traces)
+        if overflow.window and (not window or overflow.window < window):
+            session.learned_window = overflow.window
+        elif overflow.window or (window and window <= SMALLEST_WINDOW):
+            # The window was known, so the trace took more of it than was reckoned.
+            self._share *= min(1, size / (room * len(self.traces))) / 2 if room else 0.5
+        else:
+            sent = size + self.system_tokens + session.max_tokens(window)
+            session.learned_window = max(SMALLEST_WINDOW, min(window or sent, sent) // 2)

@@ -1,7 +1,8 @@
 """The ways of judging a trace. Ours and a user's are subclasses of the same `Method`."""
 
+from autojudge.methods.attempt import Attempt
 from autojudge.methods.base import Method
 from autojudge.methods.judging import Judging
-from autojudge.methods.plan import Plan, judge_trace, models_for
+from autojudge.methods.plan import Plan, judge_trace, models_for, prepare_trace
 
-__all__ = ["Judging", "Method", "Plan", "judge_trace", "models_for"]
+__all__ = ["Attempt", "Judging", "Method", "Plan", "judge_trace", "models_for", "prepare_trace"]

@@ -5,18 +5,15 @@ from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from autojudge.context import View, in_window
-from autojudge.errors import TraceFailed
 from autojudge.gateway import Session
+from autojudge.methods.attempt import Attempt
 from autojudge.methods.judging import Judging
-from autojudge.plumbing.text import count_tokens, digest, to_json
+from autojudge.plumbing.text import digest
 from autojudge.records import Outcome
 from autojudge.trace import Trace
 
 if TYPE_CHECKING:
     from autojudge.methods.plan import Plan
-
-NOT_JUDGEABLE = "not judgeable: the trace has no text; export it again with message content included"
 
 
 class Method:
@@ -58,20 +55,4 @@ class Method:
 
     async def run(self, session: Session, plan: "Plan", trace: Trace) -> Outcome:
         """Call `judge` with a view of the trace that fits the window, and a smaller one if need be."""
-        shown: list[View] = []
-
-        async def judge(views: list[View]) -> Outcome:
-            shown[:] = views
-            judging = Judging(session, plan, views[0])
-            result = await self.judge(judging)
-            return result if isinstance(result, Outcome) else judging.outcome(result)
-
-        try:
-            if not trace.has_text:
-                raise TraceFailed(NOT_JUDGEABLE, "unreadable")
-            # Providers count the answer's shape as input too.
-            system_tokens = count_tokens(plan.system_prompt + to_json(plan.objective.schema.json_schema))
-            return await in_window(session, plan.prompts, [trace], plan.models, system_tokens, judge)
-        except TraceFailed as failure:
-            context = shown[0].mode if shown else None
-            return Outcome(status="failed", error=str(failure), cause=failure.cause, context=context)
+        return await Attempt(session, plan, trace).finish(self.judge)

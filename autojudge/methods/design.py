@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
-from autojudge.context import View, in_window
+from autojudge.context import Fitter, View
 from autojudge.gateway import Question, Session
 from autojudge.graph import graph_problems
 from autojudge.methods.candidates import asks_for
@@ -79,7 +79,7 @@ async def write_pool(
     models = [plan.settings.meta_model, plan.settings.summary_model or plan.settings.model]
     await session.gateway.discover(models)
     work = partial(design_pool, session, plan, batch=batch, examples=examples)
-    return await in_window(session, plan.prompts, traces, models, count_tokens(plan.system_prompt), work)
+    return await Fitter(session, plan.prompts, traces, models, count_tokens(plan.system_prompt)).run(work)
 
 
 def _particulars(views: Sequence[View]) -> re.Pattern[str]:

@@ -9,8 +9,10 @@ from autojudge.context import View
 from autojudge.errors import TraceFailed
 from autojudge.evidence import TASK, check_evidence
 from autojudge.gateway import Question, Session
+from autojudge.graph import Graph
 from autojudge.methods.candidates import asks_for, categories, named_step, runners_up, step_fields
 from autojudge.plumbing.text import count_tokens, to_json
+from autojudge.pool import Pool
 from autojudge.records import Evidence, Outcome
 from autojudge.schemas.json_schema import Json
 from autojudge.schemas.output import OutputSchema, SchemaSource, Shape
@@ -27,13 +29,14 @@ SPARE_TOKENS = 200
 _LIMITS_ON_KEYS = ("propertyNames", "maxProperties")
 
 
-@dataclass(frozen=True)
+@dataclass
 class Judging:
     """Lets a method ask models about one trace. Each question follows the taxonomy and the trace."""
 
     session: Session
     plan: "Plan"
     view: View
+    design: tuple[Pool, Graph] | None = None  # the pool and its graph, once they are written
 
     @property
     def trace(self) -> Trace:

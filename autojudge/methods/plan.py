@@ -10,8 +10,10 @@ from typing import Any
 from autojudge.errors import InputError
 from autojudge.gateway import Session
 from autojudge.graph import Graph
+from autojudge.methods.attempt import Attempt
 from autojudge.methods.base import Method
 from autojudge.methods.candidates import asks_for
+from autojudge.methods.pool import PoolMethod, pool_and_graph
 from autojudge.methods.registry import load_method
 from autojudge.objective import Objective
 from autojudge.plumbing.files import read_text
@@ -82,6 +84,11 @@ class Plan:
         """Say whether one pool must be written for all the traces before any is judged."""
         return self.method.uses_pool and self.settings.pool == "per-batch"
 
+    @property
+    def writes_pool_per_trace(self) -> bool:
+        """Say whether every trace starts with a pool of its own. In a cascade, only some get one."""
+        return type(self.method) is PoolMethod and self.pool is None and not self.needs_batch_pool
+
 
 def read_guidelines(file: Path) -> str:
     """Return a file's guidelines, without its <!-- comments -->, which are for people and programs."""
@@ -102,9 +109,31 @@ def models_for(settings: Settings) -> list[str]:
     return Plan(any_objective, settings, method, Prompts.builtin(), fixed_pool(settings)).models
 
 
-async def judge_trace(session: Session, plan: Plan, trace: Trace) -> Outcome:
-    """Judge one trace. Its failure is an outcome, so only RunStopped is raised."""
+async def prepare_trace(session: Session, plan: Plan, trace: Trace) -> Attempt:
+    """Write the trace's own pool, if the plan writes one for each. Pass the result to `judge_trace`.
+
+    A trace's failure is kept as the result's `failure`, so only RunStopped is raised.
+    """
+    attempt = Attempt(session, plan, trace)
+    if plan.writes_pool_per_trace:
+        await _begin(session, plan, trace)
+        await attempt.prepare(pool_and_graph)
+    return attempt
+
+
+async def judge_trace(session: Session, plan: Plan, trace: Trace, prepared: Attempt | None = None) -> Outcome:
+    """Judge one trace. Its failure is an outcome, so only RunStopped is raised.
+
+    With what `prepare_trace` returned for the same session, it goes on from there.
+    """
+    if prepared and plan.writes_pool_per_trace:
+        outcome = await prepared.finish(plan.method.judge)
+    else:
+        await _begin(session, plan, trace)
+        outcome = await plan.method.run(session, plan, trace)
+    return outcome.model_copy(update={"calls": session.calls})
+
+
+async def _begin(session: Session, plan: Plan, trace: Trace) -> None:
     session.expected_calls = plan.method.calls(plan, trace)
     await session.gateway.discover(plan.models)
-    outcome = await plan.method.run(session, plan, trace)
-    return outcome.model_copy(update={"calls": session.calls})

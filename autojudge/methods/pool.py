@@ -37,13 +37,7 @@ class PoolMethod(Method):
         return 1 + (len(plan.pool) if plan.pool else plan.settings.max_judges + 1)
 
     async def judge(self, judging: Judging) -> Outcome:
-        session, plan = judging.session, judging.plan
-        pool = plan.pool or await design_pool(session, plan, [judging.view], batch=False)
-        graph = plan.graph
-        if graph is None and plan.settings.graph == "generated":
-            graph = await design_graph(session, plan.prompts, pool, plan.system_prompt)
-        graph = graph or get_parallel_graph(pool)
-
+        pool, graph = await pool_and_graph(judging)
         findings = await _findings(judging, pool, graph)
         missing = [finding for finding in findings if finding.error]
         details: dict[str, Any] = {
@@ -67,6 +61,18 @@ class PoolMethod(Method):
             details |= {"status": "failed", "error": str(failure), "cause": failure.cause}
             return Outcome.model_validate(details)
         return outcome.model_copy(update=details)
+
+
+async def pool_and_graph(judging: Judging) -> tuple[Pool, Graph]:
+    """Return the plan's pool and graph. The meta-agent writes those that it lacks, once for each view."""
+    if not judging.design:
+        session, plan = judging.session, judging.plan
+        pool = plan.pool or await design_pool(session, plan, [judging.view], batch=False)
+        graph = plan.graph
+        if graph is None and plan.settings.graph == "generated":
+            graph = await design_graph(session, plan.prompts, pool, plan.system_prompt)
+        judging.design = pool, graph or get_parallel_graph(pool)
+    return judging.design
 
 
 async def _findings(judging: Judging, pool: Pool, graph: Graph) -> list[Finding]:
