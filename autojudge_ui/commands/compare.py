@@ -53,14 +53,17 @@ def compare(
         line(note)
     for reason in comparison.incomplete:
         say(f"No difference counts as real, since {reason}. Run it again to finish it.")
+    if comparison.better_in:
+        line(f"The candidate is better in {comparison.better_in}.")
 
     if gate and comparison.incomplete:
         say("The gate cannot pass with an incomplete run.")
         raise typer.Exit(Exit.UNFINISHED)
     if gate and comparison.regressed:
-        worse = [f"{d.metric} ({d.subset})" for d in comparison.gated if d.regression]
-        say(f"The gate failed: the candidate is worse in {', '.join(worse)}.")
+        say(f"The gate failed: the candidate is worse in {comparison.worse_in}.")
         raise typer.Exit(Exit.GATE_FAILED)
+    if comparison.regressed:
+        line(f"The candidate is worse in {comparison.worse_in}.")
     if comparison.could_have_missed:
         line(f"Nothing is clearly worse. {comparison.could_have_missed}")
 
@@ -108,8 +111,7 @@ def _show(comparison: "Comparison") -> None:
     old, new = percent(comparison.coverage.baseline), percent(comparison.coverage.candidate)
     show(f"Coverage, the share with a verdict, is {old} in the baseline and {new} in the candidate.")
     if comparison.by == "rates":
-        how = "paired by their tasks" if comparison.paired else "not paired, since too few tasks match"
-        show(f"The rates are of the traces with a verdict, which are {how}.")
+        show("The rates are of the traces with a verdict. Traces of the same task are paired.")
     else:
         for metric in dict.fromkeys(found.metric for found in comparison.differences):
             _show_flips(metric, comparison)

@@ -32,6 +32,8 @@ from autojudge_benchmarks.scorers.verdicts import (
 )
 from autojudge_benchmarks.stats.metrics import f1, overlap, precision, recall, share
 
+Parts = Mapping[str, "Parts"]  # the names of an object's parts, each with those of its own parts
+
 
 def field_scorer(schema: OutputSchema, labels: Iterable[Mapping[str, Any]] = ()) -> Scorer:
     """Return a scorer of the fields that these labels give. Without labels, it has no headline."""
@@ -85,16 +87,15 @@ def confusion(schema: OutputSchema, rows: Sequence[Judged]) -> dict[str, agreeme
     return matrices
 
 
-def answer_key(value: Any, field: Json, parts: Sequence[str] | None = None) -> str:
+def answer_key(value: Any, field: Json, parts: Parts | None = None) -> str:
     """Return text that is equal for equal answers. Objects are compared on `parts`, and lists as sets."""
     if isinstance(value, list):
         return json.dumps(sorted({answer_key(item, items_of(field), parts) for item in value}))
     if isinstance(value, Mapping):
-        known = parts_of(field)
-        inner = {name: known.get(name, {}) for name in parts or value}
-        return json.dumps(
-            {name: answer_key(value.get(name), inner[name]) for name in sorted(conclusions(inner))}
-        )
+        known, within = parts_of(field), parts or {name: {} for name in value}
+        inner = {name: known.get(name, {}) for name in within}
+        names = sorted(conclusions(inner))
+        return json.dumps({name: answer_key(value.get(name), inner[name], within[name]) for name in names})
     if "step" in keyword(field, MARK) and (step := step_id(value)) is not None:
         return str(step)
     if "speaker" in keyword(field, MARK) and (speaker := speaker_key(value)):
@@ -102,6 +103,14 @@ def answer_key(value: Any, field: Json, parts: Sequence[str] | None = None) -> s
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     return text_key(value) if isinstance(value, str) else json.dumps(value)
+
+
+def _given_parts(values: Iterable[Any]) -> Parts:
+    """Return the parts that all the objects among these values give, those in lists included."""
+    items = (item for value in values for item in (value if isinstance(value, list) else [value]))
+    objects = [item for item in items if isinstance(item, Mapping)]
+    names = set.intersection(*map(set, objects)) if objects else ()
+    return {name: _given_parts(each[name] for each in objects) for name in names}
 
 
 @dataclass(frozen=True)
@@ -126,11 +135,11 @@ class _Field:
         main = f"{self.name}_{'f1' if is_list(self.schema) else 'accuracy'}"
         return [main, f"{self.name}_mean_absolute_error"] if scale(self.schema) else [main]
 
-    def keys(self, row: Judged) -> tuple[set[str] | None, set[str]]:
+    def keys(self, row: Judged, usual_parts: Parts | None = None) -> tuple[set[str] | None, set[str]]:
         """Return what the verdict says (None if nothing) and what the label says, as sets."""
         labelled = self._items(row.label.get(self.name))
         # A label that gives only some parts of an object is compared on those.
-        parts = [name for item in labelled if isinstance(item, Mapping) for name in item]
+        parts = _given_parts(labelled) or usual_parts
         schema = items_of(self.schema) if is_list(self.schema) else self.schema
         truth = {answer_key(item, schema, parts) for item in labelled}
         if not isinstance(row.verdict, Mapping) or self.name not in row.verdict:
@@ -155,7 +164,9 @@ class _Field:
         included = [self.name in row.label for row in rows]
         if not any(included):
             return
-        pairs = [self.keys(row) for row in rows]
+        # An empty label names no parts. Its false claims must be counted as they would be beside any other.
+        usual_parts = _given_parts(row.label.get(self.name) for row in rows)
+        pairs = [self.keys(row, usual_parts) for row in rows]
         yield share(f"{self.name}_accuracy", [said == truth for said, truth in pairs], included=included)
         if is_list(self.schema) or "boolean" in keyword(self.schema, "type"):
             tp, fp, fn = overlap(*self._positives(rows, pairs))

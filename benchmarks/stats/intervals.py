@@ -1,8 +1,7 @@
 """This module gives 95% intervals that still cover the truth when there are few traces.
 
 The method is a Bayesian bootstrap with one more, unseen trace, which is the worst possible for the lower
-bound and the best possible for the upper. For a share, that is the Clopper-Pearson interval. For the
-difference of two shares on the same traces, it leaves out zero just when McNemar's exact test does.
+bound and the best possible for the upper. For a share, that is the Clopper-Pearson interval.
 """
 
 from collections.abc import Callable, Iterator
@@ -34,41 +33,41 @@ class Draws:
         low, high = float(np.quantile(self.low, tail)), float(np.quantile(self.high, 1 - tail))
         return min(low, estimate), max(high, estimate)
 
-    def __sub__(self, other: "Draws") -> "Draws":
-        """Return the draws of a difference. The two sides must have been drawn with different seeds."""
-        return Draws(self.low - other.high, self.high - other.low)
-
 
 def draw(
     figure: Callable[[Array], Array],
     counts: Array,
     limits: tuple[float, float],
     n: float,
-    seed: int = SEED,
     times: float = 1,
+    draws: int = DRAWS,
+    unseen_size: float = 1,
 ) -> Draws:
     """Draw plausible values of a figure of summed counts, given a row of counts for each trace.
 
     `limits` are the least and the most that the figure can be, and `n` is how many traces bear on it.
     With `times`, the draws are as if there were that many times as many traces like these.
+    `unseen_size` is how far from zero towards a limit the unseen trace lies.
     """
-    random = np.random.default_rng(seed)
+    random = np.random.default_rng(SEED)
     # Equal rows share one weight, which is quicker, and makes the order of the rows immaterial.
     patterns, sizes = np.unique(counts, axis=0, return_counts=True)
     drawn = []
-    for size in batches(DRAWS, max(patterns.shape)):
+    for size in batches(draws, max(patterns.shape)):
         weights = random.standard_gamma(sizes * times, (size, len(sizes)))
         drawn.append(figure(weights * (len(counts) / weights.sum(axis=1, keepdims=True)) @ patterns))
     values = np.concatenate(drawn)
-    unseen = random.beta(1, n * times, DRAWS) if n else np.ones(DRAWS)
-    low, high = ((1 - unseen) * np.nan_to_num(values, nan=limit) + unseen * limit for limit in limits)
+    unseen = random.beta(1, n * times, draws) if n else np.ones(draws)
+    low, high = (
+        (1 - unseen) * np.nan_to_num(values, nan=limit) + unseen * unseen_size * limit for limit in limits
+    )
     return Draws(low, high)
 
 
-def draw_metric(metric: Metric, counts: Array, seed: int = SEED) -> Draws:
+def draw_metric(metric: Metric, counts: Array) -> Draws:
     """Draw plausible values of a metric, given a row of its counts for each trace."""
     limits = limits_of(metric, counts)
-    return draw(lambda sums: evaluate(metric, sums), counts, limits, informative(metric, counts), seed)
+    return draw(lambda sums: evaluate(metric, sums), counts, limits, informative(metric, counts))
 
 
 def limits_of(metric: Metric, counts: Array) -> tuple[float, float]:

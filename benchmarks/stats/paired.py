@@ -1,6 +1,5 @@
 """This module tests whether a candidate really differs from a baseline on the same traces."""
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -8,10 +7,10 @@ import numpy as np
 
 from autojudge.errors import InputError
 from autojudge_benchmarks.base import Array, Better, Judged, Metric, Scorer, Unit
-from autojudge_benchmarks.stats.intervals import ALPHA, Draws, draw, informative, limits_of
+from autojudge_benchmarks.stats.intervals import ALPHA, DRAWS, Draws, draw, informative, limits_of
 from autojudge_benchmarks.stats.metrics import ratio
 from autojudge_benchmarks.stats.scoring import POOLED, by_subset, coverage
-from autojudge_benchmarks.stats.significance import agreeing_with, holm, permutation_test, sign_flip_test
+from autojudge_benchmarks.stats.significance import TEST_DRAWS, Significance, drawn_test, holm, share_test
 from autojudge_benchmarks.stats.traces import Traces, evaluate
 
 __all__ = [
@@ -91,18 +90,34 @@ class Pair:
         kept = self.old.included(self.was) | self.new.included(self.now)
         return self.old.counts(self.was)[kept], self.new.counts(self.now)[kept]
 
-    def draws(self, times: float = 1) -> Draws:
+    def draws(self, times: float = 1, draws: int = DRAWS, unseen_size: float = 1) -> Draws:
         """Draw plausible differences. Both sides of a trace get the same weight, which pairs them."""
         old, new = self.counts()
-        cut, limits = old.shape[1], [*limits_of(self.was, old), *limits_of(self.now, new)]
-        span = max(limits) - min(limits)
+        cut, span = old.shape[1], self._span(old, new)
         return draw(
             lambda sums: evaluate(self.now, sums[:, cut:]) - evaluate(self.was, sums[:, :cut]),
             np.hstack([old, new]),
             (-span, span),
             min(informative(self.was, old), informative(self.now, new)),
-            times=times,
+            times,
+            draws,
+            unseen_size,
         )
+
+    def _span(self, old: Array, new: Array) -> float:
+        return float(np.ptp([*limits_of(self.was, old), *limits_of(self.now, new)]))
+
+    def _test(self, old: Array, new: Array) -> Significance:
+        """Test the difference, with an unseen trace that changes about as much as the seen ones do."""
+        is_share = self.was.is_ratio and self.was.limits == (0, 1) and (np.r_[old, new][:, 1] == 1).all()
+        if is_share and np.isin(new - old, (-1, 0, 1)).all():
+            return share_test(old[:, 0], new[:, 0])
+        # Were it to change by the whole span, a small loss on every trace would hardly ever be shown.
+        middle, moves = (old + new).sum(axis=0) / 2, (new - old)[(new != old).any(axis=1)] / 2
+        effects = np.abs(evaluate(self.was, middle + moves) - evaluate(self.was, middle - moves))
+        traces = (informative(self.was, old) + informative(self.now, new)) / 2
+        sizes = np.append(np.fmin(1, traces * effects / self._span(old, new)), 1)
+        return drawn_test(self.draws(draws=TEST_DRAWS, unseen_size=float(np.sqrt(np.mean(sizes**2)))))
 
     def difference(self, scorer: Scorer, subset: str) -> Difference:
         """Return the difference with its interval and its uncorrected p-value."""
@@ -124,16 +139,11 @@ class Pair:
         change = found.candidate - found.baseline
         same_traces = (self.old.included(self.was) == self.new.included(self.now)).all()
         if self.was.hits is not None and self.now.hits is not None and same_traces:
-            # In units that make every trace's share of right repeats a whole number.
-            unit = math.lcm(*self.old.repeats, *self.new.repeats)
-            gains = np.rint(unit * (new[:, 0] - old[:, 0])).astype(int)
+            gains = np.round(new[:, 0] - old[:, 0], 9)
             lost = (self.new.failing() > self.old.failing())[self.old.included(self.was)]
             fixed, broke, failed = (int(which.sum()) for which in (gains > 0, gains < 0, (gains < 0) & lost))
             found = replace(found, fixed=fixed, broke=broke, failed=failed)
-            p_value = sign_flip_test(gains.tolist())
-        else:
-            p_value = permutation_test(self.was, old, new)
-        low, high = agreeing_with(p_value, change, *self.draws().bounds(change))
+        p_value, low, high = self._test(old, new)
         return replace(found, difference=change, ci_low=low, ci_high=high, p_value=p_value)
 
 

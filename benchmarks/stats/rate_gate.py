@@ -1,35 +1,36 @@
-"""This module tests whether rates differ between two runs on different traces, such as two releases."""
+"""Test whether rates differ between two runs, such as two releases, however many of their traces pair up."""
 
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from autojudge.errors import InputError
 from autojudge.schemas.output import OutputSchema
-from autojudge_benchmarks.base import Array, Better, Judged, Metric, Scorer
+from autojudge_benchmarks.base import Array, Better, Judged
 from autojudge_benchmarks.scorers.verdicts import text_key
-from autojudge_benchmarks.stats import metrics
-from autojudge_benchmarks.stats.intervals import SEED, draw_metric
-from autojudge_benchmarks.stats.paired import COVERAGE, Difference, Pair, decide
+from autojudge_benchmarks.stats.intervals import SEED
+from autojudge_benchmarks.stats.paired import COVERAGE, Difference, decide
 from autojudge_benchmarks.stats.rates import JUDGED, Rate, rates_of
 from autojudge_benchmarks.stats.scoring import POOLED
-from autojudge_benchmarks.stats.significance import agreeing_with, fisher_test
+from autojudge_benchmarks.stats.significance import share_test
 from autojudge_benchmarks.stats.traces import Traces
 
-Tasks = Mapping[tuple[str, str], Hashable]  # each trace's task, or a hash of it, by subset and trace id
+Hashes = Mapping[tuple[str, str], Hashable]  # of each trace's task or content, by subset and trace id
 
-_MATCHED = 0.8  # Pairing leaves out the traces without a partner, so it needs this share of each run.
-_PLAIN = Scorer(metrics=lambda rows: ())
+OF_PAIRS = "/paired"  # ends the name of a rate that counts only the traces with a partner
 
 
 @dataclass(frozen=True)
 class RateComparison:
-    """This holds the difference in each rate and in coverage."""
+    """The difference in each rate and in coverage, and how the traces with a verdict paired up."""
 
-    differences: list[Difference]  # the gated rates, then coverage, then the other rates
-    paired: bool  # whether the rates are of traces matched by task; then `n` counts the pairs
+    differences: list[Difference]  # the gated rates, coverage, the gated rates of the pairs, the other rates
+    pairs: int
+    baseline_unpaired: int
+    candidate_unpaired: int
 
 
 def compare_rates(
@@ -39,9 +40,10 @@ def compare_rates(
     *,
     good: Sequence[str] = (),
     bad: Sequence[str] = (),
-    tasks: tuple[Tasks, Tasks] | None = None,
+    tasks: tuple[Hashes, Hashes] = ({}, {}),
+    contents: tuple[Hashes, Hashes] = ({}, {}),
 ) -> RateComparison:
-    """Compare every rate over all subsets together.
+    """Compare every rate over all subsets together, and over every trace with a verdict.
 
     `good` and `bad` name rates, such as `success=true`. A clear fall in a good one, rise in a bad one or
     loss of coverage is a regression. Good values of one field count together, as one rate.
@@ -50,32 +52,31 @@ def compare_rates(
         raise InputError("a run without traces cannot be compared")
     gated: dict[Rate, Better] = dict.fromkeys(_joined(named_rates(schema, good)), "higher")
     gated |= dict.fromkeys(named_rates(schema, bad), "lower")
-    others: dict[Rate, Better] = {rate: "neither" for rate in rates_of(schema) if rate not in gated}
-    whole = Traces(baseline), Traces(candidate)
-    judged = [[row for row in rows if row.verdict is not None] for rows in (baseline, candidate)]
-    matched = _matched(judged[0], judged[1], *tasks) if tasks else None
-    old, new = (Traces(rows or every.rows) for rows, every in zip(matched or judged, whole, strict=True))
-    covered = _unpaired(Pair(*whole, *(_coverage(traces.rows) for traces in whole)))
+    runs = Traces(baseline), Traces(candidate)
+    places = _places(runs, tasks, contents)
 
-    def test(rate: Rate, better: Better) -> Difference:
-        pair = Pair(old, new, rate.metric(old.rows, better), rate.metric(new.rows, better))
-        return pair.difference(_PLAIN, POOLED) if matched else _unpaired(pair)
+    def side_by_side(shares: Sequence[Array]) -> Array:
+        table = np.full((max(at.max() for at in places) + 1, 2), np.nan)
+        for side, at in enumerate(places):
+            table[at, side] = shares[side]
+        return table
 
+    covered = side_by_side([1 - run.failing() for run in runs])
+    coverage = _difference(COVERAGE, "higher", covered)
+    judged = covered > 0
+    paired = judged.all(axis=1)
+    unpaired = judged[~paired].sum(axis=0).tolist()
+    shares = {rate: side_by_side([rate.shares(run) for run in runs]) for rate in [*gated, *rates_of(schema)]}
+
+    found = decide([*(_difference(rate.name, gated[rate], shares[rate]) for rate in gated), coverage])
+    # Easy tasks that were added, or hard ones that were dropped, can hide a loss on the tasks that stayed.
+    if paired.any() and any(unpaired):
+        found += decide([_difference(r.name + OF_PAIRS, gated[r], shares[r][paired]) for r in gated])
     # The rates that nobody gates on are a family of their own, or they would blunt the gate.
-    found = decide([*(test(*each) for each in gated.items()), covered])
-    found += decide([test(*each) for each in others.items()])
-    return RateComparison(
-        [
-            replace(
-                each,
-                protocol=JUDGED,
-                baseline_coverage=covered.baseline,
-                candidate_coverage=covered.candidate,
-            )
-            for each in found
-        ],
-        bool(matched),
-    )
+    found += decide([_difference(rate.name, "neither", shares[rate]) for rate in shares if rate not in gated])
+    coverages = coverage.baseline, coverage.candidate
+    found = [replace(each, baseline_coverage=coverages[0], candidate_coverage=coverages[1]) for each in found]
+    return RateComparison(found, int(paired.sum()), *unpaired)
 
 
 def named_rates(schema: OutputSchema, names: Sequence[str]) -> list[Rate]:
@@ -96,61 +97,39 @@ def _joined(rates: Sequence[Rate]) -> list[Rate]:
     return [Rate(path, tuple(rate.values[0] for rate in rates if rate.path == path)) for path in paths]
 
 
-def _coverage(rows: Sequence[Judged]) -> Metric:
-    return metrics.share(COVERAGE, [row.verdict is not None for row in rows])
+def _places(
+    runs: Sequence[Traces], tasks: Sequence[Hashes], contents: Sequence[Hashes]
+) -> list[NDArray[np.int64]]:
+    """Number each run's traces so that partners, and only they, have the same number.
+
+    A trace's partner is the very same trace, or else another attempt at its task.
+    """
+    # Content that recurs, such as a stock reply, is no one trace. To pair it would be to pair by outcome.
+    old, new = ({each for each, n in Counter(side.values()).items() if each and n == 1} for side in contents)
+    in_both, random = old & new, np.random.default_rng(SEED)
+    numbers: dict[Hashable, int] = {}
+    places = []
+    for run, task_of, content_of in zip(runs, tasks, contents, strict=True):
+        attempts: Counter[Hashable] = Counter()
+        place = np.zeros(len(run.keys), dtype=np.int64)
+        # Shuffled, since ids that sort by outcome would make unrelated attempts look like steady pairs.
+        for at in random.permutation(len(place)):
+            key = run.keys[at]
+            kind = content_of[key] if content_of.get(key) in in_both else task_of.get(key) or object()
+            attempts[kind] += 1
+            place[at] = numbers.setdefault((kind, attempts[kind]), len(numbers))
+        places.append(place)
+    return places
 
 
-def _matched(
-    baseline: Sequence[Judged], candidate: Sequence[Judged], old_tasks: Tasks, new_tasks: Tasks
-) -> list[list[Judged]] | None:
-    """Return both runs' rows with the same id for traces of the same task, or None if too few match."""
-    sides = [_by_attempt(baseline, old_tasks, SEED), _by_attempt(candidate, new_tasks, SEED + 1)]
-    shared = [attempt for attempt in sides[0] if attempt in sides[1]]
-    if not shared or len(shared) < _MATCHED * max(map(len, sides)):
-        return None
-    return [
-        [
-            replace(row, subset=POOLED, trace_id=str(n))
-            for n, attempt in enumerate(shared)
-            for row in side[attempt]
-        ]
-        for side in sides
-    ]
-
-
-def _by_attempt(rows: Sequence[Judged], tasks: Tasks, seed: int) -> dict[Hashable, list[Judged]]:
-    """Group the rows by their task, and by which of that task's traces they belong to."""
-    of_task: defaultdict[Hashable, dict[tuple[str, str], list[Judged]]] = defaultdict(dict)
-    for row in sorted(rows, key=lambda row: (row.subset, row.trace_id)):
-        key = row.subset, row.trace_id
-        of_task[tasks.get(key) or object()].setdefault(key, []).append(row)
-    # Shuffled, since ids that sort by outcome would make unrelated attempts look like steady pairs.
-    random = np.random.default_rng(seed)
-    return {
-        (task, int(attempt)): traces[key]
-        for task, traces in of_task.items()
-        for attempt, key in zip(random.permutation(len(traces)), traces, strict=True)
-    }
-
-
-def _unpaired(pair: Pair) -> Difference:
-    """Return the difference of two shares on independent traces, by Fisher's exact test."""
-    old, new = _shares(pair.old, pair.was), _shares(pair.new, pair.now)
-    was, now = (float(side.mean()) if len(side) else None for side in (old, new))
-    found = Difference(POOLED, JUDGED, pair.was.name, was, now, n=len(new), better=pair.was.better)
+def _difference(name: str, better: Better, shares: Array) -> Difference:
+    """Test a rate, given a column of shares for each run, with partners in one row and NaN for no trace."""
+    old, new = shares[~np.isnan(shares).all(axis=1)].T
+    was, now = (None if np.isnan(side).all() else float(np.nanmean(side)) for side in (old, new))
+    found = Difference(POOLED, JUDGED, name, was, now, n=int((~np.isnan(new)).sum()), better=better)
     if was is None or now is None:
         return found
-    before, after = (
-        draw_metric(pair.was, np.column_stack([side, np.ones(len(side))]), SEED + at)
-        for at, side in enumerate((old, new))
-    )
-    p_value = fisher_test(old, new)
-    low, high = agreeing_with(p_value, now - was, *(after - before).bounds(now - was))
+    if name != COVERAGE and not np.isnan(new - old).any():
+        found = replace(found, fixed=int((new > old).sum()), broke=int((new < old).sum()), failed=0)
+    p_value, low, high = share_test(old, new)
     return replace(found, difference=now - was, ci_low=low, ci_high=high, p_value=p_value)
-
-
-def _shares(traces: Traces, metric: Metric) -> Array:
-    """Return the share of hits among the repeats of each trace that the metric counts."""
-    hits, given = traces.counts(metric)[traces.included(metric)].T
-    shares: Array = hits / given
-    return shares

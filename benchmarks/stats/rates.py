@@ -9,7 +9,7 @@ import numpy as np
 
 from autojudge.schemas.json_schema import Json
 from autojudge.schemas.output import OutputSchema
-from autojudge_benchmarks.base import Array, Better, Judged, Metric, Scorer
+from autojudge_benchmarks.base import Array, Judged, Metric, Scorer
 from autojudge_benchmarks.scorers.field_types import choices, is_list, items_of, parts_of
 from autojudge_benchmarks.scorers.verdicts import text_key, value_name
 from autojudge_benchmarks.stats import metrics
@@ -50,10 +50,15 @@ class Rate:
         """Return whether the label settles this rate. An empty list does, and one of other parts does not."""
         return _states(label, self.path)
 
-    def metric(self, rows: Sequence[Judged], better: Better = "neither") -> Metric:
+    def metric(self, rows: Sequence[Judged]) -> Metric:
         """Return the rate over the rows that have a verdict."""
         hits, given = [self.holds(row.verdict) for row in rows], [row.verdict is not None for row in rows]
-        return metrics.share(self.name, hits, included=given, better=better)
+        return metrics.share(self.name, hits, included=given, better="neither")
+
+    def shares(self, traces: Traces) -> Array:
+        """Return each trace's share of verdicts that have one of the values, or NaN if it has no verdict."""
+        hits, given = traces.counts(self.metric(traces.rows)).T
+        return metrics.divide(hits, given)
 
 
 def rates_of(schema: OutputSchema) -> list[Rate]:
@@ -87,7 +92,7 @@ def rates(schema: OutputSchema, rows: Sequence[Judged], *, pooled: bool = False)
     Give every row, with `{}` as the label of an unlabelled one. A trace without a verdict is in no rate:
     it lowers `coverage`, and `n` counts the others.
     """
-    figures = []
+    figures, stated = [], correctable_rates(schema, rows)
     for subset, traces in by_subset(Scorer(metrics=lambda rows: (), pooled=pooled), rows).items():
         covered = sum(row.verdict is not None for row in traces.rows) / len(traces.rows)
         corrected = []
@@ -98,11 +103,32 @@ def rates(schema: OutputSchema, rows: Sequence[Judged], *, pooled: bool = False)
                 low, high = clopper_pearson(float(said.sum()), len(said))
                 figure = replace(figure, value=float(said.mean()), ci_low=low, ci_high=high)
             figures.append(figure)
-            if not np.isnan(true).all():
+            if rate in stated and not np.isnan(true).all():
                 value, low, high = corrected_rate(said, true)
                 corrected.append(replace(figure, protocol=CORRECTED, value=value, ci_low=low, ci_high=high))
         figures += corrected
     return figures
+
+
+def correctable_rates(schema: OutputSchema, rows: Sequence[Judged]) -> list[Rate]:
+    """Return the rates that every label of their field states.
+
+    An empty list states every rate of its items. So if some labels leave a part out, those that are left
+    were picked by their own value, and are no sample of the traces.
+    """
+    labels = [row.label for row in rows if row.label]
+    return [
+        rate
+        for rate in rates_of(schema)
+        if all(rate.is_stated_by(label) for label in labels if rate.path[0] in label)
+    ]
+
+
+def uncorrected_parts(schema: OutputSchema, rows: Sequence[Judged]) -> str | None:
+    """Return a sentence that names the parts of labelled fields whose rates the labels cannot correct."""
+    stated = correctable_rates(schema, rows)
+    parts = ", ".join(dict.fromkeys(rate.field for rate in rates_of(schema) if rate not in stated))
+    return f"The rates of {parts} are not corrected, since some labels do not give that." if parts else None
 
 
 def clopper_pearson(hits: float, n: int) -> tuple[float, float]:
@@ -146,7 +172,7 @@ def uneven_labels(schema: OutputSchema, rows: Sequence[Judged]) -> str | None:
     if not rows:
         return None
     traces, tests = Traces(rows), []
-    for rate in rates_of(schema):
+    for rate in correctable_rates(schema, rows):
         said, true = _outcomes(rate, traces)
         labelled, others = said[~np.isnan(true)], said[np.isnan(true)]
         if len(labelled) and len(others):
@@ -163,12 +189,12 @@ def uneven_labels(schema: OutputSchema, rows: Sequence[Judged]) -> str | None:
 
 def _outcomes(rate: Rate, traces: Traces) -> tuple[Array, Array]:
     """Return each judged trace's share of verdicts with the value, and its label as 1, 0 or NaN."""
-    hits, given = traces.counts(rate.metric(traces.rows)).T
+    said = rate.shares(traces)
     labels = [traces.rows[start].label for start in traces.starts]
     true = np.array(
         [rate.holds(label) if rate.is_stated_by(label) else np.nan for label in labels], dtype=float
     )
-    return hits[given > 0] / given[given > 0], true[given > 0]
+    return said[~np.isnan(said)], true[~np.isnan(said)]
 
 
 def _values_at(value: Any, path: Sequence[str]) -> list[Any]:

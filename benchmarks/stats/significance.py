@@ -1,46 +1,87 @@
-"""This module holds the two-sided tests that comparisons use, and the correction for making many."""
+"""Test differences. Each interval holds the values that its two-sided test would not reject."""
 
 import math
 from collections.abc import Sequence
-from statistics import NormalDist
+from typing import NamedTuple
 
 import numpy as np
 
-from autojudge_benchmarks.base import Array, Metric
-from autojudge_benchmarks.stats.intervals import ALPHA, SEED, Z, batches
-from autojudge_benchmarks.stats.traces import evaluate
+from autojudge_benchmarks.base import Array
+from autojudge_benchmarks.stats.intervals import ALPHA, SEED, Draws
 
-PERMUTATIONS = 10_000
-
-
-def sign_flip_test(gains: Sequence[int]) -> float:
-    """Return the exact p-value if each gain could as well have been a loss. For ±1, it is McNemar's."""
-    chances = np.ones(1)  # of each sum that the positive gains could have
-    for size in (abs(gain) for gain in gains if gain):
-        chances = (np.pad(chances, (0, size)) + np.pad(chances, (size, 0))) / 2
-    smaller = min(sum(gain for gain in gains if gain > 0), -sum(gain for gain in gains if gain < 0))
-    return min(1.0, 2 * float(chances[: smaller + 1].sum()))
+TEST_DRAWS = 40_000  # The least p-value is 2 in this many, which leaves room to correct for 1,000 tests.
+_QUANTILES = (np.arange(4096) + 0.5) / 4096
 
 
-def permutation_test(metric: Metric, old: Array, new: Array) -> float:
-    """Return the p-value if each trace's two sides could have been swapped. It is exact for few changes."""
-    moves = (new - old)[(new != old).any(axis=1)]
+class Significance(NamedTuple):
+    """A difference's p-value and its 95% interval, which leaves out zero just when p is under 0.05."""
 
-    def gaps(swaps: Array) -> Array:
-        moved = swaps @ moves
-        # Rounded, so that a count that is back at zero is not left a little beside it.
-        sums = [np.round(side, 9) for side in (new.sum(axis=0) - moved, old.sum(axis=0) + moved)]
-        return np.abs(evaluate(metric, sums[0]) - evaluate(metric, sums[1]))
+    p_value: float
+    low: float
+    high: float
 
-    size = len(moves)
-    if size <= math.log2(PERMUTATIONS):
-        draws = gaps(((np.arange(2**size)[:, None] >> np.arange(size)) & 1).astype(float))
-    else:
-        random = np.random.default_rng(SEED)
-        swaps = (random.integers(2, size=(n, size)).astype(float) for n in batches(PERMUTATIONS, size))
-        draws = np.concatenate([gaps(np.zeros((1, size))), *map(gaps, swaps)])
-    # The first draw swaps nothing. One that leaves the figure undefined counts against significance.
-    return float(np.mean(~(draws < draws[0] - 1e-9)))
+
+def drawn_test(draws: Draws) -> Significance:
+    """Return the p-value and the interval that these plausible differences give."""
+    size = len(draws.low)
+    beyond_zero = int(min((draws.low <= 0).sum(), (draws.high >= 0).sum()))
+    most = math.ceil(ALPHA / 2 * (size + 1)) - 2  # beyond a value that is still rejected
+    low, high = np.sort(draws.low)[most], np.sort(draws.high)[-1 - most]
+    return Significance(min(1.0, 2 * (beyond_zero + 1) / (size + 1)), float(low), float(high))
+
+
+def share_test(old: Array, new: Array) -> Significance:
+    """Test a difference of two shares, given each trace's share of hits, with partners side by side.
+
+    NaN stands beside a trace that has no partner. With pairs alone this is McNemar's exact test, and with
+    no pairs it is Fisher's, but for the noise of the draws.
+    """
+    gains = new - old
+    if np.isin(gains, (-1, 0, 1)).all():
+        return _mcnemar_test(int((gains > 0).sum()), int((gains < 0).sum()), len(gains))
+    return drawn_test(_share_draws(old, new))
+
+
+def _share_draws(old: Array, new: Array) -> Draws:
+    """Draw plausible differences of two shares. Partners get the same weight, which pairs them."""
+    random, sides = np.random.default_rng(SEED), np.column_stack([old, new])
+    present = ~np.isnan(sides)
+    patterns, sizes = np.unique(np.hstack([np.nan_to_num(sides), present]), axis=0, return_counts=True)
+    sums = np.zeros((4, TEST_DRAWS))
+    for pattern, size in zip(patterns, sizes, strict=True):
+        sums += np.outer(pattern, random.standard_gamma(size, TEST_DRAWS))
+    # Each run gets one unseen trace, and those two are partners as far as the seen ones are.
+    paired = present.all(axis=1).mean()
+    unseen = random.standard_gamma(paired, TEST_DRAWS) + random.standard_gamma(1 - paired, (2, TEST_DRAWS))
+    hits, totals = sums[:2], sums[2:] + unseen
+    before, after = map(Draws, hits / totals, (hits + unseen) / totals)
+    return Draws(after.low - before.high, after.high - before.low)
+
+
+def _mcnemar_test(fixed: int, broke: int, pairs: int) -> Significance:
+    """Return what `_share_draws` would give with endless draws, for pairs that change wholly or not at all.
+
+    A drawn difference is the weight of the changed pairs, times the lead of the fixed ones among them.
+    Those are independent, each with a beta distribution, and only the lead decides the sign.
+    """
+    from scipy.optimize import brentq
+    from scipy.special import betainc, betaincinv
+
+    steady = pairs - fixed - broke
+    changed = betaincinv(fixed + broke + 1, steady, _QUANTILES) if steady else np.ones(1)
+
+    def bound(gains: int, losses: int) -> tuple[float, float]:
+        """Return the one-sided p-value and the lower bound. The unseen pair is one more loss."""
+        if not gains:
+            return 1.0, -float(betaincinv(losses + 1, steady, 1 - ALPHA / 2)) if steady else -1.0
+
+        def chance_below(difference: float) -> float:
+            return float(betainc(gains, losses + 1, np.clip((1 + difference / changed) / 2, 0, 1)).mean())
+
+        return chance_below(0), float(brentq(lambda at: chance_below(at) - ALPHA / 2, -1, 1))
+
+    (p_gain, low), (p_loss, high) = bound(fixed, broke), bound(broke, fixed)
+    return Significance(min(1.0, 2 * min(p_gain, p_loss)), low, -high)
 
 
 def fisher_test(old: Array, new: Array) -> float:
@@ -62,14 +103,3 @@ def holm(p_values: Sequence[float | None]) -> list[float | None]:
     for rank, (p, at) in enumerate(ranked):
         adjusted[at] = highest = min(1.0, max(highest, (len(ranked) - rank) * p))
     return adjusted
-
-
-def agreeing_with(p_value: float, change: float, low: float, high: float) -> tuple[float, float]:
-    """Return the interval with its end nearer zero moved, if need be, to agree with the test about zero."""
-    if p_value >= ALPHA:
-        return min(low, 0.0), max(high, 0.0)
-    if not low <= 0 <= high:
-        return low, high
-    # This is the bound that the p-value implies for a normal estimate.
-    nearer = change * (1 + Z / NormalDist().inv_cdf(max(p_value, 1e-300) / 2))
-    return (nearer, high) if change > 0 else (low, nearer)

@@ -14,7 +14,7 @@ from autojudge_benchmarks.reading.predictions import read_predictions
 from autojudge_benchmarks.stats.flips import MetricFlip, metric_flips
 from autojudge_benchmarks.stats.margins import detectable_drop
 from autojudge_benchmarks.stats.paired import COVERAGE, Difference, compare, compare_coverage, decide
-from autojudge_benchmarks.stats.rate_gate import compare_rates, named_rates
+from autojudge_benchmarks.stats.rate_gate import OF_PAIRS, RateComparison, compare_rates, named_rates
 from autojudge_benchmarks.stats.rates import rates_of
 from autojudge_benchmarks.stats.scoring import POOLED
 from autojudge_tasks.runs.folder import Manifest, RunFolder
@@ -34,11 +34,13 @@ class Comparison:
     by: Basis
     differences: list[Difference]  # by labels: of several subsets together, as "all", and then of each
     coverage: Difference
-    paired: bool = True
+    paired: bool = True  # whether any trace with a verdict has a partner in the other run
     tests: int = 1  # how many tests the main differences are corrected for
     flips: list[MetricFlip] = field(default_factory=list)
     incomplete: list[str] = field(default_factory=list)  # If there is any reason, no difference is real.
     notes: list[str] = field(default_factory=list)
+    baseline_unpaired: int = 0  # how many traces with a verdict have no partner
+    candidate_unpaired: int = 0
 
     @property
     def measures(self) -> list[Difference]:
@@ -56,11 +58,22 @@ class Comparison:
         return any(found.regression for found in self.gated)
 
     @property
+    def worse_in(self) -> str:
+        """Return the figures in which the candidate is clearly worse, in words."""
+        return _named([found for found in self.gated if found.regression])
+
+    @property
+    def better_in(self) -> str:
+        """Return the figures in which the candidate is clearly better, in words."""
+        return _named([found for found in self.gated if found.improvement])
+
+    @property
     def could_have_missed(self) -> str | None:
         """Return how large a change for the worse a pass leaves open, in words, or None if it is no pass."""
         if self.regressed or self.incomplete or not self.measures:
             return None
-        main = [found for found in self.measures if found.subset == self.measures[0].subset]
+        whole = [found for found in self.measures if not found.metric.endswith(OF_PAIRS)]
+        main = [found for found in whole if found.subset == whole[0].subset]
         found = max(main, key=lambda found: (found.unit == "fraction", found.possible_drop or 0))
         change = "rise" if found.better == "lower" else "drop"
         if found.possible_drop is None:
@@ -77,6 +90,10 @@ class Comparison:
             f"in {found.metric}"
         )
         return f"{missed if found.possible_drop else ruled_out}. With {counted(found.n, 'trace')}, {power}."
+
+
+def _named(differences: Sequence[Difference]) -> str:
+    return ", ".join(f"{found.metric} ({found.subset})" for found in differences)
 
 
 def points(size: float, unit: str = "fraction") -> str:
@@ -226,8 +243,15 @@ def _by_rates(
         )
     settings = new.settings | {"good": good or new.settings.get("good") or old.settings.get("good")}
     good, bad = directions(settings, schema)
-    tasks = baseline.task_hashes(), candidate.task_hashes()
-    found = compare_rates(schema, baseline.rows(), candidate.rows(), good=good, bad=bad, tasks=tasks)
+    found = compare_rates(
+        schema,
+        baseline.rows(),
+        candidate.rows(),
+        good=good,
+        bad=bad,
+        tasks=(baseline.task_hashes(), candidate.task_hashes()),
+        contents=(_content_hashes(baseline), _content_hashes(candidate)),
+    )
     [coverage] = (each for each in found.differences if each.metric == COVERAGE)
     named = {rate.name for rate in named_rates(schema, metrics or ())}
     differences = [
@@ -235,9 +259,32 @@ def _by_rates(
         for each in found.differences
         if each is not coverage and (each.better != "neither" or not named or each.metric in named)
     ]
-    tests = 1 + sum(each.better != "neither" for each in differences)
-    notes = list(_other_served_models(baseline, candidate))
-    return Comparison("rates", differences, coverage, found.paired, tests, notes=notes)
+    return Comparison(
+        "rates",
+        differences,
+        coverage,
+        paired=found.pairs > 0,
+        tests=1
+        + sum(each.better != "neither" and not each.metric.endswith(OF_PAIRS) for each in differences),
+        notes=[*_unpaired_traces(found), *_other_served_models(baseline, candidate)],
+        baseline_unpaired=found.baseline_unpaired,
+        candidate_unpaired=found.candidate_unpaired,
+    )
+
+
+def _content_hashes(run: RunFolder) -> dict[tuple[str, str], str]:
+    rows = run.each("verdicts", "subset", "trace_id", "trace_hash")
+    return {(subset, trace_id): content for subset, trace_id, content in rows}
+
+
+def _unpaired_traces(found: RateComparison) -> Iterator[str]:
+    """Yield a sentence that counts the traces without a partner, if there are any."""
+    old, new = found.baseline_unpaired, found.candidate_unpaired
+    if old or new:
+        yield (
+            f"Of the traces with a verdict, {old:,} of {old + found.pairs:,} in the baseline and {new:,} of "
+            f"{new + found.pairs:,} in the candidate have no partner in the other run. They are tested too."
+        )
 
 
 def _other_served_models(*runs: RunFolder) -> Iterator[str]:

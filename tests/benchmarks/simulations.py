@@ -68,6 +68,19 @@ def paired_coverage(kind, traces, trials, accuracies=(0.85, 0.78), noise=0.1):
     return np.mean(covered)
 
 
+def rare_loss_coverage(traces, trials, rare=0.05):
+    """Return how often the paired interval holds the truth when small gains offset rare, total losses."""
+    draw, covered = np.random.default_rng(7), []
+    scorer = Scorer(metrics=lambda rows: [metrics.mean("m", [row.verdict for row in rows])], headline=["m"])
+    for _ in range(trials):
+        sides = np.full(traces, 0.9), np.where(draw.random(traces) < rare, 0, 0.9 / (1 - rare))
+        [found] = compare(
+            scorer, *([Judged("s", str(n), {}, x) for n, x in enumerate(side)] for side in sides)
+        )
+        covered.append(found.ci_low <= 0 <= found.ci_high)
+    return np.mean(covered)
+
+
 def false_recommendations(traces, cells, trials, noise=0.3):
     """Return how often any cell passes that is just over 5 points worse than the best."""
     draw, passed = np.random.default_rng(2), []
@@ -142,6 +155,50 @@ def false_alarms(traces, trials, rate=0.7):
     return np.mean([each.regression for each in found]), np.mean([e.ci_low <= 0 <= e.ci_high for e in found])
 
 
+def partly_paired(draw, shared, dropped, added, *, same=False, repeats=1, attempts=1):
+    """Return two equal releases with some tasks in common, and their tasks. `same` shares the very traces."""
+    ease = np.repeat(draw.beta(2.1, 0.9, dropped + shared + added), attempts)
+    old, new = draw.random((2, len(ease))) < ease
+    runs, tasks = [], []
+    for outcomes, first, last in ((old, 0, dropped + shared), (old if same else new, dropped, None)):
+        kept = np.arange(len(ease))[first * attempts : last and last * attempts]
+        # With repeats, the judge errs one time in ten.
+        said = outcomes ^ (draw.random((repeats, len(ease))) < 0.1 * (repeats > 1))
+        runs.append(
+            [
+                Judged("all", str(n), {}, {"success": bool(said[r, n])}, r)
+                for n in kept
+                for r in range(repeats)
+            ]
+        )
+        tasks.append({("all", str(n)): f"task {n // attempts}" for n in kept})
+    return runs, tuple(tasks)
+
+
+# The tasks that two releases share, that were dropped and that were added, for each of the baseline's.
+OVERLAPS = {
+    "no pairs": ((0, 1, 1), {}),
+    "a few new traces alone": ((0, 1, 0.2), {}),
+    "half paired": ((0.5, 0.5, 0.5), {}),
+    "tasks added": ((1, 0, 0.25), {}),
+    "tasks dropped": ((0.75, 0.25, 0), {}),
+    "a folder that grew": ((1, 0, 0.25), {"same": True}),
+    "a folder that rotated": ((0.5, 0.5, 0.5), {"same": True}),
+    "repeats": ((0.75, 0.25, 0.25), {"repeats": 3}),
+    "several attempts": ((0.9, 0.1, 0.1), {"attempts": 3}),
+}
+
+
+def partly_paired_alarms(overlap, traces, trials):
+    """Return how often any row of the rate gate blames an equal release."""
+    draw, (sizes, options), alarms = np.random.default_rng(6), OVERLAPS[overlap], []
+    for _ in range(trials):
+        runs, tasks = partly_paired(draw, *(round(size * traces) for size in sizes), **options)
+        found = compare_rates(SUCCESS, *runs, good=["success=true"], tasks=tasks)
+        alarms.append(any(each.regression for each in found.differences))
+    return np.mean(alarms)
+
+
 if __name__ == "__main__":
     for traces in (20, 100):
         for kind in KINDS:
@@ -149,6 +206,7 @@ if __name__ == "__main__":
             print(
                 "paired", kind, traces, [f"{paired_coverage(kind, traces, 300, *case):.1%}" for case in cases]
             )
+        print("rare losses", traces, f"{rare_loss_coverage(traces, 300):.1%}")
         print("margin", traces, [f"{false_recommendations(traces, cells, 100):.1%}" for cells in (2, 4)])
         print(
             "corrected", traces, [f"{corrected_coverage(traces, 500, rate):.1%}" for rate in (0.1, 0.6, 0.9)]
@@ -156,3 +214,4 @@ if __name__ == "__main__":
         print("rate, accuracy", traces, [share_coverage(traces, labelled=each) for each in (False, True)])
         print("agreement", traces, agreement_coverage(traces, 300))
         print("rate gate", traces, false_alarms(traces, 300))
+        print("partly paired", traces, {o: f"{partly_paired_alarms(o, traces, 300):.1%}" for o in OVERLAPS})

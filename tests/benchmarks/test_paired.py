@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from scipy.stats import binomtest, permutation_test
+from scipy.stats import binomtest
 
 from autojudge.errors import InputError
 from autojudge_benchmarks.base import Judged
@@ -61,13 +61,24 @@ def test_repeats_are_not_more_evidence():
     assert step(run(WORSE, WORSE), run(BETTER, BETTER, BETTER)) == step(run(WORSE), run(BETTER))
 
 
-def test_other_metrics_and_uneven_repeats_agree_with_scipy():
+def test_uneven_repeats_are_tested_as_each_traces_share():
     draw = np.random.default_rng(0)
     old, new = draw.random((2, 10)) < 0.3, draw.random((3, 10)) < 0.7
     shares = old.mean(axis=0), new.mean(axis=0)
-    expected = permutation_test(shares, lambda a, b: np.mean(b - a), permutation_type="samples").pvalue
-    assert step(run(*old), run(*new)).p_value == pytest.approx(expected)
-    assert compare(NUMBERS, *map(numbers, shares))[0].p_value == pytest.approx(expected)
+    changes = shares[1] - shares[0]
+    unseen = -np.sqrt(np.mean(np.square([*changes[changes != 0], 1])))
+    gains = draw.dirichlet(np.ones(11), 200_000) @ [*changes, unseen]
+    for found in (step(run(*old), run(*new)), compare(NUMBERS, *map(numbers, shares))[0]):
+        assert found.p_value == pytest.approx(2 * np.mean(gains <= 0), abs=0.004)
+        assert found.ci_low == pytest.approx(np.quantile(gains, 0.025), abs=0.01)
+
+
+def test_a_small_loss_on_every_trace_is_shown_and_one_on_a_single_trace_proves_little():
+    [every] = compare(NUMBERS, numbers([0.5] * 20), numbers([0.6] * 20))
+    [single] = compare(NUMBERS, numbers([0.5] * 20), numbers([0.6] + [0.5] * 19))
+    assert (every.regression, single.regression) == (True, False)
+    assert 0 < every.ci_low < 0.1 < every.ci_high
+    assert single.possible_drop > 0.1
 
 
 def test_a_rise_is_a_regression_where_lower_is_better():

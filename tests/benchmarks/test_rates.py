@@ -85,7 +85,7 @@ def test_matching_tasks_are_paired_and_show_a_smaller_drop():
     assert (regressions(*runs), regressions(*runs, tasks=tasks)) == ([], ["success=true"])
     one_task = tuple({(row.subset, row.trace_id): "same" for row in rows} for rows in (GOOD, POOR))
     assert regressions(GOOD, POOR, tasks=one_task) == ["success=true"]
-    assert not compare_rates(SUCCESS, *runs, tasks=(tasks[0], {})).paired
+    assert compare_rates(SUCCESS, *runs, tasks=(tasks[0], {})).pairs == 0
 
 
 def test_the_gate_rarely_blames_an_equal_release():

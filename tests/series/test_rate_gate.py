@@ -92,3 +92,25 @@ def test_a_release_that_could_not_be_judged_does_not_pass(cli, release, server):
     new = release("new", 4, 4)
     assert cli("compare", old, new, "--fail-on-regression").code == 3
     assert cli("compare", new, old, "--fail-on-regression").code == 1
+
+
+@pytest.mark.parametrize("task", ["Refund order {}.", "Help the customer."])
+def test_a_folder_that_gains_24_failures_fails_the_gate(cli, server, model, task):
+    server.script = lambda request: {"reason": "", "success": "It worked" in request.prompt}
+    Path("traces").mkdir()
+    for name, numbers in {"old": range(100), "new": range(100, 124)}.items():
+        steps = {
+            n: [{"speaker": "agent", "text": f"It {'worked' if n < 90 else 'broke'}: {n}."}] for n in numbers
+        }
+        lines = [json.dumps({"id": str(n), "task": task.format(n), "steps": steps[n]}) for n in numbers]
+        Path(f"traces/{name}.jsonl").write_text("\n".join(lines))
+        cli("judge", "traces", "--objective", "task-success", "--method", "single", "--name", name, *model)
+
+    result = cli("compare", "results/old", "results/new", "--fail-on-regression", "--json")
+    found, counted = result.json["differences"][0], "0 of 100 in the baseline and 24 of 124 in the candidate"
+    assert (result.code, found["baseline"], found["candidate"], found["n"]) == (3, 0.9, 90 / 124, 124)
+    assert (result.json["baseline_unpaired"], result.json["candidate_unpaired"]) == (0, 24)
+    assert counted in result.json["notes"][0]
+    shown = cli("compare", "results/old", "results/new").out
+    assert counted in shown
+    assert "The candidate is worse in success=true (all)." in shown
