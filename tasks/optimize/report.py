@@ -6,8 +6,9 @@ from typing import Any
 
 from autojudge.plumbing.files import write_text
 from autojudge_tasks.optimize.folder import Candidate, SearchManifest
+from autojudge_tasks.report.drawing import Plot
 from autojudge_tasks.report.pages import environment, render_alone
-from autojudge_tasks.report.plots import Plot, frontier_plot
+from autojudge_tasks.report.plots import frontier_plot
 
 
 def write_report(folder: Path) -> None:

@@ -1,6 +1,5 @@
-"""Charts place things in percentages, so that they fit any width and their text keeps its size."""
+"""Place the bars inside a table's cells, in percentages, so that they fit any width."""
 
-import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
@@ -12,19 +11,13 @@ _DRAWN = ("value", "ci_low", "ci_high", "baseline", "ceiling")
 
 @dataclass(frozen=True)
 class Scale:
-    """A scale turns a value into a percentage of the way from `low` to `high`."""
+    """Turns a value into a percentage of the way from `low` to `high`."""
 
     low: float
     high: float
-    log: bool = False
 
     def __call__(self, value: float) -> str:
-        return f"{100 * self.share(value):.2f}%"
-
-    def share(self, value: float) -> float:
-        """Return how far along the scale a value is, from 0 to 1."""
-        low, high, at = (math.log(x) if self.log else x for x in (self.low, self.high, value))
-        return (at - low) / ((high - low) or 1)
+        return f"{100 * ((value - self.low) / ((self.high - self.low) or 1)):.2f}%"
 
     @classmethod
     def of_figures(cls, figures: Iterable[Mapping[str, Any]]) -> Self:

@@ -124,7 +124,7 @@ def _history(folder: Path) -> dict[str, Any]:
         "plots": [trend_plot(trend) for trend in trends[:MOST_PLOTS]],
         "key": [],
         "explanation": "Bars are 95% intervals. A hollow dot is an incomplete or undecided firing, and a "
-        "red ring a regression.",
+        "ring a regression.",
     }
 
 

@@ -536,13 +536,15 @@ def test_a_sweep_opens_on_its_answer_with_labels_clear_of_the_dots(page, bench):
     expect(page.locator(".heading")).to_contain_text("6 traces in each cell")
     expect(page.locator("#totals")).to_contain_text("at least $5.04")
     panel = page.locator("#frontier .card").first
-    expect(panel.locator(".plot")).to_contain_text(["Cost if run alone, log scale", "Tokens", "Seconds"])
+    for number, axis in enumerate(["Cost if run alone, log scale", "Tokens", "Seconds"]):
+        expect(panel.get_by_role("img").nth(number)).to_have_accessible_name(re.compile(axis))
     expect(panel.locator("tbody a")).to_have_text(
         [f"model={name}" for name in ("cheap", "near", "nearer", "dear", "own")]
     )
-    covered = """plot => [...plot.querySelectorAll('.label')].filter(label => [...plot.querySelectorAll('.dot')].some(dot => {
+    covered = """plot => [...plot.querySelectorAll('.label')].filter(label => [...plot.querySelectorAll('.dot use')].some(dot => {
         const [a, b] = [label, dot].map(shape => shape.getBoundingClientRect());
         return a.left < b.right && b.left < a.right && a.top < b.bottom && b.top < a.bottom; })).length"""  # noqa: E501
+    expect(panel.locator(".plot .label").first).to_be_visible()
     assert panel.locator(".plot").first.evaluate(covered) == 0
     go(page, panel.get_by_role("link", name="model=cheap"))
     expect(page.locator("#agreement")).to_contain_text("4 of 6")

@@ -1,5 +1,7 @@
 import html
 import re
+import subprocess
+import sys
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -34,13 +36,16 @@ def words(folder, section=None):
     return " ".join(html.unescape(re.sub("<[^>]*>", " ", page)).split())
 
 
-def shapes(file, kind):
-    found = ElementTree.parse(file).iter()
-    return [shape.attrib for shape in found if shape.get("class") == kind]
+def marks(file, kind):
+    """The places of the marks of this kind in each plot of an SVG file."""
+    groups = ElementTree.parse(file).iterfind(f".//*[@class='{kind}']")
+    return [[(float(use.get("x")), float(use.get("y"))) for use in g.iterfind(".//{*}use")] for g in groups]
 
 
-def share(text):
-    return float(text.removesuffix("%")) / 100
+def lines(file, kind):
+    """The corners of each line of this kind in an SVG file."""
+    paths = ElementTree.parse(file).iterfind(f".//*[@class='{kind}']/{{*}}path")
+    return [[(float(x), float(y)) for x, y in re.findall(r"[ML] (\S+) (\S+)", p.get("d"))] for p in paths]
 
 
 def test_figures_stand_beside_their_intervals_and_baselines(server):
@@ -130,19 +135,23 @@ def test_a_sweep_plots_its_complete_cells(server):
         "aggregator",
     ]
 
-    # The second plot is of step accuracy, from 100% at the top to 0% at the foot.
-    cheap, dear = shapes(folder / "frontier.svg", "dot")[-2:]
-    assert (share(cheap["cy"]), share(dear["cy"])) == (0.5, 0)
+    # The second plot is of step accuracy: 50% and 100%, above a trivial 33%, on an axis from $0.
+    file = folder / "frontier.svg"
+    cheap, dear = marks(file, "dot")[1]
+    _, ((zero, trivial), _) = lines(file, "level trivial")
+    assert (trivial - cheap[1]) / (trivial - dear[1]) == pytest.approx((1 / 2 - 1 / 3) / (1 - 1 / 3))
+    assert dear[1] < cheap[1]
     costs = pl.read_parquet(folder / "sweep.parquet")["cost_usd"]
-    assert share(cheap["cx"]) / share(dear["cx"]) == pytest.approx(costs.min() / costs.max(), rel=0.01)
-    assert not shapes(folder / "frontier.svg", "ring good")
-    assert len(shapes(folder / "frontier.svg", "level trivial")) == 2
+    assert (cheap[0] - zero) / (dear[0] - zero) == pytest.approx(costs.min() / costs.max(), rel=0.01)
+    assert lines(file, "joined")[1] == [cheap, (dear[0], cheap[1]), dear]
+    assert not any(marks(file, "ring"))
 
 
 def test_cells_without_a_price_are_plotted_by_tokens_and_seconds(server):
     server.states_cost = False
     folder = judge_sweep(server, judged=1)
-    text = words(folder, "frontier")
+    write_report(folder)
+    text = (folder / "report.html").read_text("utf-8")
     assert "Cost if run alone" not in text
     assert "Tokens read and written" in text
     assert "Seconds of all requests" in text
@@ -151,8 +160,30 @@ def test_cells_without_a_price_are_plotted_by_tokens_and_seconds(server):
 def test_a_ring_marks_the_recommended_cell():
     folder = make_sweep({"dear": (5.0, 6), "cheap": (1.0, 0)})
     assert "model=cheap recommended" in words(folder, "frontier")
-    cheap = shapes(folder / "frontier.svg", "dot")[0]
-    assert {ring["cx"] for ring in shapes(folder / "frontier.svg", "ring good")} == {cheap["cx"]}
+    assert marks(folder / "frontier.svg", "ring") == marks(folder / "frontier.svg", "dot") != []
+    assert "model=cheap: 100.0%" in ElementTree.parse(folder / "frontier.svg").findtext(
+        ".//*[@class='dot']//{*}title"
+    )
+
+
+def test_plots_are_the_same_each_time_and_a_name_stays_text():
+    name = r"$\frac{<b>模型$"
+    folder = make_sweep({name: (5.0, 0), "cheap": (1.0, 2)})
+    files = [folder / "report.html", folder / "frontier.svg"]
+    write_report(folder)
+    first = [file.read_bytes() for file in files]
+    write_report(folder)
+    assert [file.read_bytes() for file in files] == first
+    assert f"1: model={name}" in ElementTree.parse(files[1]).getroot().itertext()
+    assert b"style=" not in first[0]  # The page's policy would drop it.
+
+
+def test_a_plain_run_does_not_import_matplotlib(model):
+    command = ["run", "sample", "--method", "single", "--limit", "1", *map(str, model)]
+    main = ["-X", "importtime", "-c", "from autojudge_ui.main import main; main()"]
+    ended = subprocess.run([sys.executable, *main, *command], capture_output=True, text=True, check=True)
+    assert list(Path("results").glob("*/report.html"))
+    assert ("jinja2" in ended.stderr, "matplotlib" in ended.stderr) == (True, False)
 
 
 def test_a_table_sets_our_figures_beside_the_published_ones(server):
@@ -166,10 +197,11 @@ def test_a_history_marks_regressions_and_leaves_incomplete_firings_off_the_line(
     folder = write_history("nightly", [0.6, None, 0.62, 0.3], name=NASTY)
     assert "The latest firing regressed. step_accuracy fell." in words(folder)
     assert NASTY_SHOWN in words(folder)
-    dots = shapes(folder / "trend.svg", "dot")
-    assert (len(dots), len(shapes(folder / "trend.svg", "dot hollow"))) == (3, 1)
-    assert [line["x2"] for line in shapes(folder / "trend.svg", "joined")] == [dot["cx"] for dot in dots[1:]]
-    assert [ring["cx"] for ring in shapes(folder / "trend.svg", "ring bad")] == [dots[-1]["cx"]]
+    file = folder / "trend.svg"
+    [dots], [hollow] = marks(file, "dot"), marks(file, "dot hollow")
+    assert (len(dots), len(hollow)) == (3, 1)
+    assert lines(file, "joined") == [dots]
+    assert marks(file, "ring") == [dots[-1:]]
 
 
 def test_a_history_before_its_first_firing_has_a_report():
