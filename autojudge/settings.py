@@ -18,7 +18,7 @@ from pydantic import (
 )
 
 from autojudge.errors import InputError
-from autojudge.plumbing.environment import load_dotenv, variable
+from autojudge.plumbing.environment import variable
 
 DEFAULT_MODEL = "google/gemini-3.5-flash-lite"
 DEFAULT_META_MODEL = "google/gemini-3.8-flash"
@@ -136,10 +136,8 @@ class Settings(BaseModel):
         return 1 if self.model.startswith("local:") else self.concurrency
 
     @classmethod
-    def resolve(cls, values: Mapping[str, Any], source: str = "", *, dotenv: bool = True) -> Self:
+    def resolve(cls, values: Mapping[str, Any], source: str = "") -> Self:
         """Build settings from `values`, then the environment, then the defaults. Errors name `source`."""
-        if dotenv:
-            load_dotenv()
         given = {key: value for key, value in values.items() if value is not None}
         environment = {key: value for key, name in _VARIABLES.items() if (value := variable(name))}
         merged = _store_in_environment() | _one_model_for_both(environment) | _one_model_for_both(given)

@@ -10,7 +10,7 @@ from typing import cast
 import typer
 
 from autojudge.errors import AutoJudgeError, InputError
-from autojudge.plumbing.environment import load_dotenv, redact
+from autojudge.plumbing.environment import export_dotenv, redact
 from autojudge_ui.commands import (
     benchmarks,
     check,
@@ -66,7 +66,7 @@ for command in (
 @app.callback()
 def _before(context: typer.Context) -> None:
     if context.invoked_subcommand != "verify":  # It first looks at whose .env that is.
-        load_dotenv()
+        export_dotenv()
 
 
 def main() -> None:

@@ -10,7 +10,7 @@ from prefect.context import get_run_context
 from prefect.states import Cancelled, Completed, Failed
 
 from autojudge.errors import AutoJudgeError
-from autojudge.plumbing.environment import load_dotenv, redact, variable
+from autojudge.plumbing.environment import redact, variable
 from autojudge_flows.runtime.serving import RESUME, ask_to_resume, follow_runner, skip_backlog, skipped
 from autojudge_flows.runtime.tracking import PrefectWatcher
 from autojudge_tasks.execute import fire
@@ -32,7 +32,6 @@ def _schedule(
     lag: float = LAG_SECONDS,
 ) -> Schedule:
     """Return the schedule that a flow run's parameters name."""
-    load_dotenv()
     given = {key: value for key, value in {"name": name, "results": results}.items() if value}
     return Schedule.load(config, _inherited() | given, baseline, lag)
 

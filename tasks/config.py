@@ -127,13 +127,11 @@ class RunConfig(Settings):
         return masked(self.as_json())
 
     @classmethod
-    def of(
-        cls, values: Mapping[str, Any], options: Mapping[str, Any], source: str = "", *, dotenv: bool = True
-    ) -> Self:
+    def of(cls, values: Mapping[str, Any], options: Mapping[str, Any], source: str = "") -> Self:
         """Return `options` laid over a file's `values`. A mistake in the file is reported under `source`."""
-        cls.resolve(values, source, dotenv=dotenv)
+        cls.resolve(values, source)
         given = {key: value for key, value in options.items() if value is not None}
-        return cls.resolve({**values, **given}, dotenv=dotenv)
+        return cls.resolve({**values, **given})
 
     @classmethod
     def load(cls, target: str, **options: Any) -> Self:

@@ -1,9 +1,6 @@
 """Finding a method by its name."""
 
-import pkgutil
-import sys
 from importlib.metadata import entry_points
-from pathlib import Path
 
 from autojudge.errors import InputError
 from autojudge.methods.base import Method
@@ -12,6 +9,7 @@ from autojudge.methods.cascade import Cascade
 from autojudge.methods.challenge import Challenge
 from autojudge.methods.pool import PoolMethod
 from autojudge.plumbing.text import one_line
+from autojudge.plumbing.user_code import import_named
 
 BUILT_IN = {kind.name: kind for kind in (PoolMethod, Single, StepByStep, BinarySearch, Cascade, Challenge)}
 
@@ -24,11 +22,8 @@ def load_method(name: str) -> Method:
     if ":" not in (path := installed.get(name, name)):
         known = ", ".join([*BUILT_IN, *installed])
         raise InputError(f"method: there is none called {name!r}; give {known}, or your own as MODULE:NAME")
-    # The command does not look in the working folder, as `python` does. It goes last, to hide nothing.
-    if (here := str(Path.cwd())) not in sys.path:
-        sys.path.append(here)
     try:
-        found = pkgutil.resolve_name(path.replace(".py:", ":"))
+        found = import_named(path)
         method = found() if isinstance(found, type) and issubclass(found, Method) else found
     except Exception as error:  # A user's module can raise anything.
         raise InputError(

@@ -3,33 +3,67 @@
 import io
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import lru_cache
 from pathlib import Path
 from urllib.parse import urlsplit, urlunsplit
 
 from dotenv import dotenv_values
 
+from autojudge.errors import InputError
 from autojudge.plumbing.files import read_text
 
 _SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASSWORD")
 SHORTEST_SECRET = 8  # Blanking out shorter ones would garble ordinary words.
-
-
-def load_dotenv() -> None:
-    """Fill unset variables from ./.env. An empty value means unset."""
-    if (path := Path(".env")).is_file():
-        for name, value in dotenv_values(stream=io.StringIO(read_text(path))).items():
-            if value and not variable(name):
-                os.environ[name] = value
+_reads_dotenv = ContextVar("reads_dotenv", default=True)
 
 
 def variable(name: str) -> str | None:
-    return os.environ.get(name, "").strip() or None
+    """Return a variable of the process or else of ./.env. An empty value means unset."""
+    return os.environ.get(name, "").strip() or _dotenv().get(name)
+
+
+def variables() -> dict[str, str]:
+    """Return every variable that `variable` finds."""
+    return _dotenv() | {name: value.strip() for name, value in os.environ.items() if value.strip()}
+
+
+@contextmanager
+def reading_dotenv(allowed: bool) -> Iterator[None]:
+    """Say whether ./.env is read in this block, and in the tasks that it starts."""
+    token = _reads_dotenv.set(allowed)
+    try:
+        yield
+    finally:
+        _reads_dotenv.reset(token)
+
+
+def export_dotenv() -> None:
+    """Fill the process's unset variables from ./.env, for other libraries. Only commands may call this."""
+    os.environ.update({name: variable(name) or "" for name in _dotenv()})
+
+
+def _dotenv() -> dict[str, str]:
+    path = Path(".env")
+    return _parsed(read_text(path)) if _reads_dotenv.get() and path.is_file() else {}
+
+
+@lru_cache(maxsize=1)
+def _parsed(text: str) -> dict[str, str]:
+    values = dotenv_values(stream=io.StringIO(text))
+    return {name: value.strip() for name, value in values.items() if value and value.strip()}
 
 
 def redact(text: str) -> str:
     """Mask keys and passwords in a message. Providers and drivers like to quote what they refused."""
-    for name in os.environ:
-        if _SECRET_NAME.search(name) and len(secret := variable(name) or "") >= SHORTEST_SECRET:
+    try:
+        known = variables()
+    except InputError:  # The message may be that .env cannot be read.
+        known = dict(os.environ)
+    for name, secret in known.items():
+        if _SECRET_NAME.search(name) and len(secret) >= SHORTEST_SECRET:
             text = text.replace(secret, "***")
     return re.sub(r"(://[^/\s:@]*:)\S*@", r"\1***@", text)
 

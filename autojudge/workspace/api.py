@@ -8,6 +8,7 @@ from typing import Any
 from autojudge.errors import InputError
 from autojudge.importers import as_trace
 from autojudge.methods.plan import prompts_for
+from autojudge.plumbing.environment import reading_dotenv
 from autojudge.plumbing.interrupts import blocking
 from autojudge.records import Call
 from autojudge.schemas.json_schema import Json
@@ -84,10 +85,11 @@ async def averify(
     workspace: str | Path, requirements: Requirements, trajectory: Any = None, **settings: Any
 ) -> Verification:
     """Judge each requirement of a workspace. `settings` are the keys of a config file."""
-    resolved = Settings.resolve(settings, dotenv=dotenv_is_ours(workspace))
-    check = prepare(workspace, requirements, trajectory, resolved)
-    meter = Metered()
-    await in_session(meter, resolved, [resolved.model], partial(check.run, prompts=prompts_for(resolved)))
+    with reading_dotenv(dotenv_is_ours(workspace)):
+        resolved = Settings.resolve(settings)
+        check = prepare(workspace, requirements, trajectory, resolved)
+        meter = Metered()
+        await in_session(meter, resolved, [resolved.model], partial(check.run, prompts=prompts_for(resolved)))
     if check.stopped:
         raise check.stopped
     return Verification(check, meter.calls)

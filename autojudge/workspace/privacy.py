@@ -3,13 +3,13 @@
 import io
 import json
 import logging
-import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from urllib.parse import quote, quote_plus, unquote
 
 from dotenv import dotenv_values
 
+from autojudge.plumbing import environment
 from autojudge.workspace import detection
 from autojudge.workspace.documents import note
 
@@ -58,7 +58,7 @@ class Censor:
     """
 
     def __init__(self, settings: Mapping[str, str]) -> None:
-        known = list(_secrets_among(os.environ.items()))
+        known = list(_secrets_among(environment.variables().items()))
         for path, text in settings.items():
             if _ENV_FILE.fullmatch(path.rpartition("/")[2]):
                 variables = dotenv_values(stream=io.StringIO(text), interpolate=False)

@@ -75,7 +75,6 @@ def _prepare(
 ) -> "Work":
     """Return the work that the command's arguments name, as its own command would prepare it."""
     from autojudge.plumbing.files import read_toml
-    from autojudge.workspace.api import dotenv_is_ours
     from autojudge_tasks.verifying import prepare_job
     from autojudge_tasks.work import load, prepare
 
@@ -84,7 +83,7 @@ def _prepare(
         if len(targets) != 1:
             raise InputError("--requirements needs one workspace")
         workspace = Path(targets[0]).expanduser()
-        settings = RunConfig.of(values, options, str(config), dotenv=dotenv_is_ours(workspace))
+        settings = RunConfig.of(values, options, str(config))
         return prepare_job(workspace, requirements, trajectory, settings, check_models=False)
     if trajectory:
         raise InputError("--trajectory needs a workspace and --requirements")

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from autojudge.plumbing.environment import export_dotenv, reading_dotenv
 from autojudge.plumbing.text import one_line
 from autojudge_tasks.config import RunConfig
 from autojudge_tasks.wording import cost_of_calls, percent
@@ -41,8 +42,9 @@ def verify(
     if not (dotenv := dotenv_is_ours(workspace)) and Path(".env").exists():
         say("./.env is part of the workspace, so no key or setting is taken from it.")
     values = read_toml(config) if config else {}
-    settings = RunConfig.of(values, options | {"method": method}, str(config), dotenv=dotenv)
-    with interruptible(), closing(TerminalWatcher()) as terminal:
+    with reading_dotenv(dotenv), interruptible(), closing(TerminalWatcher()) as terminal:
+        export_dotenv()
+        settings = RunConfig.of(values, options | {"method": method}, str(config))
         job = prepare_job(workspace, requirements, trajectory, settings)
         say(check_of(job).spec.summary())
         summary = asyncio.run(execute_in_turn(job, terminal))

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from autojudge.errors import InputError
+from autojudge.plumbing.environment import variable
 from autojudge.plumbing.text import one_line
 
 _STATUSES = {
@@ -47,9 +48,9 @@ class Download:
         return paths[0].parents[self.files[0].count("/")] / self.folder
 
     def _get(self, file: str, *, dry_run: bool) -> Any:
-        from huggingface_hub import hf_hub_download
+        from huggingface_hub import HfApi
 
-        return hf_hub_download(
+        return HfApi(token=variable("HF_TOKEN")).hf_hub_download(
             self.repository, file, repo_type="dataset", revision=self.revision, dry_run=dry_run
         )
 
@@ -78,7 +79,7 @@ def has_token() -> bool:
     """Return whether the user has a Hugging Face token, from HF_TOKEN or from `hf auth login`."""
     from huggingface_hub import get_token
 
-    return get_token() is not None
+    return bool(variable("HF_TOKEN") or get_token())
 
 
 def _cause(error: BaseException) -> str:

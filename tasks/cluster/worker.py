@@ -10,7 +10,7 @@ from autojudge.errors import AutoJudgeError, BudgetReached, InputError, RunStopp
 from autojudge.gateway import Gateway
 from autojudge.gateway.servers.endpoint import Endpoint
 from autojudge.methods import Plan
-from autojudge.plumbing.environment import load_dotenv, redact
+from autojudge.plumbing.environment import redact
 from autojudge.plumbing.text import digest
 from autojudge.records import Outcome
 from autojudge.store import Store
@@ -43,7 +43,6 @@ class ClusterJob:
         """Return the plan, or raise InputError if this machine has another release or lacks a key."""
         if self.release != RELEASE:
             raise InputError(f"it has autojudge {RELEASE}, and the run has {self.release}")
-        load_dotenv()
         plan: Plan = pickle.loads(self.pickled_plan)
         for model in plan.models:
             Endpoint(model, plan.settings).check()

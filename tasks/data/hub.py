@@ -8,6 +8,7 @@ from pathlib import Path, PurePosixPath
 
 from autojudge.errors import InputError
 from autojudge.importers import TRACE_SUFFIXES
+from autojudge.plumbing.environment import variable
 from autojudge.plumbing.text import digest
 from autojudge_benchmarks.reading.downloads import asking_hub
 from autojudge_tasks.data.downloads import LARGE_BYTES, TooLarge, size_in_words
@@ -31,7 +32,7 @@ def local_paths(paths: Sequence[Path], *, large_downloads: bool = True) -> list[
 
 
 def _fetch(path: Path, large_downloads: bool) -> Path:
-    from huggingface_hub import HfApi, constants, hf_hub_download
+    from huggingface_hub import HfApi, constants
 
     address = hub_address(path)
     if len(path.parts) < 4 or path.parts[1] != "datasets" or ".." in path.parts:
@@ -39,8 +40,9 @@ def _fetch(path: Path, large_downloads: bool) -> Path:
     name, _, revision = path.parts[3].partition("@")
     repository, part = f"{path.parts[2]}/{name}", PurePosixPath(*path.parts[4:])
     asking = partial(asking_hub, repository, f"Check the address, {address}.")
+    hub = HfApi(token=variable("HF_TOKEN"))
     with asking():
-        commit = HfApi().resolve_revision(repository, repo_type="dataset", revision=revision or None).resolved
+        commit = hub.resolve_revision(repository, repo_type="dataset", revision=revision or None).resolved
     # The client's snapshots are links, which readers do not follow to a session's other files.
     # A folder for each part also keeps what is read apart from whatever else was fetched.
     cache = Path(
@@ -60,7 +62,7 @@ def _fetch(path: Path, large_downloads: bool) -> Path:
             "name one of its files, or fetch it with `autojudge show`"
         )
     sys.stderr.write(f"Downloading {size_in_words(size)} of {repository} from Hugging Face.\n")
-    download = partial(hf_hub_download, repository, repo_type="dataset", revision=commit, local_dir=root)
+    download = partial(hub.hf_hub_download, repository, repo_type="dataset", revision=commit, local_dir=root)
     with asking(), ThreadPoolExecutor(8) as threads:
         list(threads.map(download, sizes))
         complete.touch()
@@ -73,7 +75,8 @@ def _sizes(repository: str, commit: str, part: PurePosixPath) -> dict[str, int]:
 
     # Only a folder can be listed, and the part may be a file.
     above = "/".join(part.parent.parts) or None
-    listed = HfApi().list_repo_tree(repository, above, recursive=True, revision=commit, repo_type="dataset")
+    hub = HfApi(token=variable("HF_TOKEN"))
+    listed = hub.list_repo_tree(repository, above, recursive=True, revision=commit, repo_type="dataset")
     return {
         file.path: file.size
         for file in listed

@@ -4,6 +4,7 @@ import hashlib
 import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from types import SimpleNamespace
 from urllib.parse import unquote, urlsplit
 
@@ -25,6 +26,7 @@ def hub(tmp_path, monkeypatch):
     """Serve `hub.files` as the data set acme/chats, or answer everything with `hub.status`."""
     files = {"data/a.json": chat("A?"), "data/b[1].json": chat("B?"), "data2/c.json": chat("C?")}
     hub = SimpleNamespace(files=files | {"README.md": "Chats"}, status=200, sent=[], revisions=[])
+    hub.tokens = set()
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
@@ -42,6 +44,7 @@ def hub(tmp_path, monkeypatch):
             else:
                 hub.revisions.append(path.partition("/revision/")[2])
                 body = json.dumps({"id": "acme/chats", "sha": commit})
+            hub.tokens.add(self.headers.get("Authorization"))
             self.send_response(hub.status)
             self.send_header("Content-Length", str(len(body)))
             self.send_header("X-Repo-Commit", commit)
@@ -128,3 +131,10 @@ def test_each_fault_is_one_line_with_its_cause(hub, cli, address, status, cause)
     refused = cli("show", address)
     assert (refused.code, refused.err.strip().count("\n")) == (2, 0)
     assert cause in refused.err
+
+
+def test_a_token_in_dotenv_goes_with_every_request(hub, monkeypatch):
+    monkeypatch.delenv("HF_TOKEN")
+    Path(".env").write_text("HF_TOKEN=hf_in_the_file\n")
+    assert fetching.local_paths([Path(DATA_SET)])[0].is_dir()
+    assert hub.tokens == {"Bearer hf_in_the_file"}

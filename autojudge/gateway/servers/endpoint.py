@@ -219,9 +219,9 @@ class Endpoint:
 
             return local_model.model(self.model_id)
         if self.kind == "provider":
-            from pydantic_ai.models import infer_model
+            from autojudge.gateway.servers.providers import provider_model
 
-            return infer_model(self.name)
+            return provider_model(self.name)
 
         # The gateway keeps the deadline and does the retrying.
         self._client = httpx2.AsyncClient(

@@ -5,6 +5,7 @@ from functools import cache
 from pathlib import Path
 
 from autojudge.errors import InputError
+from autojudge.plumbing.environment import variable
 from autojudge.plumbing.files import read_json
 from autojudge.plumbing.text import one_line
 
@@ -32,7 +33,8 @@ def download(model_id: str, *patterns: str) -> Path:
     constants.HF_HUB_DISABLE_TELEMETRY = True
     disable_progress_bars()
     try:
-        return Path(snapshot_download(model_id, allow_patterns=list(patterns), ignore_patterns=["*/*"]))
+        token, wanted = variable("HF_TOKEN"), list(patterns)
+        return Path(snapshot_download(model_id, allow_patterns=wanted, ignore_patterns=["*/*"], token=token))
     except Exception as error:  # The hub's client raises its own, httpx's and the system's.
         raise InputError(
             f"local:{model_id}: not a folder, and not downloaded: {one_line(error, 200)}"
