@@ -1,30 +1,53 @@
 """The functions that judge one trace from Python."""
 
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
 from autojudge.errors import InputError
-from autojudge.methods import Plan
+from autojudge.importers import TraceLike, as_trace
+from autojudge.methods import Plan, judge_trace
 from autojudge.objective import Objective, ready_objectives
-from autojudge.pipeline import Pipeline
 from autojudge.plumbing.interrupts import blocking
 from autojudge.schemas.output import SchemaSource
-from autojudge.settings import Settings
-from autojudge.standalone import Verdict
+from autojudge.settings import Settings, SettingsKeywords
+from autojudge.standalone import Metered, Verdict, in_session
 
 
-async def ajudge(
-    trace: Any,
+def judge(
+    trace: TraceLike,
     taxonomy: str | Path | None = None,
     schema: SchemaSource | None = None,
     *,
     objective: str | None = None,
-    **settings: Any,
+    **settings: Unpack[SettingsKeywords],
 ) -> Verdict:
-    """Judge one trace, or raise TraceFailed. `settings` are the keys of a config file.
+    """Judge one trace, and return the schema's fields with the evidence and the cost.
 
-    Give a taxonomy and a schema, or the name of a ready objective, whose parts they then replace.
+    Args:
+        trace: A `Trace`, a dict or list in any known format, JSON text, or the `Path` of a file.
+        taxonomy: What to look for, as text or the `Path` of a file.
+        schema: The verdict's fields: a JSON Schema, a pydantic model, prose around an example, or a `Path`.
+        objective: The name of a ready taxonomy and schema. The two arguments above replace its parts.
+        settings: The keys of a config file, such as `model`, `method` and `budget`.
+
+    Raises:
+        InputError: An argument is wrong. Nothing was spent.
+        TraceFailed: This trace got no verdict.
+        RunStopped: No trace would get one, because the key is bad or the budget is reached, say.
     """
+    return blocking(ajudge(trace, taxonomy, schema, objective=objective, **settings))
+
+
+async def ajudge(
+    trace: TraceLike,
+    taxonomy: str | Path | None = None,
+    schema: SchemaSource | None = None,
+    *,
+    objective: str | None = None,
+    **settings: Unpack[SettingsKeywords],
+) -> Verdict:
+    """Do what `judge` does, from async code."""
     if objective:
         ready = Objective.named(objective)
         taxonomy, schema = taxonomy or ready.taxonomy, schema or ready.schema
@@ -32,16 +55,11 @@ async def ajudge(
         raise InputError(
             f"give a taxonomy and a schema, or objective= one of {', '.join(ready_objectives())}"
         )
-    return await Pipeline(Plan.of(Objective.of(taxonomy, schema), Settings.resolve(settings))).ainvoke(trace)
+    plan = Plan.of(Objective.of(taxonomy, schema), Settings.resolve(settings))
+    return await judge_by_plan(plan, trace, Metered())
 
 
-def judge(
-    trace: Any,
-    taxonomy: str | Path | None = None,
-    schema: SchemaSource | None = None,
-    *,
-    objective: str | None = None,
-    **settings: Any,
-) -> Verdict:
-    """Do what `ajudge` does, from code that is not async."""
-    return blocking(ajudge(trace, taxonomy, schema, objective=objective, **settings))
+async def judge_by_plan(plan: Plan, trace: TraceLike, meter: Metered) -> Verdict:
+    """Judge one trace, or raise TraceFailed. Either way, its calls are added to the meter's."""
+    work = partial(judge_trace, plan=plan, trace=as_trace(trace))
+    return Verdict(await in_session(meter, plan.settings, plan.models, work))

@@ -9,7 +9,7 @@ from filelock import FileLock
 
 from autojudge.errors import InputError, TraceFailed
 from autojudge.gateway import Session
-from autojudge.methods import Method, Plan
+from autojudge.methods import Brief, Method, Plan
 from autojudge.objective import Objective
 from autojudge.plumbing.environment import variable
 from autojudge.plumbing.files import disk_errors
@@ -42,7 +42,7 @@ class _CheckMethod(Method):
         self.name = "single" if config.method == "single" else "agent"
         self.requirements = check
 
-    async def run(self, session: Session, plan: Plan, trace: Trace) -> Outcome:
+    async def run(self, session: Session, plan: Brief, trace: Trace) -> Outcome:
         check = self.requirements = replace(self.requirements, rulings={}, failures={})
         await check.run(session, plan.prompts)
         if check.stopped:

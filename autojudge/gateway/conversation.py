@@ -15,6 +15,7 @@ from autojudge.gateway.session import Session
 from autojudge.gateway.tool_use import run_tools, uses_tools
 from autojudge.plumbing.text import one_line
 from autojudge.schemas.json_schema import Json
+from autojudge.schemas.validation import explain
 
 ANSWER_ATTEMPTS = 4
 
@@ -53,9 +54,7 @@ async def converse(session: Session, question: Question) -> Json:
         if refused or rejections >= ANSWER_ATTEMPTS:
             session.gateway.forget(replies)
             who = question.judge or question.stage
-            raise TraceFailed(
-                f"{who}: {one_line('; '.join(problems))}", "refused" if refused else "invalid_answer"
-            )
+            raise TraceFailed(f"{who}: {explain(problems)}", "refused" if refused else "invalid_answer")
         if response.finish_reason == "length":
             request = _after_cut_off(request, response, problems, last=rejections == ANSWER_ATTEMPTS - 1)
             continue

@@ -9,12 +9,13 @@ from autojudge.importers.files.entries import trace_files
 from autojudge.importers.files.folders import TRACE_SUFFIXES
 from autojudge.importers.files.reading import read_traces
 from autojudge.importers.imported import ImportedTrace, Metadata, Unreadable
-from autojudge.importers.objects import as_trace
+from autojudge.importers.objects import TraceLike, as_trace
 
 __all__ = [
     "TRACE_SUFFIXES",
     "ImportedTrace",
     "Metadata",
+    "TraceLike",
     "Unreadable",
     "as_trace",
     "read_traces",

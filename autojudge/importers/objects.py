@@ -16,8 +16,10 @@ from autojudge.importers.readable import trace_without_binary
 from autojudge.plumbing.files import MAX_DEPTH, parse_json
 from autojudge.trace import Trace
 
+TraceLike = Trace | Mapping[str, Any] | Sequence[Any] | str | Path
 
-def as_trace(value: Trace | Mapping[str, Any] | Sequence[Any] | str | Path) -> Trace:
+
+def as_trace(value: TraceLike) -> Trace:
     """Return the one trace that Python objects, JSON text or a file hold, or raise an InputError."""
     if isinstance(value, Trace):
         return judgeable(trace_without_binary(value))

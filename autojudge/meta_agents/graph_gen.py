@@ -1,22 +1,26 @@
 """Ordering a pool's judges."""
 
 from functools import partial
-from typing import Any
+from typing import Unpack
 
 from autojudge.graph import get_parallel_graph
 from autojudge.methods.design import design_graph
 from autojudge.methods.plan import Plan, prompts_for
 from autojudge.pool import Pool
-from autojudge.settings import Settings
+from autojudge.settings import Settings, SettingsKeywords
 from autojudge.standalone import Metered, in_session
 
 __all__ = ["GraphGenerator", "get_parallel_graph"]
 
 
 class GraphGenerator(Metered):
-    """Has the meta-agent write the graph. Without `settings`, it uses the pool's."""
+    """Has the meta-agent write the graph. `cost` adds up what that has cost.
 
-    def __init__(self, **settings: Any) -> None:
+    Args:
+        settings: The keys of a config file. Without any, those of the pool are used.
+    """
+
+    def __init__(self, **settings: Unpack[SettingsKeywords]) -> None:
         super().__init__()
         self._settings = settings
 

@@ -4,23 +4,31 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
 from autojudge.errors import InputError
-from autojudge.importers import as_trace
+from autojudge.importers import TraceLike, as_trace
 from autojudge.methods import Plan
 from autojudge.methods.design import write_pool
 from autojudge.objective import Objective
 from autojudge.pool import Pool
 from autojudge.schemas.output import SchemaSource
-from autojudge.settings import Settings
+from autojudge.settings import Settings, SettingsKeywords
 from autojudge.standalone import Metered, in_session
 
 __all__ = ["PoolGenerator"]
 
 
 class PoolGenerator(Metered):
-    """Has the meta-agent write pools. `settings` are a config file's keys, which its pools pass on."""
+    """Has the meta-agent write pools. `cost` adds up what that has cost.
+
+    Args:
+        output_schema: The verdict's fields, in any form that `autojudge.judge` takes.
+        taxonomy: What to look for, as text or the `Path` of a file.
+        examples: Example roles to show the meta-agent, in place of the built-in ones.
+        use_summary: Whether models are shown a summary of every trace, as with `context="summary"`.
+        settings: The keys of a config file. A pipeline inherits them from the pool.
+    """
 
     def __init__(
         self,
@@ -29,24 +37,25 @@ class PoolGenerator(Metered):
         taxonomy: str | Path,
         examples: str | None = None,
         use_summary: bool = False,
-        **settings: Any,
+        **settings: Unpack[SettingsKeywords],
     ) -> None:
         super().__init__()
-        resolved = Settings.resolve(({"context": "summary"} if use_summary else {}) | settings)
-        self._plan = Plan.of(Objective.of(taxonomy, output_schema), resolved)
+        if use_summary:
+            settings.setdefault("context", "summary")
+        self._plan = Plan.of(Objective.of(taxonomy, output_schema), Settings.resolve(settings))
         self._examples = examples
 
-    async def create_pool(self, trace: Any) -> Pool:
+    async def create_pool(self, trace: TraceLike) -> Pool:
         """Write a pool that is fitted to this trace."""
         return await self._create([trace], batch=False)
 
-    async def create_batch_pool(self, samples: Sequence[Any]) -> Pool:
+    async def create_batch_pool(self, samples: Sequence[TraceLike]) -> Pool:
         """Write a pool for traces like these, which names no step or speaker of any one."""
         if not samples:
             raise InputError("a batch pool needs at least one sample trace")
         return await self._create(samples, batch=True)
 
-    async def _create(self, sources: Sequence[Any], *, batch: bool) -> Pool:
+    async def _create(self, sources: Sequence[TraceLike], *, batch: bool) -> Pool:
         traces = [as_trace(source) for source in sources]
         plan, settings = self._plan, self._plan.settings
         work = partial(write_pool, plan=plan, traces=traces, batch=batch, examples=self._examples)

@@ -1,20 +1,19 @@
 """One trace on its way to an outcome, in a view that fits the window."""
 
 from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, TypeVar
+from functools import partial
+from typing import TypeVar
 
 from autojudge.context import Fitter, View
 from autojudge.errors import TraceFailed
 from autojudge.gateway import Session
+from autojudge.methods.brief import Brief
 from autojudge.methods.judging import Judging
 from autojudge.plumbing.text import count_tokens, to_json
 from autojudge.pool import Pool
 from autojudge.records import Outcome
 from autojudge.schemas.json_schema import Json
 from autojudge.trace import Trace
-
-if TYPE_CHECKING:
-    from autojudge.methods.plan import Plan
 
 NOT_JUDGEABLE = "not judgeable: the trace has no text; export it again with message content included"
 
@@ -24,11 +23,13 @@ T = TypeVar("T")
 class Attempt:
     """Judges one trace, in one step or two. After an overflow, it starts over with a smaller view."""
 
-    def __init__(self, session: Session, plan: "Plan", trace: Trace) -> None:
-        self._session, self._plan = session, plan
+    def __init__(
+        self, session: Session, plan: Brief, trace: Trace, method_name: str, models: list[str]
+    ) -> None:
+        self._judging_on = partial(Judging, session, plan, method_name=method_name)
         # Providers count the answer's shape as input too.
         system_tokens = count_tokens(plan.system_prompt + to_json(plan.objective.schema.json_schema))
-        self._fitter = Fitter(session, plan.prompts, [trace], plan.models, system_tokens)
+        self._fitter = Fitter(session, plan.prompts, [trace], models, system_tokens)
         self._judging: Judging | None = None
         self.failure = None if trace.has_text else TraceFailed(NOT_JUDGEABLE, "unreadable")
 
@@ -42,7 +43,7 @@ class Attempt:
 
         async def on_view(views: list[View]) -> T:
             if not self._judging or self._judging.view is not views[0]:
-                self._judging = Judging(self._session, self._plan, views[0])
+                self._judging = self._judging_on(views[0])
             return await work(self._judging)
 
         try:

@@ -3,17 +3,15 @@
 import inspect
 from contextlib import suppress
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from autojudge.gateway import Session
 from autojudge.methods.attempt import Attempt
+from autojudge.methods.brief import Brief
 from autojudge.methods.judging import Judging
 from autojudge.plumbing.text import digest
 from autojudge.records import Outcome
 from autojudge.trace import Trace
-
-if TYPE_CHECKING:
-    from autojudge.methods.plan import Plan
 
 
 class Method:
@@ -29,15 +27,15 @@ class Method:
         """Return the outcome of `judging.verdict` or a dict of the schema's fields, or raise TraceFailed."""
         raise NotImplementedError
 
-    def models(self, plan: "Plan") -> list[str]:
+    def models(self, plan: Brief) -> list[str]:
         """Return the models that this asks, so that their keys, prices and windows are checked first."""
         return [plan.settings.model]
 
-    def calls(self, plan: "Plan", trace: Trace) -> int:
+    def calls(self, plan: Brief, trace: Trace) -> int:
         """Return about how many calls a trace takes, so that a budget keeps enough to finish it."""
         return 1
 
-    def check(self, plan: "Plan") -> None:
+    def check(self, plan: Brief) -> None:
         """Raise InputError if this cannot serve the plan's schema or settings."""
 
     @cached_property
@@ -53,6 +51,7 @@ class Method:
                 return digest(inspect.getsource(source))  # type: ignore[arg-type]
         return digest(kind.__qualname__)
 
-    async def run(self, session: Session, plan: "Plan", trace: Trace) -> Outcome:
+    async def run(self, session: Session, plan: Brief, trace: Trace) -> Outcome:
         """Call `judge` with a view of the trace that fits the window, and a smaller one if need be."""
-        return await Attempt(session, plan, trace).finish(self.judge)
+        models = plan.with_summarizer(self.models(plan))
+        return await Attempt(session, plan, trace, self.name, models).finish(self.judge)

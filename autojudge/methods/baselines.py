@@ -1,19 +1,16 @@
 """Methods without a pool: one verdict at once, or a search for the decisive step."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from autojudge.errors import InputError, TraceFailed
 from autojudge.methods.base import Method
+from autojudge.methods.brief import Brief
 from autojudge.methods.candidates import step_fields
 from autojudge.methods.judging import Judging
 from autojudge.records import Outcome
 from autojudge.schemas.json_schema import Json
 from autojudge.schemas.output import Shape
 from autojudge.trace import Trace
-
-if TYPE_CHECKING:
-    from autojudge.methods.plan import Plan
 
 
 class Single(Method):
@@ -25,15 +22,23 @@ class Single(Method):
         return await judging.verdict(judging.prompt("single", step=None))
 
 
-class StepByStep(Method):
+class StepSearch(Method):
+    """A method that looks for one step, and so needs a schema that names one."""
+
+    def check(self, plan: Brief) -> None:
+        if len(fields := step_fields(plan.objective.schema)) != 1:
+            raise InputError(
+                f"{self.name} needs a schema with one top-level field that names a step, "
+                f"and this one has {len(fields)}; use the method pool, single or cascade"
+            )
+
+
+class StepByStep(StepSearch):
     """Shows the trace one step further each time, and stops at the first step that is called decisive."""
 
     name = "step-by-step"
 
-    def check(self, plan: "Plan") -> None:
-        step_field(plan)
-
-    def calls(self, plan: "Plan", trace: Trace) -> int:
+    def calls(self, plan: Brief, trace: Trace) -> int:
         return 1 + len(trace.steps) // 2
 
     async def judge(self, judging: Judging) -> Outcome:
@@ -46,15 +51,12 @@ class StepByStep(Method):
         raise TraceFailed("the judge called no step decisive", "undecided")
 
 
-class BinarySearch(Method):
+class BinarySearch(StepSearch):
     """Asks which half holds the decisive step, until one step is left."""
 
     name = "binary-search"
 
-    def check(self, plan: "Plan") -> None:
-        step_field(plan)
-
-    def calls(self, plan: "Plan", trace: Trace) -> int:
+    def calls(self, plan: Brief, trace: Trace) -> int:
         return 1 + len(trace.steps).bit_length()
 
     async def judge(self, judging: Judging) -> Outcome:
@@ -74,20 +76,9 @@ class BinarySearch(Method):
         return await _verdict_for_step(judging, low)
 
 
-def step_field(plan: "Plan") -> str:
-    """Return the name of the schema's one field that names a step, or raise InputError."""
-    fields = step_fields(plan.objective.schema)
-    if len(fields) != 1:
-        raise InputError(
-            f"{plan.method.name} needs a schema with one top-level field that names a step, "
-            f"and this one has {len(fields)}; use the method pool, single or cascade"
-        )
-    return fields[0]
-
-
 async def _verdict_for_step(judging: Judging, position: int) -> Outcome:
     """Ask for the verdict's other fields, with its step fixed to the one that a search found."""
-    step, field = judging.trace.steps[position], step_field(judging.plan)
+    step, [field] = judging.trace.steps[position], step_fields(judging.plan.objective.schema)
     whole = judging.cited_shape(runners_up=False)
     only = judging.plan.objective.schema.bind(replace(judging.trace, steps=[step]))
 

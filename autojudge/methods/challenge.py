@@ -3,22 +3,16 @@
 The idea of testing a candidate against separate criteria is from RAFFLES (arXiv:2509.06822).
 """
 
-from typing import TYPE_CHECKING
-
-from autojudge.errors import ContextOverflow, TraceFailed
 from autojudge.gateway import all_of
-from autojudge.methods.base import Method
-from autojudge.methods.baselines import step_field
+from autojudge.methods.baselines import StepSearch
+from autojudge.methods.brief import Brief
 from autojudge.methods.candidates import named_step
-from autojudge.methods.findings import finding_of, show_findings
-from autojudge.methods.judging import Judging
+from autojudge.methods.findings import finding_of, shortfall, show_findings
+from autojudge.methods.judging import Judging, or_failure
 from autojudge.plumbing.text import count_tokens
 from autojudge.records import Evidence, Finding, Outcome
 from autojudge.schemas.json_schema import Json
 from autojudge.trace import Trace
-
-if TYPE_CHECKING:
-    from autojudge.methods.plan import Plan
 
 ROUNDS = 3
 CHECKS = {
@@ -28,15 +22,12 @@ CHECKS = {
 }
 
 
-class Challenge(Method):
+class Challenge(StepSearch):
     """Has one judge propose a step and three checks test it, until a step stands or the rounds are over."""
 
     name = "challenge"
 
-    def check(self, plan: "Plan") -> None:
-        step_field(plan)
-
-    def calls(self, plan: "Plan", trace: Trace) -> int:
+    def calls(self, plan: Brief, trace: Trace) -> int:
         return 1 + 2 * (len(CHECKS) + 1)
 
     async def judge(self, judging: Judging) -> Outcome:
@@ -56,13 +47,8 @@ class Challenge(Method):
             dropped[:0] = judging.conclusion(proposal).evidence
             proposal = await _propose(judging, step, findings, len(tested))
 
-        outcome = judging.conclusion(proposal, dropped).model_copy(update={"findings": findings})
-        if failed := [finding for finding in findings if finding.error]:
-            # An outage is the cause to report: it makes a run incomplete.
-            first = min(failed, key=lambda finding: finding.cause != "outage")
-            error = f"{len(failed)} of {len(findings)} checks failed: {first.error}"
-            return outcome.model_copy(update={"status": "partial", "error": error, "cause": first.cause})
-        return outcome
+        details = {"findings": findings} | shortfall(findings, "checks")
+        return judging.conclusion(proposal, dropped).model_copy(update=details)
 
 
 async def _propose(judging: Judging, step: str | None, findings: list[Finding], round_number: int) -> Json:
@@ -84,12 +70,11 @@ async def _test(judging: Judging, check: str, step: str) -> Finding:
     """Return one check's finding. It is not told the proposer's reasons, so that it looks for itself."""
     finding = Finding(judge=f"{check} (step {step})", instructions=CHECKS[check].format(step))
     text = judging.prompt("challenge_check", step=step, check=check)
-    try:
-        answer = await judging.ask_in_role(
+    answer = await or_failure(
+        judging.ask_in_role(
             text, "challenge", concludes=False, stage="check", judge=finding.judge, reused=True
         )
-    except ContextOverflow:
-        raise
-    except TraceFailed as failure:
-        return finding.model_copy(update={"error": str(failure), "cause": failure.cause})
-    return finding_of(answer, finding, judging.trace, score="upheld" if answer["upheld"] else "refuted")
+    )
+    return finding_of(
+        answer, finding, judging.trace, lambda given: "upheld" if given["upheld"] else "refuted"
+    )

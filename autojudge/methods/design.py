@@ -3,11 +3,11 @@
 import re
 from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING
 
 from autojudge.context import Fitter, View
 from autojudge.gateway import Question, Session
 from autojudge.graph import graph_problems
+from autojudge.methods.brief import Brief
 from autojudge.methods.candidates import asks_for
 from autojudge.plumbing.text import count_tokens, fence
 from autojudge.pool import AGGREGATOR, Judge, Pool
@@ -16,15 +16,12 @@ from autojudge.schemas.json_schema import Json
 from autojudge.schemas.output import Shape
 from autojudge.trace import Trace
 
-if TYPE_CHECKING:
-    from autojudge.methods.plan import Plan
-
 BATCH_SAMPLES = 3
 _COMMON_WORDS = {"agent", "assistant", "environment", "human", "model", "system", "tool", "user"}
 
 
 async def design_pool(
-    session: Session, plan: "Plan", views: Sequence[View], *, batch: bool, examples: str | None = None
+    session: Session, plan: Brief, views: Sequence[View], *, batch: bool, examples: str | None = None
 ) -> Pool:
     """Ask the meta-agent for a pool that fits one view, or with `batch` any trace like these."""
     settings, prompts = plan.settings, plan.prompts
@@ -73,7 +70,7 @@ async def design_pool(
 
 
 async def write_pool(
-    session: Session, plan: "Plan", traces: Sequence[Trace], *, batch: bool, examples: str | None = None
+    session: Session, plan: Brief, traces: Sequence[Trace], *, batch: bool, examples: str | None = None
 ) -> Pool:
     """Write a pool from traces of any length, summarizing them if they do not fit."""
     models = [plan.settings.meta_model, plan.settings.summary_model or plan.settings.model]

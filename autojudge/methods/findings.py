@@ -1,8 +1,9 @@
 """Reading a judge's finding, and showing findings to the model that weighs them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
+from autojudge.errors import TraceFailed
 from autojudge.evidence import TASK, check_evidence
 from autojudge.methods.judging import Judging
 from autojudge.plumbing.text import count_tokens, fence, one_line, to_json
@@ -15,12 +16,26 @@ QUESTION_CHARACTERS = 250
 _SIZES = ((10_000, 200), (300, 80), (120, 0), (50, 0), (20, 0))
 
 
-def finding_of(answer: Json, asked: Finding, trace: Trace, *, score: str) -> Finding:
-    """Return the finding in a judge's answer, with its candidates' quotations checked."""
+def finding_of(
+    answer: Json | TraceFailed, asked: Finding, trace: Trace, score: Callable[[Json], str]
+) -> Finding:
+    """Return the finding in a judge's answer, with its quotations checked, or else the judge's failure."""
+    if isinstance(answer, TraceFailed):
+        return asked.model_copy(update={"error": str(answer), "cause": answer.cause})
     evidence = check_evidence(answer["candidates"], trace)
     return asked.model_copy(
-        update={"score": score, "justification": str(answer["answer"]), "evidence": evidence}
+        update={"score": score(answer), "justification": str(answer["answer"]), "evidence": evidence}
     )
+
+
+def shortfall(findings: Sequence[Finding], askers: str) -> Json:
+    """Return the fields that mark an outcome as partial, or none if no judge failed."""
+    if not (failed := [finding for finding in findings if finding.error]):
+        return {}
+    # An outage is the cause to report: it makes a run incomplete.
+    first = min(failed, key=lambda finding: finding.cause != "outage")
+    error = f"{len(failed)} of {len(findings)} {askers} failed: {first.error}"
+    return {"status": "partial", "error": error, "cause": first.cause}
 
 
 def show_findings(
@@ -31,9 +46,8 @@ def show_findings(
     To fit in `tokens`, texts are shortened, visibly. No candidate is ever left out.
     """
     for characters, around in _SIZES:
-        margin = (
-            around if judging.view.mode == "summary" else 0
-        )  # The reader cannot see the steps themselves.
+        # A reader of summaries cannot see the steps themselves.
+        margin = around if judging.view.mode == "summary" else 0
         sections = [
             (
                 f"{finding.judge} | {finding.score or 'failed'}",
@@ -60,12 +74,11 @@ def _body(finding: Finding, trace: Trace, opening_only: bool, characters: int, m
 
 def _candidate(candidate: Evidence, trace: Trace, characters: int, margin: int) -> str:
     step = trace.step(candidate.step)
-    words = [f"step {candidate.step}" if step else TASK]
-    words += [f"({candidate.category})"] * bool(candidate.category) + ["UNVERIFIED"] * (
-        not candidate.verified
-    )
+    place = f"step {candidate.step}" if step else TASK
+    category = f" ({candidate.category})" if candidate.category else ""
+    warning = "" if candidate.verified else " UNVERIFIED"
     quote, reason = one_line(candidate.quote, characters), one_line(candidate.reason or "", characters)
-    line = f"{' '.join(words)}: {to_json(quote)} {reason}"
+    line = f"{place}{category}{warning}: {to_json(quote)} {reason}"
     if margin and candidate.start is not None and candidate.end is not None:
         text = step.text if step else trace.task
         passage = text[

@@ -1,26 +1,25 @@
 """One trace being judged, and the questions that a method can ask about it."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any, Literal, TypedDict, TypeVar, Unpack
 
 from autojudge.context import View
-from autojudge.errors import TraceFailed
+from autojudge.errors import ContextOverflow, TraceFailed
 from autojudge.evidence import TASK, check_evidence
 from autojudge.gateway import Question, Session
 from autojudge.graph import Graph
+from autojudge.methods.brief import Brief
 from autojudge.methods.candidates import asks_for, categories, named_step, runners_up, step_fields
 from autojudge.plumbing.text import count_tokens, to_json
 from autojudge.pool import Pool
 from autojudge.records import Evidence, Outcome
 from autojudge.schemas.json_schema import Json
 from autojudge.schemas.output import OutputSchema, SchemaSource, Shape
+from autojudge.schemas.validation import explain
 from autojudge.settings import Settings
 from autojudge.trace import Trace
-
-if TYPE_CHECKING:
-    from autojudge.methods.plan import Plan
 
 # These are asked for around the user's fields, and kept apart from them.
 CITED, RUNNERS_UP = "cited_evidence", "runners_up"
@@ -28,14 +27,40 @@ SPARE_TOKENS = 200
 # A user's limits on a verdict's keys are not meant for ours.
 _LIMITS_ON_KEYS = ("propertyNames", "maxProperties")
 
+T = TypeVar("T")
+
+
+class QuestionOptions(TypedDict, total=False):
+    """What one question may change. Each is a field of `Question`."""
+
+    model: str
+    temperature: float | Literal["none"]
+    stage: str  # names the question in the bill
+    judge: str  # names who is asked, in the bill and in errors
+    draw: int  # another number asks the same question afresh
+    shared: str  # the text that is shown in place of the whole trace
+    reused: bool  # whether other questions start alike, so that one goes ahead to fill the provider's cache
+    own_schema: Json
+
+
+async def or_failure(answer: Awaitable[T]) -> T | TraceFailed:
+    """Return the answer, or the reason why there is none. An overflow is raised, to get a smaller view."""
+    try:
+        return await answer
+    except ContextOverflow:
+        raise
+    except TraceFailed as failure:
+        return failure
+
 
 @dataclass
 class Judging:
     """Lets a method ask models about one trace. Each question follows the taxonomy and the trace."""
 
     session: Session
-    plan: "Plan"
+    plan: Brief
     view: View
+    method_name: str = ""  # the stage of questions that name none
     design: tuple[Pool, Graph] | None = None  # the pool and its graph, once they are written
 
     @property
@@ -57,11 +82,17 @@ class Judging:
         values = {"categories": categories(self.plan.objective.schema)} | values
         return OutputSchema(self.plan.prompts.shape(name, **values)).bind(self.trace)
 
-    async def ask(self, text: str, schema: SchemaSource | Shape, **options: Any) -> Json:
-        """Ask a question, and return an answer that fits the schema. `options` are fields of a Question."""
+    async def ask(self, text: str, schema: SchemaSource | Shape, **options: Unpack[QuestionOptions]) -> Json:
+        """Ask a question about the trace, and return an answer that fits the schema, or raise TraceFailed.
+
+        Args:
+            text: The question, which is sent after the taxonomy and the trace.
+            schema: A JSON Schema, a pydantic model, or prose around an example answer.
+            options: The `model`, `temperature`, `stage` or `draw` of this question alone.
+        """
         shape = schema if isinstance(schema, Shape) else OutputSchema.of(schema).bind(self.trace)
         question = Question(
-            stage=self.plan.method.name,
+            stage=self.method_name,
             model=self.settings.model,
             temperature=self.settings.temperature,
             prompts=self.plan.prompts,
@@ -73,15 +104,25 @@ class Judging:
         )
         return await self.session.ask(replace(question, **options))
 
-    async def verdict(self, text: str, *, shape: Shape | None = None, **options: Any) -> Outcome:
-        """Ask for a verdict in the objective's schema, and return it with its quotations checked."""
+    async def verdict(
+        self, text: str, *, shape: Shape | None = None, **options: Unpack[QuestionOptions]
+    ) -> Outcome:
+        """Ask for a verdict in the objective's schema, and return it with its quotations checked.
+
+        Args:
+            text: The question, which is sent after the taxonomy and the trace.
+            shape: A narrower form of `verdict_shape` to ask for.
+            options: As for `ask`.
+        """
         shape = shape or self.verdict_shape
         answer = await self.ask(text, shape, **options)
         evidence = check_evidence(answer.pop(self._cited_key, []), self.trace)
         others = answer.pop(RUNNERS_UP, []) if self._has_runners_up else []
         return self._concluded(answer, evidence, check_evidence(others, self.trace))
 
-    async def ask_in_role(self, text: str, form: str, *, concludes: bool, **options: Any) -> Json:
+    async def ask_in_role(
+        self, text: str, form: str, *, concludes: bool, **options: Unpack[QuestionOptions]
+    ) -> Json:
         """Ask in the shape `FORM.json` plus a `verdict`, which is null unless this role concludes.
 
         Providers put the shape ahead of the trace, so roles share a cache only if they share a shape.
@@ -89,7 +130,8 @@ class Judging:
         if form not in self._role_shapes:
             self._role_shapes[form] = self._shapes_of_roles(form)
         shape, own = self._role_shapes[form][concludes]
-        return await self.ask(text, shape, own_schema=own, **options)
+        options["own_schema"] = own
+        return await self.ask(text, shape, **options)
 
     def _shapes_of_roles(self, form: str) -> dict[bool, tuple[Shape, Json]]:
         """Return a role's shape and the part of it that the role needs, by whether it concludes."""
@@ -125,7 +167,7 @@ class Judging:
     def outcome(self, verdict: Json) -> Outcome:
         """Return the outcome for a verdict that a method put together itself, if it fits the schema."""
         if problems := self.plan.objective.schema.bind(self.trace).problems(verdict):
-            raise TraceFailed(f"{self.plan.method.name}: {'; '.join(problems)}", "invalid_answer")
+            raise TraceFailed(f"{self.method_name}: {explain(problems)}", "invalid_answer")
         return Outcome(status="ok", verdict=verdict, context=self.view.mode)
 
     @cached_property

@@ -1,18 +1,15 @@
 """A plan: all that the traces of a run are judged by."""
 
 import re
-from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 from autojudge.errors import InputError
 from autojudge.gateway import Session
 from autojudge.graph import Graph
 from autojudge.methods.attempt import Attempt
 from autojudge.methods.base import Method
-from autojudge.methods.candidates import asks_for
+from autojudge.methods.brief import Brief, ScoredPart
 from autojudge.methods.pool import PoolMethod, pool_and_graph
 from autojudge.methods.registry import load_method
 from autojudge.objective import Objective
@@ -23,22 +20,12 @@ from autojudge.records import Outcome
 from autojudge.settings import Settings
 from autojudge.trace import Trace
 
-# Returns the part of a verdict that counts when two are compared.
-ScoredPart = Callable[[Mapping[str, Any]], Any]
 
+@dataclass(frozen=True, kw_only=True)
+class Plan(Brief):
+    """A brief, and the method that judges by it."""
 
-@dataclass(frozen=True)
-class Plan:
-    """Holds what the traces of a run have in common. Without a pool or a graph, each trace gets its own."""
-
-    objective: Objective
-    settings: Settings
     method: Method
-    prompts: Prompts
-    pool: Pool | None = None
-    graph: Graph | None = None
-    scored_part: ScoredPart | None = None
-    guidelines: str = ""  # added to the taxonomy
 
     @classmethod
     def of(
@@ -53,31 +40,23 @@ class Plan:
         scored_part: ScoredPart | None = None,
     ) -> "Plan":
         """Build and check a plan, loading whatever is not given from where the settings say."""
-        method, prompts = method or load_method(settings.method), prompts or prompts_for(settings)
-        guidelines = read_guidelines(settings.guidelines) if settings.guidelines else ""
         plan = cls(
-            objective, settings, method, prompts, pool or fixed_pool(settings), graph, scored_part, guidelines
+            objective=objective,
+            settings=settings,
+            method=method or load_method(settings.method),
+            prompts=prompts or prompts_for(settings),
+            guidelines=read_guidelines(settings.guidelines) if settings.guidelines else "",
+            pool=pool or fixed_pool(settings),
+            graph=graph,
+            scored_part=scored_part,
         )
-        method.check(plan)
+        plan.method.check(plan)
         return plan
-
-    @cached_property
-    def system_prompt(self) -> str:
-        """Return the system prompt that all the questions about traces start with."""
-        schema = self.objective.schema
-        return self.prompts.text(
-            "system",
-            taxonomy=self.objective.taxonomy,
-            guidelines=self.guidelines,
-            schema=schema.describe(),
-            asks_for=asks_for(schema),
-        )
 
     @property
     def models(self) -> list[str]:
         """Return every model that may be asked."""
-        summarizer = self.settings.summary_model if self.settings.context != "full" else None
-        return list(dict.fromkeys([*self.method.models(self), *filter(None, [summarizer])]))
+        return self.with_summarizer(self.method.models(self))
 
     @property
     def needs_batch_pool(self) -> bool:
@@ -104,9 +83,13 @@ def prompts_for(settings: Settings) -> Prompts:
 
 def models_for(settings: Settings) -> list[str]:
     """Return the models that these settings ask, for checking keys before the objective is at hand."""
-    any_objective = Objective.named("failure-attribution")
-    method = load_method(settings.method)
-    return Plan(any_objective, settings, method, Prompts.builtin(), fixed_pool(settings)).models
+    return Plan(
+        objective=Objective.named("failure-attribution"),  # Any will do.
+        settings=settings,
+        method=load_method(settings.method),
+        prompts=Prompts.builtin(),
+        pool=fixed_pool(settings),
+    ).models
 
 
 async def prepare_trace(session: Session, plan: Plan, trace: Trace) -> Attempt:
@@ -114,7 +97,7 @@ async def prepare_trace(session: Session, plan: Plan, trace: Trace) -> Attempt:
 
     A trace's failure is kept as the result's `failure`, so only RunStopped is raised.
     """
-    attempt = Attempt(session, plan, trace)
+    attempt = Attempt(session, plan, trace, plan.method.name, plan.models)
     if plan.writes_pool_per_trace:
         await _begin(session, plan, trace)
         await attempt.prepare(pool_and_graph)

@@ -3,22 +3,20 @@
 import asyncio
 from collections import Counter
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from autojudge.errors import ContextOverflow, TraceFailed
+from autojudge.errors import TraceFailed
 from autojudge.gateway import all_of
 from autojudge.graph import Graph, get_parallel_graph
 from autojudge.methods.base import Method
+from autojudge.methods.brief import Brief
 from autojudge.methods.design import design_graph, design_pool
-from autojudge.methods.findings import finding_of, show_findings
-from autojudge.methods.judging import Judging
+from autojudge.methods.findings import finding_of, shortfall, show_findings
+from autojudge.methods.judging import Judging, or_failure
 from autojudge.plumbing.text import count_tokens
 from autojudge.pool import AGGREGATOR, Judge, Pool
 from autojudge.records import Finding, Outcome
 from autojudge.trace import Trace
-
-if TYPE_CHECKING:
-    from autojudge.methods.plan import Plan
 
 
 class PoolMethod(Method):
@@ -27,38 +25,30 @@ class PoolMethod(Method):
     name = "pool"
     uses_pool = True
 
-    def models(self, plan: "Plan") -> list[str]:
+    def models(self, plan: Brief) -> list[str]:
         settings = plan.settings
         judges = [judge.model or settings.model for judge in plan.pool] if plan.pool else [settings.model]
         designs = plan.pool is None or (plan.graph is None and settings.graph == "generated")
         return [*judges, settings.meta_model] if designs else judges
 
-    def calls(self, plan: "Plan", trace: Trace) -> int:
+    def calls(self, plan: Brief, trace: Trace) -> int:
         return 1 + (len(plan.pool) if plan.pool else plan.settings.max_judges + 1)
 
     async def judge(self, judging: Judging) -> Outcome:
         pool, graph = await pool_and_graph(judging)
         findings = await _findings(judging, pool, graph)
-        missing = [finding for finding in findings if finding.error]
         details: dict[str, Any] = {
             "findings": findings,
             "pool": pool.to_dict(),
             "graph": {name: list(targets) for name, targets in graph.items()},
             "context": judging.view.mode,
+            **shortfall(findings, "judges"),
         }
-        if missing:
-            # An outage is the cause to report: it makes a run incomplete.
-            first = min(missing, key=lambda finding: finding.cause != "outage")
-            error = f"{len(missing)} of {len(findings)} judges failed: {first.error}"
-            details |= {"status": "partial", "error": error, "cause": first.cause}
-            if len(missing) == len(findings):
-                return Outcome.model_validate(details | {"status": "failed"})
-        try:
-            outcome = await _aggregate(judging, pool.aggregator, findings)
-        except ContextOverflow:
-            raise
-        except TraceFailed as failure:
-            details |= {"status": "failed", "error": str(failure), "cause": failure.cause}
+        if findings and all(finding.error for finding in findings):
+            return Outcome.model_validate(details | {"status": "failed"})
+        outcome = await or_failure(_aggregate(judging, pool.aggregator, findings))
+        if isinstance(outcome, TraceFailed):
+            details |= {"status": "failed", "error": str(outcome), "cause": outcome.cause}
             return Outcome.model_validate(details)
         return outcome.model_copy(update=details)
 
@@ -83,17 +73,12 @@ async def _findings(judging: Judging, pool: Pool, graph: Graph) -> list[Finding]
         shown = earlier and show_findings(earlier, judging, opening_only=True)
         text = judging.prompt("judge", name=judge.name, instructions=judge.instructions, findings=shown)
         finding = Finding(judge=judge.name, instructions=judge.instructions)
-        try:
-            model = judge.model or judging.settings.model
-            reused = sum((other.model or judging.settings.model) == model for other in pool) > 1
-            answer = await judging.ask_in_role(
-                text, "judge", concludes=False, stage="judge", judge=judge.name, model=model, reused=reused
-            )
-        except ContextOverflow:
-            raise
-        except TraceFailed as failure:
-            return finding.model_copy(update={"error": str(failure), "cause": failure.cause})
-        return finding_of(answer, finding, judging.trace, score=str(answer["score"]))
+        model = judge.model or judging.settings.model
+        reused = sum((other.model or judging.settings.model) == model for other in pool) > 1
+        asking = judging.ask_in_role(
+            text, "judge", concludes=False, stage="judge", judge=judge.name, model=model, reused=reused
+        )
+        return finding_of(await or_failure(asking), finding, judging.trace, lambda given: str(given["score"]))
 
     tasks: dict[str, asyncio.Task[Finding]] = {
         judge.name: asyncio.create_task(ask(judge)) for judge in pool.judges

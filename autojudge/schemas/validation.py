@@ -1,6 +1,6 @@
 """This module checks a value against a schema, with a deadline on every pattern."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import regex
@@ -12,6 +12,9 @@ from autojudge.plumbing.text import one_line
 from autojudge.schemas.json_schema import Json
 from autojudge.schemas.limits import PATTERN_SECONDS
 
+# The library's messages for these say "too long" or the like, without the limit.
+_SIZE_LIMITS = ("minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties")
+
 
 def validator_of(schema: Json) -> Validator:
     """Return a validator for a normalized schema. Its empty registry keeps it from fetching anything."""
@@ -22,15 +25,37 @@ def validator_of(schema: Json) -> Validator:
 def violations(validator: Validator, value: Any) -> list[str]:
     """Return a line for each way in which the value breaks the validator's schema."""
     try:
-        return [_explain(error) for error in validator.iter_errors(value)]
+        return [_violation(error) for error in validator.iter_errors(value)]
     except TimeoutError as error:
         return [str(error)]
 
 
-def _explain(error: ValidationError) -> str:
+def explain(problems: Iterable[str]) -> str:
+    """Return an answer's problems as a person reads them, on one line."""
+    return one_line("; ".join(p.rule_first if isinstance(p, _Violation) else p for p in problems))
+
+
+class _Violation(str):
+    """A line as it goes back to the model, where it is part of a request's hash and so cannot change.
+
+    It starts with the value, which can crowd out the rule. A person is shown `rule_first`.
+    """
+
+    rule_first: str
+
+
+def _violation(error: ValidationError) -> str:
     if error.validator == "enum" and not error.validator_value:
         return f"{error.json_path}: the schema allows none of this trace's steps or speakers here"
-    return f"{error.json_path}: {one_line(error.message)}"
+    line, value = f"{error.json_path}: {one_line(error.message)}", repr(error.instance)
+    if not error.message.startswith(f"{value} "):
+        return line
+    rule = one_line(error.message.removeprefix(value), 150)
+    if error.validator in _SIZE_LIMITS:
+        rule += f" ({error.validator} is {error.validator_value})"
+    violation = _Violation(line)
+    violation.rule_first = f"{error.json_path} {rule}: {one_line(value, 60)}"
+    return violation
 
 
 def _matches(pattern: str, text: str) -> bool:

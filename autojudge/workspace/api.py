@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from autojudge.errors import InputError
 from autojudge.importers import as_trace
@@ -12,7 +12,7 @@ from autojudge.plumbing.environment import reading_dotenv
 from autojudge.plumbing.interrupts import blocking
 from autojudge.records import Call
 from autojudge.schemas.json_schema import Json
-from autojudge.settings import Settings
+from autojudge.settings import Settings, SettingsKeywords
 from autojudge.standalone import Metered, in_session
 from autojudge.trace import Trace
 from autojudge.workspace.check import RequirementCheck, check_settings
@@ -82,7 +82,10 @@ def _as_path(value: Any) -> Any:
 
 
 async def averify(
-    workspace: str | Path, requirements: Requirements, trajectory: Any = None, **settings: Any
+    workspace: str | Path,
+    requirements: Requirements,
+    trajectory: Any = None,
+    **settings: Unpack[SettingsKeywords],
 ) -> Verification:
     """Judge each requirement of a workspace. `settings` are the keys of a config file."""
     with reading_dotenv(dotenv_is_ours(workspace)):
@@ -96,7 +99,10 @@ async def averify(
 
 
 def verify(
-    workspace: str | Path, requirements: Requirements, trajectory: Any = None, **settings: Any
+    workspace: str | Path,
+    requirements: Requirements,
+    trajectory: Any = None,
+    **settings: Unpack[SettingsKeywords],
 ) -> Verification:
     """Do what `averify` does, from code that is not async."""
     return blocking(averify(workspace, requirements, trajectory, **settings))

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from autojudge.errors import InputError, TraceFailed
 from autojudge.gateway import Session
-from autojudge.methods import Method, Plan
+from autojudge.methods import Brief, Method
 from autojudge.records import Evidence, Finding, Outcome
 from autojudge.settings import Settings
 from autojudge.trace import Trace
@@ -23,7 +23,7 @@ class WorkspaceMethod(Method):
         self._assignment_of = assignment_of
         self._shows_trajectory = box == "gray"
 
-    async def run(self, session: Session, plan: Plan, trace: Trace) -> Outcome:
+    async def run(self, session: Session, plan: Brief, trace: Trace) -> Outcome:
         """Return the outcome of one case, with a finding for each of its requirements."""
         assignment = self._assignment_of(session.subset, session.trace_id or "")
         try:
