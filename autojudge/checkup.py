@@ -54,7 +54,7 @@ async def check_model(session: Session, plan: Plan, model: str) -> ModelReport:
     session.settings = session.settings.model_copy(update={"measurement": uuid.uuid4().hex})
     endpoint = gateway.endpoint(model)
     gateway.endpoints.concede(endpoint, Concessions())
-    questions = _questions(Judging(session, plan, View.full(_TRACE)), model)
+    questions = _questions(session, plan, model)
     try:
         await gateway.discover([model])
         for question in questions:
@@ -103,9 +103,9 @@ async def _ask(session: Session, question: Question, report: ModelReport) -> Non
     report.tools = bool(response and (response.tool_calls or response.thinking))
 
 
-def _questions(judging: Judging, model: str) -> list[Question]:
+def _questions(session: Session, plan: Plan, model: str) -> list[Question]:
     """Return a question in each shape that this model will be asked, with a short prompt."""
-    plan, settings = judging.plan, judging.settings
+    judging, settings = Judging(session, plan, View.full(_TRACE)), plan.settings
     text = plan.prompts.text("probe", tools=False)
     verdict = Question(
         stage="check",

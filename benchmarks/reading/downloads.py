@@ -48,10 +48,15 @@ class Download:
         return paths[0].parents[self.files[0].count("/")] / self.folder
 
     def _get(self, file: str, *, dry_run: bool) -> Any:
-        from huggingface_hub import HfApi
+        from huggingface_hub import hf_hub_download
 
-        return HfApi(token=variable("HF_TOKEN")).hf_hub_download(
-            self.repository, file, repo_type="dataset", revision=self.revision, dry_run=dry_run
+        return hf_hub_download(
+            self.repository,
+            file,
+            repo_type="dataset",
+            revision=self.revision,
+            dry_run=dry_run,
+            token=variable("HF_TOKEN"),
         )
 
 
