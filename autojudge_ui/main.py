@@ -72,6 +72,7 @@ def _before(context: typer.Context) -> None:
 def main() -> None:
     # NumPy's idle threads would otherwise spin on every core when it is imported.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")  # Its client reads this when it is imported.
     atexit.register(gc.freeze)  # Collecting garbage would only delay the exit.
     # A character that the terminal's encoding lacks is spelt out, as on standard error.
     cast(TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")

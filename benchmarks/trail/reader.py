@@ -7,9 +7,9 @@ from typing import Any
 
 from autojudge.errors import InputError
 from autojudge.plumbing.csv_files import column_key
-from autojudge.plumbing.files import parse_json, read_json, read_parquet_rows, read_text
+from autojudge.plumbing.files import parse_json, read_json, read_text
 from autojudge_benchmarks.base import Case
-from autojudge_benchmarks.reading.downloads import Download
+from autojudge_benchmarks.reading.downloads import Download, read_hub_table
 from autojudge_benchmarks.reading.sources import UniqueIds, choose_subsets, files_under
 from autojudge_benchmarks.trail.categories import CATEGORIES
 from autojudge_benchmarks.trail.spans import find_answer, to_trace
@@ -100,8 +100,7 @@ def _read_files(subset: str, pairs: _Files) -> Iterator[Case]:
 def _read_tables(subset: str, tables: Sequence[Path]) -> Iterator[Case]:
     unique = UniqueIds()
     for table in tables:
-        for number, row in enumerate(read_parquet_rows(table, batch_size=1), start=1):
-            source = f"{table}, row {number}"
+        for source, row in read_hub_table(table):
             if not all(isinstance(row.get(column), str) for column in ("trace", "labels")):
                 raise InputError(f'{source}: "trace" and "labels" must be columns of JSON text')
             record = parse_json(row["trace"], source)

@@ -1,15 +1,15 @@
 """This module reads Who&When from git's JSON files, or from Hugging Face's Parquet files."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from autojudge.errors import InputError
 from autojudge.plumbing.csv_files import column_key
-from autojudge.plumbing.files import not_parquet, read_json, reading
+from autojudge.plumbing.files import read_json
 from autojudge_benchmarks.base import Case
-from autojudge_benchmarks.reading.downloads import Download
+from autojudge_benchmarks.reading.downloads import Download, read_hub_table
 from autojudge_benchmarks.reading.sources import choose_subsets, files_under, unpacked
 from autojudge_benchmarks.scorers.attribution import NO_SUCH_STEP, read_record
 from autojudge_benchmarks.scorers.verdicts import part
@@ -68,21 +68,8 @@ def _is_parquet(file: Path) -> bool:
     return file.suffix.lower() == ".parquet"
 
 
-def _records(file: Path) -> Iterator[tuple[str, Any]]:
-    if not _is_parquet(file):
-        yield str(file), read_json(file)
-        return
-    import datasets
-    import pyarrow.parquet
-
-    # Not `load_dataset`, which reports a download and writes a second copy even for a local file.
-    with reading(file), file.open("rb") as opened:
-        try:
-            table = pyarrow.parquet.ParquetFile(opened).read(use_threads=False)
-        except pyarrow.ArrowException as error:
-            raise not_parquet(file, error) from None
-    for number, record in enumerate(datasets.Dataset(table), start=1):
-        yield f"{file}, row {number}", record
+def _records(file: Path) -> Iterable[tuple[str, Any]]:
+    return read_hub_table(file) if _is_parquet(file) else [(str(file), read_json(file))]
 
 
 def _with_origin(case: Case) -> Case:

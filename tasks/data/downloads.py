@@ -1,18 +1,11 @@
-"""This module finds a benchmark's data on this disk, and downloads no more of it than is needed."""
+"""Find a benchmark's data on this disk, and download no more of it than is needed."""
 
-import sys
 from collections.abc import Collection
 from pathlib import Path
 
 from autojudge.errors import InputError
 from autojudge.plumbing.files import reading
 from autojudge_benchmarks.base import Benchmark
-
-LARGE_BYTES = 10**9
-
-
-class TooLarge(InputError):
-    """A command that judges nothing, such as an estimate, would start a large download."""
 
 
 def locate(
@@ -38,14 +31,8 @@ def locate(
     if not dataset.plan_download:
         raise InputError(f"{benchmark.name} needs --data. {dataset.how_to_get}".strip())
     download = dataset.plan_download(subsets or None, trace_ids)
-    size = download.size()
-    if size > LARGE_BYTES and not large_downloads:
-        raise TooLarge(
-            f"{benchmark.name} needs a download of {size_in_words(size)}, which an estimate does not start; "
-            "price a sample with --limit 10, or give --data"
-        )
-    if size:
-        sys.stderr.write(f"Downloading {size_in_words(size)} of {download.repository} from Hugging Face.\n")
+    smaller = "price a sample with --limit 10, or give --data"
+    download.announce(download.size(), allow_large=large_downloads, advice=smaller)
     return download.run()
 
 
@@ -61,9 +48,3 @@ def check_subsets(benchmark: Benchmark, subsets: list[str]) -> None:
     known = benchmark.dataset.subsets
     if unknown := [subset for subset in subsets if subset not in known]:
         raise InputError(f"{benchmark.name} has no subset {unknown[0]!r}; it has {', '.join(known)}")
-
-
-def size_in_words(size: int) -> str:
-    """Return a number of bytes in kB, MB or GB."""
-    unit, name = next((u for u in ((10**9, "GB"), (10**6, "MB")) if size >= u[0]), (10**3, "kB"))
-    return f"{size / unit:.1f} {name}"

@@ -74,7 +74,7 @@ class Plot:
 
     def figure(self) -> Figure:
         """Return the plot as a matplotlib figure. Each kind of mark has a `gid`, its class in the SVG."""
-        figure = Figure(figsize=(WIDTH / 72, HEIGHT / 72), dpi=72, frameon=False, layout="none")
+        figure = Figure(figsize=(WIDTH / 72, HEIGHT / 72), dpi=72, frameon=False)
         axes = figure.add_axes((0.13, 0.19, 0.81, 0.72), frameon=False)
         self._draw_marks(axes)
         self._draw_axes(axes)
@@ -143,11 +143,11 @@ def _dot_class(hollow: bool) -> str:
     return "dot hollow" if hollow else "dot"
 
 
-def _amount(amount: float, position: int) -> str:
+def _amount(amount: float, position: float) -> str:
     return f"{amount:g}" if amount < 1000 else EngFormatter(sep="")(amount)
 
 
-def _dollars(amount: float, position: int) -> str:
+def _dollars(amount: float, position: float) -> str:
     return f"${amount:,.9f}".rstrip("0").rstrip(".")
 
 

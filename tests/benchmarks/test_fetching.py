@@ -13,9 +13,9 @@ import pytest
 from huggingface_hub import close_session, constants
 
 from autojudge.errors import InputError
+from autojudge_benchmarks.reading import downloads
 from autojudge_benchmarks.reading.downloads import has_token
 from autojudge_benchmarks.registry import load
-from autojudge_tasks.data import downloads
 from tests.benchmarks.fixtures import aegis, agent_reward_bench, trail, who_and_when
 
 
@@ -101,7 +101,7 @@ def test_the_size_comes_first_and_a_sample_fetches_only_its_traces(hub, tmp_path
     listed = [case.trace_id for case in dataset.list_cases(None)]
     download = dataset.plan_download(None, listed[:1])
     assert download.size() == (hub.root / download.files[-1]).stat().st_size
-    assert hub.sent == ["data/annotations.csv", "data/splits.csv"]
+    assert sorted(hub.sent) == ["data/annotations.csv", "data/splits.csv"]
     data = download.run()
     assert (traces(dataset, data, None), len(hub.sent)) == (listed[:1], 3)
     assert [case.trace_id for case in dataset.read(data, None)] == listed
@@ -151,7 +151,7 @@ def test_commands_say_the_size_and_fetch_only_what_they_read(hub, tmp_path, cli,
         small.setattr(downloads, "LARGE_BYTES", 10)
         refused = cli("estimate", "agent_reward_bench")
     assert (refused.code, "kB, which an estimate does not start" in refused.err) == (2, True)
-    assert hub.sent == ["data/annotations.csv", "data/splits.csv"]
+    assert sorted(hub.sent) == ["data/annotations.csv", "data/splits.csv"]
 
     sample = ["agent_reward_bench", "--limit", 1, "--method", "single", *model]
     assert "Downloading " in cli("estimate", *sample).err

@@ -11,7 +11,8 @@ from urllib.parse import unquote, urlsplit
 import pytest
 from huggingface_hub import close_session, constants
 
-from autojudge_tasks.data import hub as fetching
+from autojudge_benchmarks.reading import downloads
+from autojudge_tasks.data.hub import local_paths
 from tests.importers.builders import assistant, user
 
 DATA_SET = "hf://datasets/acme/chats"
@@ -103,7 +104,7 @@ def test_a_new_commit_is_read_as_it_is_and_a_revision_can_be_named(hub, cli):
 def test_a_run_depends_on_neither_the_cache_nor_the_working_folder(hub, cli, model, tmp_path, monkeypatch):
     options = ["--objective", "task-success", "--method", "single", "--results", tmp_path / "results", *model]
     with monkeypatch.context() as small:
-        small.setattr(fetching, "LARGE_BYTES", 10)
+        small.setattr(downloads, "LARGE_BYTES", 10)
         assert "which an estimate does not start" in cli("estimate", DATA_SET, *options).err
     assert hub.sent == []
     assert cli("estimate", DATA_SET, *options, "--json").json["rows"] == 3
@@ -136,5 +137,5 @@ def test_each_fault_is_one_line_with_its_cause(hub, cli, address, status, cause)
 def test_a_token_in_dotenv_goes_with_every_request(hub, monkeypatch):
     monkeypatch.delenv("HF_TOKEN")
     Path(".env").write_text("HF_TOKEN=hf_in_the_file\n")
-    assert fetching.local_paths([Path(DATA_SET)])[0].is_dir()
+    assert local_paths([Path(DATA_SET)])[0].is_dir()
     assert hub.tokens == {"Bearer hf_in_the_file"}

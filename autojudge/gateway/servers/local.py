@@ -27,10 +27,9 @@ def window(model_id: str) -> int | None:
 def download(model_id: str, *patterns: str) -> Path:
     if Path(model_id).is_dir():
         return Path(model_id)
-    from huggingface_hub import constants, snapshot_download
+    from huggingface_hub import snapshot_download
     from huggingface_hub.utils import disable_progress_bars  # type: ignore[attr-defined]
 
-    constants.HF_HUB_DISABLE_TELEMETRY = True
     disable_progress_bars()
     try:
         token, wanted = variable("HF_TOKEN"), list(patterns)
