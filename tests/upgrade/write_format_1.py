@@ -8,7 +8,6 @@ name a fixed one, and reach the stand-in as their proxy.
 
 import json
 import os
-import shutil
 import subprocess
 import sys
 import tarfile
@@ -55,6 +54,16 @@ def through(server):
     return {"HTTP_PROXY": server.url.removesuffix("/v1"), "NO_PROXY": "127.0.0.1"}
 
 
+def pack(project, archive):
+    """Write the project into an archive, without this machine's paths and users."""
+    for manifest in project.rglob("manifest.json"):
+        manifest.write_text(manifest.read_text().replace(str(project), "/project"))
+    with tarfile.open(archive, "w:xz") as file:
+        file.add(
+            project, ".", filter=lambda member: member.replace(uid=0, gid=0, uname="", gname="", deep=False)
+        )
+
+
 def main(release):
     with tempfile.TemporaryDirectory() as scratch, StandIn() as server:
         project = Path(scratch, "project")
@@ -76,15 +85,7 @@ def main(release):
         printed["compare"] = autojudge("compare", printed["single"]["folder"], printed["finished"]["folder"])
         (project / "printed.json").write_text(json.dumps(printed))
         python("-c", FIRE_TWICE)
-        history = project / "results/nightly/manifest.json"
-        history.write_text(history.read_text().replace(str(project), "/project"))
-
-        def anonymous(member):
-            return member.replace(uid=0, gid=0, uname="", gname="", deep=False)
-
-        with tarfile.open(Path(scratch, ARCHIVE.name), "w:xz") as archive:
-            archive.add(project, ".", filter=anonymous)
-        shutil.move(archive.name, ARCHIVE)
+        pack(project, ARCHIVE)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,94 @@
+"""Labels from the Workbench stay with their traces, and count only for what they are."""
+
+import html
+import re
+from pathlib import Path
+
+import httpx
+import pytest
+
+from autojudge_flows import judge_traces, open_run
+from autojudge_tasks.runs.folder import RunFolder
+from tests.runs import chats
+from tests.runs.chats import chat, rate, write
+
+
+class Reader:
+    """Labels the traces of one run, through the Workbench's pages."""
+
+    def __init__(self, bench, web, name):
+        self.bench, self.web, self.name = bench, web, name
+        self.folder = bench.results / name
+
+    def judge(self):
+        return judge_traces(
+            "logs", name=self.name, results=self.bench.results, **chats.settings(self.bench.server)
+        )
+
+    def label_from_the_queue(self):
+        page = self.web.get(f"/queue/{self.name}")
+        self.web.post(page.url, data={"field:success": str("&lt;well" in page.text).lower()})
+        return page.url
+
+    def figures(self):
+        self.page = html.unescape(self.web.get(f"/runs/{self.name}").text)
+        return open_run(self.folder)
+
+
+@pytest.fixture
+def reader(bench, tmp_path):
+    write("logs/a.jsonl", (chat(n, n % 2) for n in range(20)))
+    with httpx.Client(base_url=bench.address, follow_redirects=True, timeout=120, trust_env=False) as web:
+        reader = Reader(bench, web, tmp_path.name)
+        reader.judge()
+        yield reader
+
+
+def test_the_blind_label_is_the_one_that_counts(reader):
+    address = [reader.label_from_the_queue() for _ in range(4)][0]
+    before, file = reader.figures().metrics, RunFolder(reader.folder).reader_labels
+    saved = file.read_text()
+    for url in (address, address.copy_remove_param("queue")):
+        assert not re.search("Agree with|Remove|field:success", reader.web.get(url).text)
+        for form in (
+            {"action": "agree"},
+            {"action": "remove"},
+            {"field:success": "true"},
+            {"field:success": "false"},
+        ):
+            assert reader.web.post(url, data=form).status_code == 422
+    assert (file.read_text(), reader.figures().metrics.equals(before)) == (saved, True)
+
+
+def test_labels_follow_their_traces_and_correct_the_rates_only_as_a_sample_of_todays(reader):
+    for _ in range(8):
+        reader.label_from_the_queue()
+    assert rate(reader.figures(), "corrected") == (0.5, 20)
+
+    Path("logs/a.jsonl").unlink()
+    write("logs/b.jsonl", (chat(n, n % 2) for n in reversed(range(20))))
+    run = reader.judge()
+    assert (rate(run, "strict", "success_accuracy"), rate(run, "corrected")) == ((1, 8), (0.5, 20))
+
+    write("logs/b.jsonl", (chat(n, n % 2) for n in range(40)))
+    assert rate(reader.judge(), "corrected") is None
+    reader.figures()
+    assert "have changed since 8 labels came from the random queue" in reader.page
+    for _ in range(16):
+        reader.label_from_the_queue()
+    assert rate(reader.figures(), "corrected") == (0.5, 40)
+    assert "use only the 24 labels from the random queue" in reader.page
+
+
+@pytest.mark.parametrize("reading", ["page", "score", "compare"])
+def test_a_run_whose_labels_are_deleted_claims_no_agreement(reader, cli, reading):
+    reader.label_from_the_queue()
+    assert rate(reader.figures(), "strict", "success_accuracy") == (1, 1)
+    RunFolder(reader.folder).reader_labels.unlink()
+    if reading == "page":
+        reader.figures()
+        assert "The judge is right" not in reader.page
+    else:
+        assert "success_accuracy" not in cli(reading, *[reader.folder] * (1 + (reading == "compare"))).out
+    assert rate(open_run(reader.folder), "strict", "success_accuracy") is None
+    assert "The judge is right" not in (reader.folder / "report.html").read_text("utf-8") or reading == "page"
