@@ -13,6 +13,10 @@ class InputError(AutoJudgeError, ValueError):
     """A file, option or argument is wrong. Nothing was spent on it."""
 
 
+class NoTraces(InputError):
+    """A source has nothing to judge, which for a schedule's new traces is no fault."""
+
+
 class TraceFailed(AutoJudgeError):
     """One trace got no verdict. In a run, that is a row, and the run goes on."""
 

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING
 import typer
 from rich import progress as bars
 
-from autojudge_flows.runtime.server import OwnServer, connect, users_server
-from autojudge_tasks.watcher import Progress, Watcher
-from autojudge_tasks.wording import counted, dollars, plain
+from autojudge_flows.server import OwnServer, connect, users_server
+from autojudge_tasks.run.watcher import Progress, Watcher
+from autojudge_tasks.run.wording import counted, dollars, plain
 from autojudge_ui.terminal import Exit, err, say
 
 if TYPE_CHECKING:
-    from autojudge_tasks.work import Config, Work
+    from autojudge_flows.configs import Config, Work
 
 LOG_SECONDS = 30
 HANDFUL = 10  # So few rows take less than starting a Prefect server does.
@@ -26,7 +26,7 @@ def launch(load: Callable[[], "Config"], *, no_prefect: bool, account: str | Non
     """Carry out a run, sweep or table, and return it. `account` names a budget that it shares."""
     with interruptible(), closing(TerminalWatcher()) as terminal:
         with _importing():
-            from autojudge_tasks.work import check_ready, prepare, rows_left
+            from autojudge_flows.configs import check_ready, prepare, rows_left
 
         work = prepare(load())
         check_ready(work)
@@ -34,7 +34,7 @@ def launch(load: Callable[[], "Config"], *, no_prefect: bool, account: str | Non
             say(remark)
         with watching(terminal, rows_left(work), no_prefect=no_prefect) as watcher:
             with _importing():  # Only now, so that Prefect's server starts meanwhile.
-                from autojudge_tasks.execute import execute
+                from autojudge_flows.execute import execute
 
             asyncio.run(execute(work, watcher, account))
     return work

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
 
 import typer
 
-from autojudge_tasks.config import RunConfig
+from autojudge_tasks.run.config import RunConfig
 
 Command = TypeVar("Command", bound=Callable[..., None])
 

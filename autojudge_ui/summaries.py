@@ -13,11 +13,11 @@ from autojudge.evidence import TASK
 from autojudge.plumbing.text import one_line
 from autojudge_benchmarks.base import Scorer
 from autojudge_benchmarks.stats.rates import JUDGED
-from autojudge_tasks.manifests import Summary
-from autojudge_tasks.runs.folder import RunFolder, decoded
-from autojudge_tasks.runs.scores import is_shown, rate_notes
-from autojudge_tasks.series.cells import SeriesFolder, SeriesManifest
-from autojudge_tasks.wording import amount, cost_of_calls, dollars, interval, percent
+from autojudge_flows.series.cells import SeriesFolder, SeriesManifest
+from autojudge_tasks.run.folder import RunFolder, decoded
+from autojudge_tasks.run.manifests import Summary
+from autojudge_tasks.run.wording import amount, cost_of_calls, dollars, interval, percent
+from autojudge_tasks.score.scores import is_shown, rate_notes
 from autojudge_ui.terminal import Exit, say, show, show_json, show_json_with, show_table
 
 ERRORS_SHOWN = 3

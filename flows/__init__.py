@@ -8,11 +8,11 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from autojudge_flows.optimize import optimize_guidelines
+    from autojudge_flows.optimize.flow import optimize_guidelines
+    from autojudge_flows.results import RunResult, SeriesResult, open_run
     from autojudge_flows.run import judge_traces, run_benchmark
-    from autojudge_flows.sweep import run_sweep
-    from autojudge_flows.table import run_table
-    from autojudge_tasks.results import RunResult, SeriesResult, open_run
+    from autojudge_flows.sweep.flow import run_sweep
+    from autojudge_flows.table.flow import run_table
 
 __all__ = [
     "RunResult",
@@ -28,10 +28,10 @@ __all__ = [
 # Imported on first use, since `autojudge --help` must not wait for polars and pydantic-ai.
 _MODULES = {
     **dict.fromkeys(("judge_traces", "run_benchmark"), "autojudge_flows.run"),
-    "optimize_guidelines": "autojudge_flows.optimize",
-    "run_sweep": "autojudge_flows.sweep",
-    "run_table": "autojudge_flows.table",
-    **dict.fromkeys(("RunResult", "SeriesResult", "open_run"), "autojudge_tasks.results"),
+    "optimize_guidelines": "autojudge_flows.optimize.flow",
+    "run_sweep": "autojudge_flows.sweep.flow",
+    "run_table": "autojudge_flows.table.flow",
+    **dict.fromkeys(("RunResult", "SeriesResult", "open_run"), "autojudge_flows.results"),
 }
 
 

@@ -4,9 +4,9 @@ import sys
 from pathlib import Path
 
 from autojudge.plumbing.interrupts import blocking
-from autojudge_tasks.execute import execute
-from autojudge_tasks.watcher import Watcher
-from autojudge_tasks.work import Config, check_ready, prepare
+from autojudge_flows.configs import Config, check_ready, prepare
+from autojudge_flows.execute import execute
+from autojudge_tasks.run.watcher import Watcher
 
 
 def launch(config: Config) -> Path:

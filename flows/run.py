@@ -7,9 +7,9 @@ from typing import Any
 from autojudge.errors import InputError
 from autojudge.trace import Trace
 from autojudge_flows.launch import launch
-from autojudge_tasks.config import RunConfig
-from autojudge_tasks.data.objects import save_traces
-from autojudge_tasks.results import RunResult
+from autojudge_flows.results import RunResult
+from autojudge_tasks.ingest.objects import save_traces
+from autojudge_tasks.run.config import RunConfig
 
 TraceSource = str | PathLike[str] | Trace
 

@@ -87,7 +87,7 @@ def server():
 @pytest.fixture(scope="session")
 def prefect_url():
     """One real Prefect server for all tests. Processes that they start find it by PREFECT_API_URL."""
-    from autojudge_flows.runtime.server import connect
+    from autojudge_flows.server import connect
 
     return connect()()
 

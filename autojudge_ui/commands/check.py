@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from autojudge_tasks.wording import counted, dollars
+from autojudge_tasks.run.wording import counted, dollars
 from autojudge_ui import options as shared
 from autojudge_ui.terminal import Exit, show, show_json
 
@@ -33,7 +33,7 @@ def check(
 
     It shows each one's window, price and output mode, whether it takes tools, and what it refuses.
     """
-    from autojudge_tasks.checking import check_models
+    from autojudge_flows.checking import check_models
 
     reports = asyncio.run(check_models(target, options))
     if as_json:

@@ -3,8 +3,8 @@ from typing import Annotated, Any
 
 import typer
 
-from autojudge_tasks.config import RunConfig
-from autojudge_tasks.wording import counted
+from autojudge_tasks.run.config import RunConfig
+from autojudge_tasks.run.wording import counted
 from autojudge_ui import options as shared
 from autojudge_ui.terminal import say, show, show_json
 
@@ -19,7 +19,7 @@ def clean(
 
     Runs, the ledger and the Workbench's drafts are never removed.
     """
-    from autojudge_tasks.clean import clean
+    from autojudge_flows.clean import clean
 
     leftovers = clean(RunConfig.resolve(options).results, remove=yes)
     size = sum(leftover.bytes for leftover in leftovers)

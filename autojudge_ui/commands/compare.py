@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from autojudge.errors import InputError
-from autojudge_tasks.wording import NOTHING, counted, p_value, percent
+from autojudge_tasks.run.wording import NOTHING, counted, p_value, percent
 from autojudge_ui import options as shared
 from autojudge_ui.terminal import Exit, say, show, show_json, show_table
 
 if TYPE_CHECKING:
     from autojudge_benchmarks.stats.paired import Difference
-    from autojudge_tasks.runs.comparison import Comparison
+    from autojudge_tasks.score.comparison import Comparison
 
 FLIPS_SHOWN = 25  # for each metric
 
@@ -70,9 +70,12 @@ def compare(
 
 def _compare(baseline: Path, candidate: Path, metrics: list[str] | None, good: list[str]) -> "Comparison":
     """Compare two runs, or a run and a file of predictions."""
-    from autojudge_tasks.runs.comparison import compare_runs, compare_with_predictions
-    from autojudge_tasks.runs.folder import RunFolder
+    from autojudge_tasks.report.run import refresh
+    from autojudge_tasks.run.folder import RunFolder
+    from autojudge_tasks.score.comparison import compare_runs, compare_with_predictions
 
+    for folder in (baseline, candidate):
+        refresh(RunFolder(folder))
     if not baseline.is_file() and not candidate.is_file():
         return compare_runs(RunFolder(baseline), RunFolder(candidate), metrics, good)
     if baseline.is_file() and candidate.is_file():

@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from autojudge.errors import InputError
-from autojudge_tasks.config import RunConfig, find_config
-from autojudge_tasks.wording import counted, dollars
+from autojudge.errors import InputError, NoTraces
+from autojudge_tasks.run.config import RunConfig, find_config
+from autojudge_tasks.run.wording import counted, dollars
 from autojudge_ui import options as shared
 from autojudge_ui.terminal import say, show, show_json, show_table
 
 if TYPE_CHECKING:
-    from autojudge_tasks.estimate import Estimate
-    from autojudge_tasks.work import Work
+    from autojudge_flows.configs import Work
+    from autojudge_flows.estimate import Estimate
 
 
 @shared.with_options(shared.BENCHMARK, shared.OBJECTIVE, shared.OWN_TRACES, shared.METHOD, shared.GATEWAY)
@@ -38,10 +38,10 @@ def estimate(
     **options: Any,
 ) -> None:
     """Price some work, live and in batches, without a key or a request to a model."""
-    from autojudge_tasks.estimate import estimate
-    from autojudge_tasks.schedule.pricing import firing_options
-    from autojudge_tasks.verifying import check_of
-    from autojudge_tasks.work import jobs_of
+    from autojudge_flows.configs import specs_of
+    from autojudge_flows.estimate import estimate
+    from autojudge_flows.schedule.pricing import firing_options
+    from autojudge_flows.verifying import check_of
 
     targets = targets or []
     if optimize:
@@ -49,20 +49,26 @@ def estimate(
 
         return price_search(targets, options, as_json=as_json)
     firing = firing_options(targets[0], options) if len(targets) == 1 and find_config(targets[0]) else None
-    work = _prepare(targets, requirements, trajectory, config, options | (firing or {}))
-    jobs = jobs_of(work)
-    for remark in [check_of(jobs[0]).spec.summary()] if requirements else work.remarks:
+    try:
+        work = _prepare(targets, requirements, trajectory, config, options | (firing or {}))
+    except NoTraces as nothing_new:
+        if not firing:
+            raise
+        say(f"The schedule's next firing has nothing to pay for: {nothing_new}.")
+        return show_estimate(asyncio.run(estimate([])), runs=0, as_json=as_json)
+    specs = specs_of(work)
+    for remark in [check_of(specs[0]).spec.summary()] if requirements else work.remarks:
         say(remark)
-    result, afresh = asyncio.run(estimate(jobs)), None
+    result, afresh = asyncio.run(estimate(specs)), None
     if result.calls_in_ledger and not firing and len(targets) == 1 and find_config(targets[0]):
         # A config that has had a trial run may be about to be scheduled.
         new = dict.fromkeys(("name", "measurement"), uuid.uuid4().hex)
         afresh = asyncio.run(
-            estimate(jobs_of(_prepare(targets, requirements, trajectory, config, options | new)))
+            estimate(specs_of(_prepare(targets, requirements, trajectory, config, options | new)))
         )
-    show_estimate(result, runs=len(jobs), as_json=as_json, afresh=afresh)
+    show_estimate(result, runs=len(specs), as_json=as_json, afresh=afresh)
     if firing:
-        say("Priced as one firing of a schedule, which asks everything afresh.")
+        say("Priced as one firing of a schedule: the next.")
     return None
 
 
@@ -75,8 +81,8 @@ def _prepare(
 ) -> "Work":
     """Return the work that the command's arguments name, as its own command would prepare it."""
     from autojudge.plumbing.files import read_toml
-    from autojudge_tasks.verifying import prepare_job
-    from autojudge_tasks.work import load, prepare
+    from autojudge_flows.configs import load, prepare
+    from autojudge_flows.verifying import prepare_spec
 
     values = read_toml(config) if config else {}
     if requirements:
@@ -84,7 +90,7 @@ def _prepare(
             raise InputError("--requirements needs one workspace")
         workspace = Path(targets[0]).expanduser()
         settings = RunConfig.of(values, options, str(config))
-        return prepare_job(workspace, requirements, trajectory, settings, check_models=False)
+        return prepare_spec(workspace, requirements, trajectory, settings, check_models=False)
     if trajectory:
         raise InputError("--trajectory needs a workspace and --requirements")
     if len(targets) == 1 and not _names_traces(targets[0], options):
@@ -100,7 +106,7 @@ def _prepare(
 def _names_traces(target: str, options: Mapping[str, Any]) -> bool:
     """Return whether a lone argument is a path of traces, and not a config or a benchmark."""
     from autojudge_benchmarks import registry
-    from autojudge_tasks.data.hub import hub_address
+    from autojudge_tasks.run.identity import hub_address
 
     path, own = Path(target).expanduser(), options["labels"] or options["group_by"]
     if find_config(target) or (target in registry.NAMES and not own):

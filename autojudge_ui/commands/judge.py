@@ -4,7 +4,7 @@ from typing import Annotated, Any
 import typer
 
 from autojudge.errors import InputError
-from autojudge_tasks.config import RunConfig
+from autojudge_tasks.run.config import RunConfig
 from autojudge_ui import options as shared
 from autojudge_ui.commands.run import run_and_show
 

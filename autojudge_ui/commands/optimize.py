@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from autojudge.errors import InputError
-from autojudge_tasks.wording import amount, counted, dollars, interval, percent
+from autojudge_tasks.run.wording import amount, counted, dollars, interval, percent
 from autojudge_ui import options as shared
 from autojudge_ui.launch import TerminalWatcher, interruptible, watching
 from autojudge_ui.terminal import Exit, say, show, show_json, show_table
 
 if TYPE_CHECKING:
-    from autojudge_tasks.optimize.folder import SearchManifest
+    from autojudge_flows.optimize.folder import SearchManifest
 
 
 @shared.with_options(shared.BENCHMARK, shared.OBJECTIVE, shared.OWN_TRACES, shared.METHOD, shared.GATEWAY)
@@ -35,9 +35,9 @@ def optimize(
     **options: Any,
 ) -> None:
     """Search for guidelines that make the judge agree better with labels. The same command again resumes."""
-    from autojudge_tasks.optimize.config import SearchConfig
-    from autojudge_tasks.optimize.plan import Search
-    from autojudge_tasks.optimize.runner import guidelines_file, run_search
+    from autojudge_flows.optimize.config import SearchConfig
+    from autojudge_flows.optimize.plan import Search
+    from autojudge_flows.optimize.search import guidelines_file, run_search
 
     options |= {"rounds": rounds, "rewrite": rewrite}
     if estimate:
@@ -59,9 +59,9 @@ def optimize(
 
 def price_search(targets: Sequence[str], options: Mapping[str, Any], *, as_json: bool) -> None:
     """Print what a search would cost."""
-    from autojudge_tasks.optimize.config import SearchConfig
-    from autojudge_tasks.optimize.estimate import estimate_search
-    from autojudge_tasks.optimize.plan import Search
+    from autojudge_flows.optimize.config import SearchConfig
+    from autojudge_flows.optimize.estimate import estimate_search
+    from autojudge_flows.optimize.plan import Search
     from autojudge_ui.commands.estimate import show_estimate
 
     search = Search.prepare(SearchConfig.of_targets(targets, options), check_models=False)

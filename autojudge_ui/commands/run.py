@@ -2,7 +2,7 @@ from typing import Annotated, Any
 
 import typer
 
-from autojudge_tasks.config import RunConfig
+from autojudge_tasks.run.config import RunConfig
 from autojudge_ui import options as shared
 from autojudge_ui.launch import launch
 

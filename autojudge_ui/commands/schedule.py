@@ -8,7 +8,7 @@ from uuid import UUID
 import typer
 
 from autojudge.errors import InputError
-from autojudge_flows.runtime.server import connect
+from autojudge_flows.server import connect
 from autojudge_ui import options as shared
 from autojudge_ui.launch import interruptible
 from autojudge_ui.terminal import say, show, show_json
@@ -48,10 +48,10 @@ def schedule(
         raise InputError("schedule needs Linux or macOS; elsewhere, deploy prefect.yaml to a work pool")
     wait_for_server = connect(lasting=True)
     with interruptible():
-        from autojudge_flows.runtime.serving import deployment_name, serve, sole_server, timetable
-        from autojudge_flows.schedule import OPTIONS, firing_flow
-        from autojudge_tasks.schedule.plan import LAG_SECONDS, Schedule
-        from autojudge_tasks.work import check_ready
+        from autojudge_flows.configs import check_ready
+        from autojudge_flows.schedule.flow import OPTIONS, firing_flow
+        from autojudge_flows.schedule.plan import LAG_SECONDS, Schedule
+        from autojudge_flows.schedule.serving import deployment_name, serve, sole_server, timetable
 
         times, first = timetable(cron, timezone)
         options = {key: value for key, value in options.items() if value is not None}

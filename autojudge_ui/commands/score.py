@@ -4,7 +4,7 @@ from typing import Annotated, Any
 import typer
 
 from autojudge.errors import InputError
-from autojudge_tasks.config import RunConfig
+from autojudge_tasks.run.config import RunConfig
 from autojudge_ui import options as shared
 from autojudge_ui.terminal import say, show_json
 
@@ -24,17 +24,17 @@ def score(
 ) -> None:
     """Compute metrics only, without a model."""
     from autojudge_benchmarks import registry
-    from autojudge_tasks.runs.folder import RunFolder
-    from autojudge_tasks.runs.labelling import refresh_labels
-    from autojudge_tasks.runs.predictions import score_predictions
-    from autojudge_tasks.runs.scores import rate_notes, score_run
+    from autojudge_tasks.report.run import refresh
+    from autojudge_tasks.run.folder import RunFolder
+    from autojudge_tasks.score.predictions import score_predictions
+    from autojudge_tasks.score.scores import rate_notes, score_run
     from autojudge_ui.summaries import show_defects, show_figures
 
     folder = RunFolder(Path(target).expanduser())
     if folder.exists or not (predictions or target in registry.NAMES):
         if predictions or options["data"] or options["subset"]:
             raise InputError("a run's folder is scored as it is, without --predictions, --data or --subset")
-        refresh_labels(folder)
+        refresh(folder)
         scorer, figures = folder.scorer(), score_run(folder, by)
         notes = [*folder.manifest().notices, *rate_notes(folder)]
         if not folder.manifest().summary.complete:

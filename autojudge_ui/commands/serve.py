@@ -7,8 +7,8 @@ import typer
 
 from autojudge.errors import InputError
 from autojudge.settings import Settings
-from autojudge_flows.runtime.server import users_server
-from autojudge_tasks.config import RunConfig, read_config
+from autojudge_flows.server import users_server
+from autojudge_tasks.run.config import RunConfig, read_config
 from autojudge_ui import options as shared
 from autojudge_ui.terminal import say
 

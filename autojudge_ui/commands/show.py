@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from autojudge_tasks.wording import plain
+from autojudge_tasks.run.wording import plain
 from autojudge_ui import options as shared
 from autojudge_ui import terminal
 from autojudge_ui.terminal import Exit, say, show_json
@@ -22,7 +22,7 @@ def show(
     """Print what the judges would see, with the format, steps and tokens. It costs nothing."""
     from autojudge.context import View
     from autojudge.importers import Unreadable, read_traces
-    from autojudge_tasks.data.hub import local_paths
+    from autojudge_tasks.ingest.hub import local_paths
 
     documents: list[dict[str, Any]] = []
     read = unreadable = 0

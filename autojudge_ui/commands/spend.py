@@ -3,8 +3,8 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from autojudge_tasks.config import RunConfig
-from autojudge_tasks.wording import counted, dollars
+from autojudge_tasks.run.config import RunConfig
+from autojudge_tasks.run.wording import counted, dollars
 from autojudge_ui import options as shared
 from autojudge_ui.terminal import show, show_json, show_table
 
@@ -19,7 +19,7 @@ def spend(
     **options: Any,
 ) -> None:
     """Show what the ledger says was paid."""
-    from autojudge_tasks.spending import spending
+    from autojudge_flows.spending import spending
 
     config = RunConfig.resolve(options | {"since": since})
     groups, in_all = spending(config, by, config.since)

@@ -3,15 +3,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from autojudge_tasks.config import without_prefect
-from autojudge_tasks.wording import NOTHING, amount, dollars, interval, p_value, percent
+from autojudge_tasks.run.config import without_prefect
+from autojudge_tasks.run.wording import NOTHING, amount, dollars, interval, p_value, percent
 from autojudge_ui import options as shared
 from autojudge_ui.launch import launch
 from autojudge_ui.terminal import show, show_table
 
 if TYPE_CHECKING:
-    from autojudge_tasks.series.cells import SeriesManifest
-    from autojudge_tasks.work import Config
+    from autojudge_flows.configs import Config
+    from autojudge_flows.series.cells import SeriesManifest
 
 Row = Mapping[str, Any]
 
@@ -29,7 +29,7 @@ def sweep(
     """
 
     def load() -> "Config":
-        from autojudge_tasks.series.sweep import Sweep
+        from autojudge_flows.sweep import Sweep
 
         return Sweep.load(target, **options)
 

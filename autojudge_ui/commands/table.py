@@ -4,14 +4,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from autojudge_tasks.config import without_prefect
+from autojudge_tasks.run.config import without_prefect
 from autojudge_ui import options as shared
 from autojudge_ui.launch import launch
 from autojudge_ui.terminal import out, show, show_table
 
 if TYPE_CHECKING:
-    from autojudge_tasks.series.cells import SeriesManifest
-    from autojudge_tasks.work import Config
+    from autojudge_flows.configs import Config
+    from autojudge_flows.series.cells import SeriesManifest
 
 
 @shared.with_options(shared.METHOD, shared.GATEWAY, without=("method", "context"))
@@ -30,7 +30,7 @@ def table(
     """
 
     def load() -> "Config":
-        from autojudge_tasks.series.table import Table
+        from autojudge_flows.table import Table
 
         return Table.load(target, data=data, **options)
 
@@ -42,7 +42,7 @@ def table(
 
 
 def _show(rows: Sequence[dict[str, Any]], manifest: "SeriesManifest") -> None:
-    from autojudge_tasks.series.table.sheets import notes, sheets
+    from autojudge_flows.table.sheets import notes, sheets
 
     for sheet in sheets(rows, manifest):
         show(f"{sheet.title}. {sheet.caption}\n")

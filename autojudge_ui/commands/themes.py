@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from autojudge.plumbing.text import one_line
-from autojudge_tasks.wording import cost_of_calls, counted, percent
+from autojudge_tasks.run.wording import cost_of_calls, counted, percent
 from autojudge_ui import options as shared
 from autojudge_ui.launch import interruptible
 from autojudge_ui.terminal import Exit, say, show, show_json
 
 if TYPE_CHECKING:
-    from autojudge_tasks.themes.files import Theme
+    from autojudge_tasks.report.themes import Theme
 
 QUOTATIONS_SHOWN = 2
 
@@ -27,10 +27,10 @@ def themes(
 
     It asks the run's own model unless you give another. The same command again resumes.
     """
-    from autojudge_tasks.report import write_report
-    from autojudge_tasks.runs.folder import RunFolder
-    from autojudge_tasks.themes.files import NOT_ASSIGNED, read_themes
-    from autojudge_tasks.themes.runner import find_themes, themes_config
+    from autojudge_flows.themes.flow import find_themes, themes_config
+    from autojudge_tasks.report.run import write_report
+    from autojudge_tasks.report.themes import NOT_ASSIGNED, read_themes
+    from autojudge_tasks.run.folder import RunFolder
 
     folder = RunFolder(run.expanduser())
     with interruptible():

@@ -7,8 +7,8 @@ import typer
 
 from autojudge.plumbing.environment import export_dotenv, reading_dotenv
 from autojudge.plumbing.text import one_line
-from autojudge_tasks.config import RunConfig
-from autojudge_tasks.wording import cost_of_calls, percent
+from autojudge_tasks.run.config import RunConfig
+from autojudge_tasks.run.wording import cost_of_calls, percent
 from autojudge_ui import options as shared
 from autojudge_ui.terminal import Exit, say, show, show_json
 
@@ -36,7 +36,7 @@ def verify(
     """Check a workspace against requirements. Exits 3 unless all are met."""
     from autojudge.plumbing.files import read_toml
     from autojudge.workspace.api import dotenv_is_ours
-    from autojudge_tasks.verifying import check_of, execute_in_turn, prepare_job, verification_of
+    from autojudge_flows.verifying import check_of, execute_in_turn, prepare_spec, verification_of
     from autojudge_ui.launch import TerminalWatcher, interruptible
 
     if not (dotenv := dotenv_is_ours(workspace)) and Path(".env").exists():
@@ -45,19 +45,19 @@ def verify(
     with reading_dotenv(dotenv), interruptible(), closing(TerminalWatcher()) as terminal:
         export_dotenv()
         settings = RunConfig.of(values, options | {"method": method}, str(config))
-        job = prepare_job(workspace, requirements, trajectory, settings)
-        say(check_of(job).spec.summary())
-        summary = asyncio.run(execute_in_turn(job, terminal))
-    result, stopped = verification_of(job), summary.stopped
+        spec = prepare_spec(workspace, requirements, trajectory, settings)
+        say(check_of(spec).spec.summary())
+        summary = asyncio.run(execute_in_turn(spec, terminal))
+    result, stopped = verification_of(spec), summary.stopped
 
     if as_json:
         about = summary.model_dump(include={"calls", "replayed", "cost_usd", "stopped"})
-        show_json(result | about | {"folder": job.folder.path})
+        show_json(result | about | {"folder": spec.folder.path})
     else:
         _show(result)
     line = say if as_json else show
     line(cost_of_calls(summary.cost_usd, summary.calls, summary.replayed))
-    line(f"Results: {job.folder.path}")
+    line(f"Results: {spec.folder.path}")
     if unjudged := sum(row["verdict"] is None for row in result["requirements"]):
         if stopped:
             say(f"Stopped early: {stopped}.")

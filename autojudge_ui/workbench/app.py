@@ -12,8 +12,8 @@ from starlette.types import ASGIApp
 
 from autojudge.errors import AutoJudgeError
 from autojudge.plumbing.environment import redact
-from autojudge_tasks.config import RunConfig
 from autojudge_tasks.report.pages import STYLE
+from autojudge_tasks.run.config import RunConfig
 from autojudge_ui.workbench.browsing import browsing
 from autojudge_ui.workbench.editor.launches import Launches
 from autojudge_ui.workbench.editor.routes import editing, launching

@@ -8,11 +8,11 @@ from fastapi.responses import FileResponse, Response
 from pydantic import Field
 
 from autojudge.errors import InputError
-from autojudge_tasks.data.source import OWN
-from autojudge_tasks.report.groups import GROUPS, group_view
+from autojudge_flows.reports import GROUPS, group_view
 from autojudge_tasks.report.run import run_view
-from autojudge_tasks.runs.comparison import compare_runs, why_not_comparable
-from autojudge_tasks.runs.folder import Manifest, RunFolder
+from autojudge_tasks.run.dataset import OWN
+from autojudge_tasks.run.folder import Manifest, RunFolder
+from autojudge_tasks.score.comparison import compare_runs, why_not_comparable
 from autojudge_ui.workbench.editor.launches import Launches
 from autojudge_ui.workbench.pages import address, page
 from autojudge_ui.workbench.reading.filters import Filter, choices

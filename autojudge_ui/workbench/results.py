@@ -14,8 +14,8 @@ from autojudge.errors import InputError
 from autojudge.plumbing.files import read_json
 from autojudge_tasks.report.run import Row, main_figures
 from autojudge_tasks.report.traces import Listing
-from autojudge_tasks.runs.folder import Manifest, RunFolder
-from autojudge_tasks.watcher import Progress
+from autojudge_tasks.run.folder import Manifest, RunFolder
+from autojudge_tasks.run.watcher import Progress
 from autojudge_ui.workbench.editor.drafts import DraftFolder
 
 SETTLING_SECONDS = 90  # longer than the time between two snapshots of a run

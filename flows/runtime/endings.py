@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from autojudge.plumbing.environment import redact
 from autojudge.records import Outcome
-from autojudge_tasks.manifests import Summary
+from autojudge_tasks.run.manifests import Summary
 
 
 class Ending(NamedTuple):

@@ -11,8 +11,8 @@ from contextvars import ContextVar
 from typing import IO, Any, TypeVar
 
 from autojudge_flows.runtime.endings import ending_of
-from autojudge_tasks.manifests import Summary
-from autojudge_tasks.watcher import FlowKind, PassingWatcher, T, TaskKind, Watcher
+from autojudge_tasks.run.manifests import Summary
+from autojudge_tasks.run.watcher import FlowKind, PassingWatcher, T, TaskKind, Watcher
 
 R = TypeVar("R")
 

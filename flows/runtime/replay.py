@@ -12,7 +12,7 @@ import httpx
 
 from autojudge_flows.runtime.endings import Ending
 from autojudge_flows.runtime.tracking import PrefectWatcher
-from autojudge_tasks.watcher import Watcher
+from autojudge_tasks.run.watcher import Watcher
 
 PATIENCE_SECONDS = 5
 

@@ -42,8 +42,8 @@ def main(port: int, *, lasting: bool) -> None:
         finally:
             recorded.set()
 
-    for job in (follow_parent, record):
-        threading.Thread(target=job, daemon=True).start()
+    for spec in (follow_parent, record):
+        threading.Thread(target=spec, daemon=True).start()
     if not lasting:
         with suppress(AttributeError):  # Windows has no such call.
             os.nice(5)  # Judging comes first.

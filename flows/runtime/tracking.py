@@ -19,8 +19,8 @@ from prefect.states import Completed, Failed
 from autojudge.plumbing.environment import redact
 from autojudge.plumbing.text import digest, one_line
 from autojudge_flows.runtime.endings import ending_of
-from autojudge_tasks.manifests import Summary
-from autojudge_tasks.watcher import FlowKind, PassingWatcher, T, TaskKind, Watcher
+from autojudge_tasks.run.manifests import Summary
+from autojudge_tasks.run.watcher import FlowKind, PassingWatcher, T, TaskKind, Watcher
 
 R = TypeVar("R")
 

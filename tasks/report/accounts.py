@@ -5,7 +5,7 @@ from typing import Any
 
 import polars as pl
 
-from autojudge_tasks.runs.folder import RunFolder
+from autojudge_tasks.run.folder import RunFolder
 
 TOKENS = ("input_tokens", "cached_tokens", "output_tokens")
 

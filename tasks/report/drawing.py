@@ -18,7 +18,7 @@ from matplotlib.text import Text
 from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
 
 from autojudge.plumbing.text import digest, one_line
-from autojudge_tasks.wording import plain
+from autojudge_tasks.run.wording import plain
 
 # style.css finds shapes by these colours, to give them those of a dark page. Shape tells them apart too.
 INK, QUIET, GRID, CARD = "#1c1e23", "#5f636c", "#e2e2dd", "#ffffff"

@@ -10,12 +10,13 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
+from autojudge.plumbing.files import write_text
 from autojudge.plumbing.text import one_line
 from autojudge.schemas.json_schema import MARK
 from autojudge_benchmarks.scorers.field_types import items_of, keyword, parts_of
-from autojudge_tasks import wording
 from autojudge_tasks.report.charts import Scale
 from autojudge_tasks.report.verdicts import shortened
+from autojudge_tasks.run import wording
 
 STYLE = Path(__file__).with_name("style.css")
 
@@ -57,6 +58,11 @@ def environment(*packages: str) -> jinja2.Environment:
 
 
 _REPORTS = environment()
+
+
+def write_page(folder: Path, template: str, **values: Any) -> None:
+    """Write the folder's report.html."""
+    write_text(folder / "report.html", render_alone(template, **values))
 
 
 def render_alone(template: str | jinja2.Template, **values: Any) -> str:

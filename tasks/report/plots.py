@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from autojudge_tasks.report.drawing import Plot, Point
 from autojudge_tasks.report.run import Row
-from autojudge_tasks.wording import amount, dollars, interval
+from autojudge_tasks.run.wording import amount, dollars, interval
 
 WIDE_RANGE = 15  # If the dearest costs this many times the cheapest, the axis is logarithmic.
 _AXIS_TITLES = {

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import polars as pl
@@ -9,14 +10,28 @@ import polars as pl
 from autojudge_benchmarks.base import Scorer
 from autojudge_benchmarks.scorers.fields import confusion
 from autojudge_tasks.report.accounts import TOKENS, accounts
+from autojudge_tasks.report.pages import write_page
 from autojudge_tasks.report.traces import Listing
-from autojudge_tasks.runs.folder import Manifest, decoded
-from autojudge_tasks.runs.quality import QUALITY
-from autojudge_tasks.runs.scores import is_shown, rate_notes
+from autojudge_tasks.run.folder import Manifest, RunFolder, decoded
+from autojudge_tasks.score.labelling import refresh_labels
+from autojudge_tasks.score.quality import QUALITY
+from autojudge_tasks.score.scores import is_shown, rate_notes
 
 Row = dict[str, Any]
 
 RATES = ("judged", "corrected")
+
+
+def write_report(path: Path) -> None:
+    """Write a run's report.html."""
+    folder = RunFolder(path)
+    write_page(path, "run.html", **report_view(Listing(folder, folder.scorer(), light=True)))
+
+
+def refresh(folder: RunFolder) -> None:
+    """Score and report a run again if a reader's labels were changed or deleted since."""
+    if folder.exists and refresh_labels(folder):
+        write_report(folder.path)
 
 
 def run_view(listing: Listing) -> dict[str, Any]:

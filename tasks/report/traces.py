@@ -14,9 +14,9 @@ from autojudge.schemas.json_schema import MARK
 from autojudge_benchmarks.base import Scorer
 from autojudge_benchmarks.scorers.field_types import keyword
 from autojudge_benchmarks.scorers.verdicts import value_name
+from autojudge_tasks.report.themes import read_themes
 from autojudge_tasks.report.verdicts import brief, countable, options, values_at
-from autojudge_tasks.runs.folder import COLUMNS, RunFolder, among, as_judged, decoded
-from autojudge_tasks.themes.files import read_themes
+from autojudge_tasks.run.folder import COLUMNS, RunFolder, among, as_judged, decoded
 
 OUTCOMES = ("right", "wrong", "failed", "unlabelled", "pending")
 MOST_OF_EACH = 200  # rows of each outcome in a report, which should stay small enough to send

@@ -14,7 +14,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from autojudge_tasks.cluster import connection
+from autojudge_tasks.judge.cluster import connection
 from tests.benchmarks.fixtures import devai, own_benchmark
 from tests.conftest import free_port
 from tests.examples import OWN_METHOD, write_traces

@@ -6,7 +6,7 @@ import pytest
 import typer
 
 from autojudge_benchmarks.who_and_when.reader import REPOSITORY, REVISION
-from autojudge_tasks.config import RunConfig
+from autojudge_tasks.run.config import RunConfig
 from autojudge_ui.main import app
 from tests.benchmarks.fixtures import who_and_when
 from tests.docs import manual, scripted

@@ -3,9 +3,9 @@ import re
 import pytest
 import typer
 
-from autojudge_tasks.config import RunConfig
-from autojudge_tasks.manifests import Summary
-from autojudge_tasks.runs.folder import COLUMNS, Manifest
+from autojudge_tasks.run.config import RunConfig
+from autojudge_tasks.run.folder import COLUMNS, Manifest
+from autojudge_tasks.run.manifests import Summary
 from autojudge_ui.main import app
 from tests.docs.manual import PAGES, ROOT
 

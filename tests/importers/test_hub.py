@@ -12,7 +12,7 @@ import pytest
 from huggingface_hub import close_session, constants
 
 from autojudge_benchmarks.reading import downloads
-from autojudge_tasks.data.hub import local_paths
+from autojudge_tasks.ingest.hub import local_paths
 from tests.importers.builders import assistant, user
 
 DATA_SET = "hf://datasets/acme/chats"

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from autojudge.methods.plan import read_guidelines
-from autojudge_flows.optimize import optimize_guidelines
-from autojudge_tasks.data.fitted import read_fitted
+from autojudge_flows.optimize.flow import optimize_guidelines
+from autojudge_tasks.run.fitted import read_fitted
 from tests.batch_apis import OpenAI, run_batch
 from tests.optimize.labelled import (
     RULE,

@@ -5,8 +5,8 @@ import pytest
 
 from autojudge_benchmarks import registry
 from autojudge_benchmarks.base import Judged
-from autojudge_tasks.optimize.scoring import Attempt, paired_test, row_score
-from autojudge_tasks.optimize.splits import Example, split
+from autojudge_flows.optimize.scoring import Attempt, paired_test, row_score
+from autojudge_flows.optimize.splits import Example, split
 
 
 def example(number, task, label=None):

@@ -12,14 +12,14 @@ from pathlib import Path
 
 from autojudge.gateway import Gateway
 from autojudge.records import Evidence, Outcome
-from autojudge_tasks.config import RunConfig
-from autojudge_tasks.runs.export import write_files
-from autojudge_tasks.runs.job import Job
-from autojudge_tasks.runs.rows import RowLoop
-from autojudge_tasks.runs.run import opened
-from autojudge_tasks.schedule.history import Firing, History, HistoryFolder
-from autojudge_tasks.series.sweep import Sweep
-from autojudge_tasks.series.table import Table
+from autojudge_flows.schedule.history import Firing, History, HistoryFolder
+from autojudge_flows.sweep import Sweep
+from autojudge_flows.table import Table
+from autojudge_tasks.ingest.spec import RunSpec
+from autojudge_tasks.judge.rows import RowLoop
+from autojudge_tasks.run.config import RunConfig
+from autojudge_tasks.write.files import write_files
+from autojudge_tasks.write.open_run import opened
 from tests.benchmarks.fixtures import who_and_when
 from tests.series.planting import plant
 
@@ -32,34 +32,36 @@ NASTY = (
 NASTY_SHOWN = NASTY.replace("\x00\x1b[31m\u202e", r"\x00\x1b[31m\u202e")
 
 
-def judge_job(job, rows=None):
+def judge_spec(spec, rows=None):
     """Writes the folder as a run would. With `rows`, the rest are left pending."""
 
     async def judge(run):
-        async with Gateway(job.config, run.store, run.payer) as gateway:
-            for row in list(job.rows())[:rows]:
-                await RowLoop(job.plan, gateway, run.outcomes).judge([row])
+        async with Gateway(spec.config, run.store, run.payer) as gateway:
+            for row in list(spec.rows())[:rows]:
+                await RowLoop(spec.plan, gateway, run.outcomes).judge([row])
 
-    with opened(job) as run:
+    with opened(spec) as run:
         asyncio.run(judge(run))
         write_files(run)
-    return job.folder
+    return spec.folder
 
 
 def make_run(server, rows=None, **options):
     defaults = {"base_url": server.url, "model": "any", "max_judges": 2, "retry_wait": 0}
     defaults |= {} if "traces" in options else {"benchmark": "sample"}
-    return judge_job(Job.prepare(RunConfig.resolve(defaults | options)), rows)
+    return judge_spec(RunSpec.prepare(RunConfig.resolve(defaults | options)), rows)
 
 
 def plant_run(outcome_of, **options):
     """Writes a run whose outcome for each trace id is `outcome_of(id)`, without asking any model."""
-    job = Job.prepare(RunConfig.resolve({"model": "any", "method": "single"} | options), check_models=False)
-    with opened(job) as run:
-        for row in job.rows():
+    spec = RunSpec.prepare(
+        RunConfig.resolve({"model": "any", "method": "single"} | options), check_models=False
+    )
+    with opened(spec) as run:
+        for row in spec.rows():
             run.outcomes.put(row.outcome_key, outcome_of(row.key.trace_id))
         write_files(run)
-    return job.folder
+    return spec.folder
 
 
 CATEGORIES = ["misread", "tool_use", "tool_use", "planning", None]
@@ -111,9 +113,9 @@ def make_sweep(cells, **options):
         f'benchmark = "sample"\nmethod = "single"\n[grid]\nmodel = {json.dumps([*cells])}'
     )
     series = Sweep.load("models.toml", **options).prepare(check_models=False)
-    for job in series.jobs:
-        cost, wrong = cells[job.config.model]
-        plant(job, range(wrong), cost=cost, tokens=1000 * len(job.config.model))
+    for spec in series.specs:
+        cost, wrong = cells[spec.config.model]
+        plant(spec, range(wrong), cost=cost, tokens=1000 * len(spec.config.model))
     series.folder.save(series.write(series.manifest()))
     return series.folder.path
 
@@ -123,7 +125,7 @@ def make_table(server):
     data = who_and_when.write(Path("data"))
     Path("t.toml").write_text(f'download = false\n[benchmarks.who_and_when]\ndata = "{data}"')
     series = Table.load("t.toml", base_url=server.url, model="any", max_judges=1, limit=1).prepare()
-    judge_job(series.jobs[0])
+    judge_spec(series.specs[0])
     series.folder.save(series.write(series.manifest()))
     return series
 

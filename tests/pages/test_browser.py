@@ -13,8 +13,8 @@ from playwright.sync_api import expect
 from autojudge.pool import Pool
 from autojudge.records import Evidence, Finding, Outcome
 from autojudge_benchmarks.reading.labels import read_labels
-from autojudge_tasks.report import write_report
-from autojudge_tasks.watcher import Progress
+from autojudge_flows.reports import write_report
+from autojudge_tasks.run.watcher import Progress
 from tests.pages.helpers import (
     CATEGORIES,
     CHROMIUM,

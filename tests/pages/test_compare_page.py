@@ -5,8 +5,8 @@ from pathlib import Path
 
 import httpx
 
-from autojudge_tasks.config import RunConfig
-from autojudge_tasks.runs.job import Job
+from autojudge_tasks.ingest.spec import RunSpec
+from autojudge_tasks.run.config import RunConfig
 from tests.pages.helpers import plant_orders
 from tests.series.planting import plant
 
@@ -19,7 +19,7 @@ def compared(bench, baseline, candidate):
 def test_a_gain_in_coverage_alone_is_named(cli, bench, who_and_when):
     def run(name, wrong=(), failed=()):
         config = RunConfig.load("who_and_when", data=who_and_when, limit=20, name=name, results=bench.results)
-        return plant(Job.prepare(config, check_models=False), wrong, failed=failed).path
+        return plant(RunSpec.prepare(config, check_models=False), wrong, failed=failed).path
 
     def headline(*names):
         return re.search(

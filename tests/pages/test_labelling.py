@@ -8,7 +8,7 @@ import httpx
 import pytest
 
 from autojudge_flows import judge_traces, open_run
-from autojudge_tasks.runs.folder import RunFolder
+from autojudge_tasks.run.folder import RunFolder
 from tests.runs import chats
 from tests.runs.chats import chat, rate, write
 
@@ -45,7 +45,7 @@ def reader(bench, tmp_path):
 
 
 def test_the_blind_label_is_the_one_that_counts(reader):
-    address = [reader.label_from_the_queue() for _ in range(4)][0]
+    address, *_ = [reader.label_from_the_queue() for _ in range(4)]
     before, file = reader.figures().metrics, RunFolder(reader.folder).reader_labels
     saved = file.read_text()
     for url in (address, address.copy_remove_param("queue")):

@@ -10,13 +10,13 @@ import pytest
 
 from autojudge.errors import InputError
 from autojudge.records import Outcome
+from autojudge_flows.reports import write_report
+from autojudge_flows.sweep import Sweep
 from autojudge_tasks import report
-from autojudge_tasks.report import write_report
-from autojudge_tasks.series.sweep import Sweep
 from tests.pages.helpers import (
     NASTY,
     NASTY_SHOWN,
-    judge_job,
+    judge_spec,
     knowing,
     make_run,
     make_sweep,
@@ -113,8 +113,8 @@ def test_a_command_writes_the_report_and_outlives_its_failure(cli, model, server
 def judge_sweep(server, judged):
     Path("grid.toml").write_text('benchmark = "sample"\n[grid]\nmethod = ["single", "pool", "cascade"]')
     series = Sweep.load("grid.toml", base_url=server.url, model="any", max_judges=1).prepare()
-    for job in series.jobs[:judged]:
-        judge_job(job)
+    for spec in series.specs[:judged]:
+        judge_spec(spec)
     series.folder.save(series.write(series.manifest()))
     return series.folder.path
 

@@ -17,9 +17,9 @@ import httpx
 import polars as pl
 import pytest
 
-from autojudge_tasks.report import write_report
-from autojudge_tasks.runs.folder import RunFolder
-from autojudge_tasks.watcher import Progress
+from autojudge_flows.reports import write_report
+from autojudge_tasks.run.folder import RunFolder
+from autojudge_tasks.run.watcher import Progress
 from autojudge_ui.workbench.guard import FORM_BYTES, UPLOAD_BYTES
 from autojudge_ui.workbench.reading.labels import ReaderLabels
 from tests.benchmarks.fixtures import devai, own_benchmark, trail, who_and_when

@@ -16,7 +16,7 @@ from pathlib import Path
 import psutil
 
 from autojudge_benchmarks import registry
-from autojudge_tasks.data.downloads import locate
+from autojudge_tasks.ingest.downloads import locate
 from tests.examples import long_trace
 from tests.perf import start
 from tests.perf.meter import MODELS, PROGRAMS, SLOTS, Meter, environment

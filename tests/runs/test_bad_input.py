@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from autojudge_tasks.config import RunConfig
+from autojudge_tasks.run.config import RunConfig
 from tests.examples import write_traces
 from tests.runs.helpers import config
 
@@ -100,7 +100,7 @@ def test_an_option_beats_the_file_which_beats_the_environment():
     ("module", "heavy"),
     [
         ("autojudge_ui.main", {"polars", "numpy", "sqlalchemy"}),
-        ("autojudge_tasks.work", {"openai"}),
+        ("autojudge_flows.configs", {"openai"}),
     ],
     ids=["help", "checking a run"],
 )

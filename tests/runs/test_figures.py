@@ -11,9 +11,9 @@ import pytest
 from autojudge import Step, Trace
 from autojudge.errors import InputError
 from autojudge_flows import open_run
-from autojudge_tasks.data.fitted import fitted_comment, text_hash
-from autojudge_tasks.runs.folder import RunFolder
-from autojudge_tasks.runs.labelling import apply_labels
+from autojudge_tasks.run.fitted import fitted_comment, text_hash
+from autojudge_tasks.run.folder import RunFolder
+from autojudge_tasks.score.labelling import apply_labels
 from tests.benchmarks.fixtures import devai, who_and_when
 from tests.examples import write_traces
 from tests.runs.helpers import config, table

@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 from autojudge_flows import open_run
-from autojudge_tasks.config import RunConfig
-from autojudge_tasks.runs.identity import Identity, Selection
-from autojudge_tasks.runs.job import Job
+from autojudge_tasks.ingest.spec import RunSpec
+from autojudge_tasks.run.config import RunConfig
+from autojudge_tasks.run.identity import Identity, Selection
 from tests.examples import write_traces
 from tests.runs.helpers import config, statuses, table
 
@@ -160,7 +160,7 @@ def test_a_partial_verdict_outlasts_a_pass_that_fails_or_stops(cli, server, faul
 
 
 def name_of(**settings):
-    return Job.prepare(RunConfig.load("sample", **settings), check_models=False).folder.path.name
+    return RunSpec.prepare(RunConfig.load("sample", **settings), check_models=False).folder.path.name
 
 
 def test_a_name_follows_from_how_to_judge_and_not_from_limits_places_or_secrets(monkeypatch):
@@ -207,7 +207,7 @@ def test_clean_lists_and_then_removes_only_what_no_run_needs(cli, server):
     assert "Removed 2 items" in cli("clean", "--yes").out
     gone = before - set(Path("results").rglob("*"))
     assert {path for path in gone if path.parent not in gone} == listed
-    assert Job.prepare(RunConfig.load(file)).folder.trace("all", "t0").steps
+    assert RunSpec.prepare(RunConfig.load(file)).folder.trace("all", "t0").steps
     assert "nothing to remove" in cli("clean").out
 
 

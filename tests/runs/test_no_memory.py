@@ -250,7 +250,7 @@ def test_numbers_match_as_numbers_and_tags_without_their_spaces(judge, cli):
     for where, ids in {"v=2.0": ["c0"], "v=2": ["c0"], "v=2.50": ["c1"], "tags=eu": ["c0", "c1"]}.items():
         assert (run := judge(where=where)).verdicts["trace_id"].to_list() == ids
     assert "--where left out 2 traces whose metadata has no tags." in run.notices
-    with pytest.raises(InputError, match="no trace has v=1.1;"):
+    with pytest.raises(InputError, match=r"no trace has v=1\.1;"):
         judge(where="v=1.1")
     assert {row["slice"] for row in cli("score", run.folder, "--by", "tags", "--json").json} == {"prod", "eu"}
 

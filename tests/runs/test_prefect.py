@@ -124,7 +124,7 @@ def test_the_server_in_a_users_profile_is_used_though_dotenv_has_an_empty_one(pr
     Path("profiles.toml").write_text(f'active = "team"\n[profiles.team]\nPREFECT_API_URL = "{prefect_url}"')
     Path(".env").write_text("PREFECT_API_URL=\n")
     variables = {name: value for name, value in os.environ.items() if name != "PREFECT_API_URL"}
-    script = "from autojudge_flows.runtime.server import connect; print(connect()())"
+    script = "from autojudge_flows.server import connect; print(connect()())"
     found = subprocess.check_output(
         [sys.executable, "-c", script], env=variables | {"PREFECT_HOME": str(tmp_path)}
     )

@@ -9,10 +9,10 @@ import pytest
 from autojudge.plumbing.text import digest
 from autojudge.store import Store
 from autojudge.store.outcomes import Outcomes
-from autojudge_tasks import parquet
-from autojudge_tasks.data import dataset
-from autojudge_tasks.runs import outcomes, runner, stamp
-from autojudge_tasks.runs.folder import RunFolder
+from autojudge_tasks.judge import judge as runner
+from autojudge_tasks.run import dataset, outcomes, parquet
+from autojudge_tasks.run.folder import RunFolder
+from autojudge_tasks.write import stamp
 from tests.examples import write_traces
 from tests.runs.helpers import config, table
 from tests.stand_in import Text
@@ -104,7 +104,7 @@ def test_another_release_writes_the_files_again(cli, finished, monkeypatch):
 
 def test_files_that_a_killed_process_left_behind_the_store_catch_up(cli, finished, monkeypatch):
     async def judge_and_die(run, *others):
-        key = next(run.job.rows()).outcome_key
+        key = next(run.spec.rows()).outcome_key
         run.outcomes.put(key, run.outcomes.get(key).model_copy(update={"agreement": 0.25}))
         raise KeyboardInterrupt
 

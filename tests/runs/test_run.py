@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 from autojudge_flows import open_run
-from autojudge_tasks.wording import amount
+from autojudge_tasks.run.wording import amount
 from tests.benchmarks.fixtures import aegis, own_benchmark
 from tests.pages.helpers import make_run
 from tests.runs.helpers import config, statuses, table

@@ -8,10 +8,10 @@ import pytest
 from autojudge.errors import InputError
 from autojudge.objective import Objective
 from autojudge.schemas.output import OutputSchema
-from autojudge_tasks.runs.folder import RunFolder
-from autojudge_tasks.themes import sorting
-from autojudge_tasks.themes.failures import failure_test
-from autojudge_tasks.themes.files import read_themes
+from autojudge_flows.themes import sorting
+from autojudge_flows.themes.failures import failure_test
+from autojudge_tasks.report.themes import read_themes
+from autojudge_tasks.run.folder import RunFolder
 from tests.runs.helpers import config, table
 from tests.stand_in import Text
 

@@ -2,10 +2,10 @@ import asyncio
 import re
 from pathlib import Path
 
-from autojudge_tasks.execute import fire
-from autojudge_tasks.schedule.history import HistoryFolder
-from autojudge_tasks.schedule.plan import Schedule
-from autojudge_tasks.watcher import Watcher
+from autojudge_flows.execute import fire
+from autojudge_flows.schedule.history import HistoryFolder
+from autojudge_flows.schedule.plan import Schedule
+from autojudge_tasks.run.watcher import Watcher
 from tests.examples import write_traces
 from tests.runs.helpers import config
 

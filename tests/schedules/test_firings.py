@@ -11,13 +11,13 @@ from pathlib import Path
 import pytest
 import yaml
 
-from autojudge_tasks.config import RunConfig
-from autojudge_tasks.execute import fire
-from autojudge_tasks.manifests import locked
-from autojudge_tasks.runs.folder import RunFolder
-from autojudge_tasks.schedule.plan import Schedule
-from autojudge_tasks.schedule.runner import MOST_ATTEMPTS, Skipped
-from autojudge_tasks.watcher import Watcher
+from autojudge_flows.execute import fire
+from autojudge_flows.schedule.firing import MOST_ATTEMPTS, Skipped
+from autojudge_flows.schedule.plan import Schedule
+from autojudge_tasks.run.config import RunConfig
+from autojudge_tasks.run.folder import RunFolder
+from autojudge_tasks.run.manifests import locked
+from autojudge_tasks.run.watcher import Watcher
 from tests.conftest import ROOT
 from tests.langfuse_io.receiver import Receiver
 from tests.runs.helpers import config
@@ -130,6 +130,8 @@ def test_with_langfuse_each_new_trace_is_judged_once_whatever_became_of_the_last
         refused, broke, rest = fire_once(), fire_once(budget=0.003), fire_once()
         arrive(range(20, 40), 0)
         later = fire_once()
+    scored = sorted(score["traceId"] for score in langfuse.scores if score["name"] == "autojudge.success")
+    assert scored == sorted(f"t{n}" for n in range(40))
 
     statuses = [f.status for f in (first, nothing_new, refused, broke, rest)]
     assert statuses == ["undecided", "empty", "incomplete", "incomplete", "complete"]
@@ -175,7 +177,7 @@ def test_a_run_can_be_the_baseline_if_it_judged_the_same_traces(cli, prefect_url
 
 
 def test_the_flow_completes_a_good_firing_and_posts_an_error(prefect_url, server, webhook):
-    from autojudge_flows.schedule import OPTIONS, firing_flow
+    from autojudge_flows.schedule.flow import OPTIONS, firing_flow
 
     os.environ[OPTIONS] = json.dumps({"notify": webhook.url})
     done = asyncio.run(firing_flow(labelled(server, limit=1), return_state=True))

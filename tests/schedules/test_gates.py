@@ -9,11 +9,11 @@ from pathlib import Path
 import pytest
 
 from autojudge import objective
-from autojudge_flows.schedule import _ending
-from autojudge_tasks.schedule.messages import describe
-from autojudge_tasks.schedule.plan import Schedule
-from autojudge_tasks.schedule.pricing import firing_options
-from autojudge_tasks.schedule.runner import MOST_ATTEMPTS
+from autojudge_flows.schedule.firing import MOST_ATTEMPTS
+from autojudge_flows.schedule.flow import _ending
+from autojudge_flows.schedule.messages import describe
+from autojudge_flows.schedule.plan import Schedule
+from autojudge_flows.schedule.pricing import firing_options
 from tests.batch_apis import OpenAI
 from tests.examples import write_traces
 from tests.langfuse_io.receiver import Receiver
@@ -114,12 +114,12 @@ def test_without_since_it_takes_no_trace_from_before_the_schedule_began(server, 
 def test_the_next_firing_collects_the_batch_that_one_did_not_wait_for(server):
     labelled(server, batch=True, no_wait=True, monthly_budget=1)
     api = OpenAI(server)
-    api.ending = lambda job: None
+    api.ending = lambda spec: None
     for _ in range(MOST_ATTEMPTS + 1):
         submitted = fire_once()
         assert (submitted.status, _ending(submitted, FOLDER.path).name) == ("open", "Completed")
 
-    api.ending = lambda job: "completed"
+    api.ending = lambda spec: "completed"
     collected = fire_once()
     assert (collected.name, collected.status, collected.waiting) == (submitted.name, "complete", False)
     assert (len(api.jobs), collected.paid_usd) == (1, pytest.approx(server.bill))

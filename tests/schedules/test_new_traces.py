@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from autojudge_flows.schedule import _ending
-from autojudge_tasks.runs.folder import RunFolder
-from autojudge_tasks.schedule.messages import describe
+from autojudge_flows.schedule.flow import _ending
+from autojudge_flows.schedule.messages import describe
+from autojudge_tasks.run.folder import RunFolder
 from tests.batch_apis import OpenAI
 from tests.examples import long_trace
 from tests.runs.helpers import config
@@ -157,11 +157,11 @@ def test_each_run_of_a_sweep_takes_the_new_traces(arrive, server):
 
 def test_a_firing_that_waits_for_a_batch_leaves_later_traces_to_the_next(arrive, server):
     api, options = OpenAI(server), {"batch": True, "no_wait": True}
-    api.ending = lambda job: None
+    api.ending = lambda spec: None
     arrive(good=20)
     assert fire_once(**options).waiting
     arrive(bad=20)
-    api.ending = lambda job: "completed"
+    api.ending = lambda spec: "completed"
     assert (rate(fire_once(**options)), len(api.jobs)) == ((1, 20), 1)
     assert rate(fire_once(batch=True)) == (0, 20)
 

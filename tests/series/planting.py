@@ -4,14 +4,14 @@ import json
 from pathlib import Path
 
 from autojudge.records import Call, Outcome
-from autojudge_tasks.runs.export import write_files
-from autojudge_tasks.runs.run import opened
+from autojudge_tasks.write.files import write_files
+from autojudge_tasks.write.open_run import opened
 
 
-def plant(job, wrong=(), *, fields=("agent", "step"), cost=1.0, tokens=0, pending=(), outage=(), failed=()):
+def plant(spec, wrong=(), *, fields=("agent", "step"), cost=1.0, tokens=0, pending=(), outage=(), failed=()):
     """An attribution run that is right but for these positions. It costs `cost` in all."""
-    with opened(job) as run:
-        for at, row in enumerate(job.rows()):
+    with opened(spec) as run:
+        for at, row in enumerate(spec.rows()):
             label = json.loads(run.cases[row.key]["label"])
             mistakes = {"agent": "nobody", "step": 9999}
             verdict = label | {field: mistakes[field] for field in fields if at in wrong}
@@ -19,7 +19,7 @@ def plant(job, wrong=(), *, fields=("agent", "step"), cost=1.0, tokens=0, pendin
                 id=str(at),
                 stage="single",
                 model="m",
-                cost_usd=cost and cost / job.row_count,
+                cost_usd=cost and cost / spec.row_count,
                 input_tokens=tokens,
             )
             outcome = Outcome(status="ok", verdict=verdict, calls=[call])
@@ -30,7 +30,7 @@ def plant(job, wrong=(), *, fields=("agent", "step"), cost=1.0, tokens=0, pendin
             if at not in pending:
                 run.outcomes.put(row.outcome_key, outcome)
         write_files(run)
-    return job.folder
+    return spec.folder
 
 
 def toml(text, name="config.toml"):

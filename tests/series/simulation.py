@@ -4,7 +4,7 @@ import numpy as np
 
 from autojudge_benchmarks.base import Judged, Scorer
 from autojudge_benchmarks.stats.metrics import share
-from autojudge_tasks.series.sweep.recommendation import Candidate, recommend
+from autojudge_flows.sweep.recommendation import Candidate, recommend
 
 SCORER = Scorer(
     metrics=lambda rows: [share("accuracy", [row.verdict for row in rows])], headline=["accuracy"]

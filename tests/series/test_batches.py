@@ -14,7 +14,7 @@ def api(server):
     """A batch API whose `seen` notes how many batches there were each time that one ended."""
     api = OpenAI(server)
     api.seen = []
-    api.ending = lambda job: api.seen.append(len(api.jobs)) or "completed"
+    api.ending = lambda spec: api.seen.append(len(api.jobs)) or "completed"
     return api
 
 
@@ -54,6 +54,6 @@ def test_a_table_submits_for_all_its_runs_before_it_waits(cli, server, api):
         "table", "t.toml", "--data", "agentracer", "--base-url", server.url, "--model", "any", "--batch"
     )
     # The trace is too short to summarize, so two variants share a pool. The single call is the last run.
-    first_round = [job.requests[0].stage for job in api.jobs[: api.seen[0]]]
+    first_round = [spec.requests[0].stage for spec in api.jobs[: api.seen[0]]]
     assert (result.code, first_round) == (0, ["pool", "verdict"])
     assert all(request.in_batch for request in server.requests)

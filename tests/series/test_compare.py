@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 from autojudge.errors import InputError
-from autojudge_tasks.config import RunConfig
-from autojudge_tasks.runs.comparison import compare_runs
-from autojudge_tasks.runs.job import Job
+from autojudge_tasks.ingest.spec import RunSpec
+from autojudge_tasks.run.config import RunConfig
+from autojudge_tasks.score.comparison import compare_runs
 from tests.benchmarks.fixtures import who_and_when as invented
 from tests.series.planting import plant
 
@@ -15,17 +15,17 @@ SPREAD = [0, 1, 2, 3, 96, 97, 98, 99]  # four in each subset, where neither alon
 
 
 @pytest.fixture
-def job(who_and_when, ingested):
-    def job(name, **options):
+def spec(who_and_when, ingested):
+    def spec(name, **options):
         usual = {"data": who_and_when, "limit": 100, "name": name}
-        return Job.prepare(RunConfig.load("who_and_when", **usual | options), check_models=False)
+        return RunSpec.prepare(RunConfig.load("who_and_when", **usual | options), check_models=False)
 
-    return job
+    return spec
 
 
 @pytest.mark.parametrize("fields", [["agent"], ["agent", "step"]])
-def test_eight_traces_in_a_hundred_are_a_real_difference(cli, job, fields):
-    good, bad = plant(job("good")).path, plant(job("bad"), SPREAD, fields=fields).path
+def test_eight_traces_in_a_hundred_are_a_real_difference(cli, spec, fields):
+    good, bad = plant(spec("good")).path, plant(spec("bad"), SPREAD, fields=fields).path
 
     better = cli("compare", bad, good, "--fail-on-regression", "--json")
     first = better.json["differences"][0]
@@ -45,43 +45,46 @@ def test_eight_traces_in_a_hundred_are_a_real_difference(cli, job, fields):
     assert cli("compare", bad, bad, "--fail-on-regression").code == 0
 
 
-def test_a_gain_in_one_subset_does_not_hide_a_loss_in_another(job):
-    comparison = compare_runs(plant(job("old"), range(12)), plant(job("new"), range(88, 100)))
+def test_a_gain_in_one_subset_does_not_hide_a_loss_in_another(spec):
+    comparison = compare_runs(plant(spec("old"), range(12)), plant(spec("new"), range(88, 100)))
     assert comparison.differences[0].difference == 0
     assert {d.subset for d in comparison.differences if d.regression} == {"hand_crafted"}
     assert comparison.regressed
 
 
 @pytest.mark.parametrize(("how", "reason"), [("pending", "20 rows pending"), ("outage", "lost to an outage")])
-def test_an_incomplete_run_neither_passes_nor_fails_the_gate(cli, job, how, reason):
-    whole, holed = plant(job("whole")).path, plant(job("holed"), **{how: range(20)}).path
+def test_an_incomplete_run_neither_passes_nor_fails_the_gate(cli, spec, how, reason):
+    whole, holed = plant(spec("whole")).path, plant(spec("holed"), **{how: range(20)}).path
     for pair in ((whole, holed), (holed, whole)):
         result = cli("compare", *pair, "--fail-on-regression", "--json")
         assert (result.code, result.json["regressed"], reason in result.err) == (1, False, True)
         assert not any(found["improvement"] for found in result.json["differences"])
 
 
-def test_a_loss_of_coverage_fails_the_gate_and_a_failed_trace_is_not_called_wrong(cli, job):
-    wrong = plant(job("wrong", limit=12), range(12)).path
-    failed = plant(job("failed", limit=12), failed=range(12)).path
+def test_a_loss_of_coverage_fails_the_gate_and_a_failed_trace_is_not_called_wrong(cli, spec):
+    wrong = plant(spec("wrong", limit=12), range(12)).path
+    failed = plant(spec("failed", limit=12), failed=range(12)).path
     result = cli("compare", wrong, failed, "--fail-on-regression")
     assert (result.code, "worse in coverage" in result.err) == (3, True)
     assert "100.0% in the baseline and 0.0% in the candidate" in result.out
     assert cli("compare", failed, wrong, "--fail-on-regression").code == 0
     assert cli("compare", failed, failed, "--fail-on-regression").code == 1
 
-    result = cli("compare", plant(job("right", limit=12)).path, failed)
+    result = cli("compare", plant(spec("right", limit=12)).path, failed)
     assert ("12 (12 failed)" in result.out, "\n  broke  " in result.out) == (True, False)
 
 
 @pytest.mark.parametrize(("failed", "code"), [(1, 0), (4, 3), (5, 3)])
-def test_losing_most_verdicts_fails_the_gate_on_however_few_traces(cli, job, failed, code):
-    whole, holed = plant(job("whole", limit=6)).path, plant(job("holed", limit=6), failed=range(failed)).path
+def test_losing_most_verdicts_fails_the_gate_on_however_few_traces(cli, spec, failed, code):
+    whole, holed = (
+        plant(spec("whole", limit=6)).path,
+        plant(spec("holed", limit=6), failed=range(failed)).path,
+    )
     assert cli("compare", whole, holed, "--fail-on-regression").code == code
 
 
-def test_a_pass_says_what_it_could_have_missed(cli, job):
-    same = plant(job("same", limit=20)).path
+def test_a_pass_says_what_it_could_have_missed(cli, spec):
+    same = plant(spec("same", limit=20)).path
     result = cli("compare", same, same, "--fail-on-regression", "--json")
     found = result.json["differences"][0]
     assert found["ci_low"] < -0.1 < 0.1 < found["ci_high"]
@@ -90,8 +93,8 @@ def test_a_pass_says_what_it_could_have_missed(cli, job):
     assert f"a true drop of {100 * found['detectable_drop']:.1f} points is caught" in result.err
 
 
-def test_predictions_made_elsewhere_are_compared_on_the_runs_traces(cli, job):
-    run = plant(job("run", limit=20), range(10))
+def test_predictions_made_elsewhere_are_compared_on_the_runs_traces(cli, spec):
+    run = plant(spec("run", limit=20), range(10))
     lines = [{"subset": r.subset, "trace_id": r.trace_id, "verdict": r.label} for r in run.all_labels()]
     Path("theirs.jsonl").write_text("\n".join(map(json.dumps, lines)))
 
@@ -102,24 +105,24 @@ def test_predictions_made_elsewhere_are_compared_on_the_runs_traces(cli, job):
     assert cli("compare", "theirs.jsonl", "theirs.jsonl").code == 2
 
 
-def test_other_traces_or_labels_are_refused(job, tmp_path):
+def test_other_traces_or_labels_are_refused(spec, tmp_path):
     data = invented.write(tmp_path / "first")
-    first = plant(job("first", data=data))
+    first = plant(spec("first", data=data))
     with pytest.raises(InputError, match=r"different data \(5 and 4 traces\)"):
-        compare_runs(first, plant(job("fewer", data=data, limit=4)))
+        compare_runs(first, plant(spec("fewer", data=data, limit=4)))
 
     file = shutil.copytree(data, tmp_path / "second") / "Who&When/Hand-Crafted/1.json"
     file.write_text(json.dumps(json.loads(file.read_text()) | {"mistake_step": "1"}))
     with pytest.raises(InputError, match="different labels"):
-        compare_runs(first, plant(job("relabelled", data=tmp_path / "second")))
+        compare_runs(first, plant(spec("relabelled", data=tmp_path / "second")))
 
 
-def test_a_nested_run_shares_the_data_and_cannot_leave_the_results(job, tmp_path):
+def test_a_nested_run_shares_the_data_and_cannot_leave_the_results(spec, tmp_path):
     data = invented.write(tmp_path / "invented")
-    alone, nested = job("r", data=data), job("r", data=data, within=["a", "b"])
+    alone, nested = spec("r", data=data), spec("r", data=data, within=["a", "b"])
     assert plant(nested).path.as_posix() == "results/a/b/r"
     assert (nested.identity, nested.dataset) == (alone.identity, alone.dataset)
     assert nested.folder.trace("hand_crafted", "h2").steps
     for parent in ("..", "/tmp", "a/../..", "data", ""):
         with pytest.raises(InputError, match="within"):
-            job("r", data=data, within=[parent])
+            spec("r", data=data, within=[parent])

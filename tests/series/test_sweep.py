@@ -12,10 +12,10 @@ from autojudge.errors import InputError
 from autojudge.plumbing.interrupts import gently, noting
 from autojudge_benchmarks import sample
 from autojudge_benchmarks.base import Judged
-from autojudge_tasks.config import RunConfig, config_kind
-from autojudge_tasks.data.fitted import fitted_comment, text_hash
-from autojudge_tasks.series.sweep import Sweep
-from autojudge_tasks.series.sweep.recommendation import Candidate, recommend
+from autojudge_flows.sweep import Sweep
+from autojudge_flows.sweep.recommendation import Candidate, recommend
+from autojudge_tasks.run.config import RunConfig, config_kind
+from autojudge_tasks.run.fitted import fitted_comment, text_hash
 from tests.examples import write_traces
 from tests.series.planting import plant, toml
 from tests.series.simulation import SCORER, bad_recommendations
@@ -37,8 +37,8 @@ def test_killed_and_resumed_it_finds_the_frontier_at_the_accuracy_that_the_serve
     top = f'benchmark = "who_and_when"\ndata = "{who_and_when}"\nsubset = "algorithm_generated"\n'
     top += 'limit = 12\nmargin = 45\nmethod = "single"\nconcurrency = 2\nbudget = 5'
     file = config(server, 'model = ["weak", "strong"]\nrepeats = [1, 2]', top, ["weak", "strong"])
-    job = Sweep.load(file).prepare().jobs[0]
-    known = [(job.trace(case), json.loads(case["label"])) for case in job.cases.iter_rows(named=True)]
+    spec = Sweep.load(file).prepare().specs[0]
+    known = [(spec.trace(case), json.loads(case["label"])) for case in spec.cases.iter_rows(named=True)]
     release = threading.Event()
 
     def script(request):
@@ -135,8 +135,8 @@ async def test_a_signal_while_a_cell_is_being_set_up_stops_that_cell():
 
 def written(file, plants):
     series = Sweep.load(file).prepare()
-    for job, options in zip(series.jobs, plants, strict=True):
-        plant(job, **options)
+    for spec, options in zip(series.specs, plants, strict=True):
+        plant(spec, **options)
     return series.write(series.manifest())
 
 
@@ -256,9 +256,9 @@ def test_a_cell_that_is_truly_too_bad_is_rarely_recommended():
 
 def test_guidelines_are_swept_against_none_on_the_traces_that_they_were_not_fitted_on(cli, server):
     top = 'benchmark = "sample"\nlimit = 3\nmethod = "single"'
-    [job] = Sweep.load(config(server, "seed = [0]", top)).prepare().jobs
+    [spec] = Sweep.load(config(server, "seed = [0]", top)).prepare().specs
     file = config(server, 'guidelines = ["", "advice.md"]', top)
-    fitted = text_hash(job.trace(job.cases.row(0, named=True)))
+    fitted = text_hash(spec.trace(spec.cases.row(0, named=True)))
     Path("advice.md").write_text(f"Distrust round numbers.\n{fitted_comment([fitted])}")
 
     result = cli("sweep", file, "--json").json
@@ -308,7 +308,7 @@ def test_an_option_fixes_its_key_of_the_grid_and_secrets_stay_out(server):
 
 def test_a_name_takes_a_larger_grid_but_no_other_settings(server):
     series = Sweep.load(config(server, "temperature = [0.1, 0.2]")).prepare()
-    plant(series.jobs[0])
+    plant(series.specs[0])
     series.folder.save(series.manifest())
     grown = Sweep.load(config(server, "temperature = [0.3, 0.2, 0.1]"), budget=1).prepare()
     assert (grown.manifest().id, grown.manifest().runs[2].status) == (series.folder.manifest().id, "complete")

@@ -9,13 +9,13 @@ import pytest
 
 from autojudge.errors import InputError
 from autojudge.records import Outcome
-from autojudge_tasks.config import RunConfig
-from autojudge_tasks.runs.export import write_files
-from autojudge_tasks.runs.run import opened
-from autojudge_tasks.series.table import Table
-from autojudge_tasks.series.table.paper import BACKGROUNDS
-from autojudge_tasks.series.table.probe import same_model
-from autojudge_tasks.series.table.sheets import Sheet
+from autojudge_flows.table import Table
+from autojudge_flows.table.paper import BACKGROUNDS
+from autojudge_flows.table.probe import same_model
+from autojudge_flows.table.sheets import Sheet
+from autojudge_tasks.run.config import RunConfig
+from autojudge_tasks.write.files import write_files
+from autojudge_tasks.write.open_run import opened
 from tests.series.planting import plant, toml
 
 
@@ -127,9 +127,9 @@ def test_the_rows_and_figures_are_those_of_the_paper(shared):
 def test_every_row_finds_its_metric_in_its_benchmark():
     series = prepared(data=invent(*BACKGROUNDS))
     assert series.absent == {}
-    for job in series.jobs:
-        with opened(job) as run:
-            for row in job.rows():
+    for spec in series.specs:
+        with opened(spec) as run:
+            for row in spec.rows():
                 run.outcomes.put(row.outcome_key, Outcome(status="failed", cause="refused"))
             write_files(run)
     rows, _ = written(series)
@@ -144,8 +144,8 @@ def test_wins_are_counted_over_complete_runs_and_paired_against_single(who_and_w
         *({"wrong": range(10)}, {"wrong": range(18)}, {"wrong": range(20)}),  # Hand-Crafted
         *({"pending": [0]}, {"wrong": range(120)}, {"wrong": range(20)}),
     ]
-    for job, options in zip(series.jobs, plants, strict=True):
-        plant(job, **options)
+    for spec, options in zip(series.specs, plants, strict=True):
+        plant(spec, **options)
     rows, manifest = written(series)
 
     hand, generated = rows.row(0, named=True), rows.row(2, named=True)
@@ -163,12 +163,12 @@ def test_wins_are_counted_over_complete_runs_and_paired_against_single(who_and_w
 
 def test_a_sample_shows_its_size_and_the_trivial_predictor_of_all_the_labels(who_and_when, ingested):
     series = prepared(data=who_and_when, limit=10)
-    for job in series.jobs[:3]:
-        plant(job)
+    for spec in series.specs[:3]:
+        plant(spec)
     row = written(series)[0].row(0, named=True)
     assert (row["n"], row["trivial"]) == (10, pytest.approx(35 / 58))
     assert r"Hand-Crafted & agent accuracy & 10 & 100.0" in Path("results/t/table.tex").read_text()
-    official = series.jobs[0].folder.read("metrics").filter(protocol="official", metric="agent_accuracy")
+    official = series.specs[0].folder.read("metrics").filter(protocol="official", metric="agent_accuracy")
     assert row["ceiling_official"] == official["ceiling"][0]
 
     assert "A pool has 3 to 9 judges, as in the paper" in row["model_note"]

@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 
 from autojudge_flows import open_run
-from autojudge_tasks.report import write_report
-from autojudge_tasks.runs.folder import RunFolder
-from autojudge_tasks.runs.labelling import apply_labels
-from autojudge_tasks.schedule.history import HistoryFolder
+from autojudge_flows.reports import write_report
+from autojudge_flows.schedule.history import HistoryFolder
+from autojudge_tasks.run.folder import RunFolder
+from autojudge_tasks.score.labelling import apply_labels
 from tests.docs import manual
 from tests.examples import write_traces
 from tests.schedules.helpers import fire_once

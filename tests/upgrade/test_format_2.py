@@ -11,8 +11,8 @@ import httpx
 import pytest
 
 from autojudge_flows import open_run
-from autojudge_tasks.report import write_report
-from autojudge_tasks.schedule.history import HistoryFolder
+from autojudge_flows.reports import write_report
+from autojudge_flows.schedule.history import HistoryFolder
 from tests.pages.helpers import serving
 from tests.runs.chats import rate
 from tests.runs.helpers import table
@@ -55,23 +55,26 @@ def test_runs_score_and_compare_as_before_and_reading_changes_nothing(cli, print
 def test_every_folder_has_its_report_and_its_page_and_so_has_the_draft(printed):
     folders = [file.parent for file in Path("results").rglob("manifest.json")]
     assert len(folders) > 20
-    with serving("own.toml", "--no-prefect", cwd=Path.cwd()) as (address, _):
-        with httpx.Client(base_url=address, follow_redirects=True, trust_env=False, timeout=60) as web:
-            for folder in folders:
-                if not folder.name.startswith("optimize"):
-                    write_report(folder)
-                assert web.get(f"/runs/{folder.relative_to('results')}").status_code == 200, folder
-            assert "2 came from the random queue" in web.get("/runs/rotated").text
-            assert "drawn at random" in web.get("/queue/rotated").text
-            assert "fence" in web.get(printed["draft"]).text
+    with (
+        serving("own.toml", "--no-prefect", cwd=Path.cwd()) as (address, _),
+        httpx.Client(base_url=address, follow_redirects=True, trust_env=False, timeout=60) as web,
+    ):
+        for folder in folders:
+            if not folder.name.startswith("optimize"):
+                write_report(folder)
+            assert web.get(f"/runs/{folder.relative_to('results')}").status_code == 200, folder
+        assert "2 came from the random queue" in web.get("/runs/rotated").text
+        assert "drawn at random" in web.get("/queue/rotated").text
+        assert "fence" in web.get(printed["draft"]).text
 
 
 @pytest.mark.parametrize("name", ["finished", "own", "sweep", "table", "search"])
 def test_the_same_command_finds_its_folder_and_costs_nothing(cli, server, printed, name):
+    code = 3 if name == "search" else 0  # It found no gain.
     for _ in range(2):
         result = cli(*COMMANDS[name], "--json")
-        assert (result.code, result.json["folder"], server.requests) == (0, printed[name]["folder"], [])
-        for key in ("ok", "calls", "paid_usd", "cost_usd"):
+        assert (result.code, result.json["folder"], server.requests) == (code, printed[name]["folder"], [])
+        for key in ("calls", "paid_usd", "cost_usd"):
             assert result.json[key] == pytest.approx(printed[name][key])
 
 

@@ -7,8 +7,8 @@ import pytest
 
 import autojudge
 from autojudge.errors import InputError
-from autojudge_tasks.config import RunConfig
-from autojudge_tasks.runs.job import Job
+from autojudge_tasks.ingest.spec import RunSpec
+from autojudge_tasks.run.config import RunConfig
 from tests.benchmarks.fixtures import devai
 from tests.stand_in import Use
 from tests.workspace.scripts import QUOTED, images_in, playing, read, requirement_of, says, snapshot, write
@@ -185,7 +185,9 @@ def test_a_black_box_run_with_a_failed_requirement_is_partial(cli, server, model
 
 def test_a_run_is_known_by_its_workspaces_and_follows_no_link(data):
     def name(**options):
-        return Job.prepare(RunConfig.load("devai", data=data, **options), check_models=False).folder.path.name
+        return RunSpec.prepare(
+            RunConfig.load("devai", data=data, **options), check_models=False
+        ).folder.path.name
 
     workspace = data / "benchmark/workspaces/OpenHands" / devai.PLOT
     for loop in ("a", "b", "c"):

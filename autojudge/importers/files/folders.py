@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 
-from autojudge.errors import InputError
+from autojudge.errors import InputError, NoTraces
 from autojudge.importers.files import tables
 from autojudge.importers.values import mapping
 from autojudge.plumbing.files import COMPRESSED, read_json, real_path, unpacked_name, walk_files
@@ -43,7 +43,7 @@ def files_with_traces(
             skipped[reason].append(around[-1] if around else file)
     sentences = [_sentence(root, reason, paths) for reason, paths in skipped.items()]
     if not chosen:
-        raise InputError(
+        raise (InputError if skipped else NoTraces)(
             " ".join([f"{root}: no trace file ({', '.join(_KINDS)}) in this folder.", *sentences])
         )
     for sentence in sentences:

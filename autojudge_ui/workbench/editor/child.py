@@ -6,7 +6,7 @@ import sys
 import typer
 
 from autojudge.errors import AutoJudgeError
-from autojudge_tasks.config import RunConfig
+from autojudge_tasks.run.config import RunConfig
 from autojudge_ui.launch import launch
 
 if __name__ == "__main__":

@@ -21,10 +21,10 @@ from autojudge.pool import Pool
 from autojudge.schemas.output import OutputSchema
 from autojudge.store import Store
 from autojudge.store.ledger import Payer, Spending
-from autojudge_tasks.config import RunConfig
-from autojudge_tasks.estimate import Estimate, estimate
-from autojudge_tasks.runs.identity import name_hash
-from autojudge_tasks.runs.job import Job, require_models
+from autojudge_flows.estimate import Estimate, estimate
+from autojudge_tasks.ingest.spec import RunSpec, require_models
+from autojudge_tasks.run.config import RunConfig
+from autojudge_tasks.run.identity import name_hash
 from autojudge_ui.workbench.editor.drafts import DraftFolder, Fields
 
 
@@ -67,9 +67,9 @@ class Evaluation:
         result = None
         if not self.problems:
             with self.checking("launch"), tempfile.TemporaryDirectory() as scratch:
-                job = Job.prepare(RunConfig.resolve(self._with_files(Path(scratch))), check_models=False)
-                result = asyncio.run(estimate([job]))
-                require_models(job.config, job.plan.models)
+                spec = RunSpec.prepare(RunConfig.resolve(self._with_files(Path(scratch))), check_models=False)
+                result = asyncio.run(estimate([spec]))
+                require_models(spec.config, spec.plan.models)
         return result
 
     def generate(self, account: str) -> Pool | None:
@@ -95,8 +95,8 @@ class Evaluation:
         """Return the keys of the run's config, with its name. The same fields give the same run."""
         # In a folder that later edits leave alone, since the run reads them in its own time.
         options = self._with_files(self._folder.path / digest(self._fields.model_dump())[:12])
-        job = Job.read(RunConfig.resolve(options))
-        stamp = name_hash(job.identity, job.selection, job.plan.prompts.hash)
+        spec = RunSpec.read(RunConfig.resolve(options))
+        stamp = name_hash(spec.identity, spec.selection, spec.plan.prompts.hash)
         return options | {"name": "-".join(["workbench", *re.findall("[A-Za-z0-9_]+", title[:40]), stamp])}
 
     def _with_files(self, folder: Path) -> dict[str, Any]:

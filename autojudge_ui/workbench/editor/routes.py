@@ -14,8 +14,8 @@ from autojudge.errors import InputError
 from autojudge.objective import ready_objectives
 from autojudge.plumbing.environment import public_url
 from autojudge.store import Store
-from autojudge_tasks.config import RunConfig
-from autojudge_tasks.runs.folder import RunFolder
+from autojudge_tasks.run.config import RunConfig
+from autojudge_tasks.run.folder import RunFolder
 from autojudge_ui.workbench.editor.drafts import Draft, DraftFolder, Fields
 from autojudge_ui.workbench.editor.evaluation import Evaluation
 from autojudge_ui.workbench.editor.launches import Launches

@@ -11,8 +11,8 @@ from starlette.datastructures import UploadFile
 from autojudge.errors import InputError
 from autojudge.importers import ImportedTrace, Unreadable, read_traces
 from autojudge_benchmarks import registry
-from autojudge_tasks.data.downloads import locate
-from autojudge_tasks.wording import counted
+from autojudge_tasks.ingest.downloads import locate
+from autojudge_tasks.run.wording import counted
 
 
 @cache

@@ -9,8 +9,8 @@ from typing import Any
 import polars as pl
 from pydantic import BaseModel
 
-from autojudge_tasks.data.metadata import values_of
 from autojudge_tasks.report.traces import Listing
+from autojudge_tasks.run.metadata import values_of
 
 MOST_CHOICES = 30  # values of a metadata key; one with more, such as a time, is left to the search
 

@@ -18,11 +18,11 @@ from autojudge_benchmarks.reading.label_values import convert
 from autojudge_benchmarks.reading.labels import label_problems
 from autojudge_benchmarks.scorers.field_types import conclusions, is_list, items_of, keyword, parts_of
 from autojudge_benchmarks.scorers.verdicts import value_name
-from autojudge_tasks.data.dataset import population_hash
-from autojudge_tasks.report import write_report
+from autojudge_tasks.report.run import write_report
 from autojudge_tasks.report.verdicts import category_of, options, values_at
-from autojudge_tasks.runs.folder import RunFolder
-from autojudge_tasks.runs.labelling import apply_labels, refresh_labels
+from autojudge_tasks.run.dataset import population_hash
+from autojudge_tasks.run.folder import RunFolder
+from autojudge_tasks.score.labelling import apply_labels, refresh_labels
 
 PAUSE_SECONDS = 10  # without a new label, after which the run is scored and its report written
 

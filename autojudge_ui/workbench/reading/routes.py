@@ -15,9 +15,9 @@ from autojudge.schemas.output import OutputSchema
 from autojudge_benchmarks.base import Judged
 from autojudge_benchmarks.scorers.field_types import conclusions
 from autojudge_benchmarks.scorers.fields import field_scorer
-from autojudge_tasks.data.source import OWN
 from autojudge_tasks.report.traces import Listing
-from autojudge_tasks.runs.folder import RunFolder, Table, decoded
+from autojudge_tasks.run.dataset import OWN
+from autojudge_tasks.run.folder import RunFolder, Table, decoded
 from autojudge_ui.workbench.pages import address, page, pool_file, refusal, refuse, trace_address
 from autojudge_ui.workbench.reading.filters import Filter
 from autojudge_ui.workbench.reading.labels import (

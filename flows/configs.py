@@ -1,0 +1,66 @@
+"""A config describes a run, a sweep or a table. This module loads and prepares any of the three."""
+
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from autojudge.plumbing.files import disk_errors
+from autojudge.store import Store
+from autojudge_flows.series.cells import Series
+from autojudge_tasks.ingest.spec import RunSpec
+from autojudge_tasks.run.config import RunConfig, config_kind
+from autojudge_tasks.run.manifests import check_unlocked
+
+if TYPE_CHECKING:
+    from autojudge_flows.sweep import Sweep
+    from autojudge_flows.table import Table
+
+Config: TypeAlias = "RunConfig | Sweep | Table"
+Work = RunSpec | Series
+
+
+def load(target: str, **options: Any) -> Config:
+    """Return the config of a benchmark or a TOML file, with the options laid over it."""
+    from autojudge_flows.sweep import Sweep
+    from autojudge_flows.table import Table
+
+    match config_kind(target):
+        case "run":
+            return RunConfig.load(target, **options)
+        case "sweep":
+            return Sweep.load(target, **options)
+        case "table":
+            return Table.load(target, **options)
+
+
+def prepare(config: Config, *, check_models: bool = True) -> Work:
+    """Read the config's data and find its folder. Raise InputError for all that is wrong before a request."""
+    if isinstance(config, RunConfig):
+        return RunSpec.prepare(config, check_models=check_models)
+    return config.prepare(check_models=check_models)
+
+
+def check_ready(work: Work) -> None:
+    """Raise what `execute` would about the folders, the store and the cluster, before it starts."""
+    with disk_errors():
+        check_unlocked(work.folder.path)
+        Store(work.config.store_location).close()
+        for spec in specs_of(work):
+            check_unlocked(spec.folder.path)
+    for spec in specs_of(work):
+        if spec.config.cluster:
+            from autojudge_tasks.judge.cluster.connection import check_cluster
+
+            check_cluster(spec)
+
+
+def specs_of(work: Work) -> list[RunSpec]:
+    return [work] if isinstance(work, RunSpec) else work.specs
+
+
+def rows_left(work: Work) -> int:
+    """Return about how many rows are still to be judged, from the runs' manifests alone."""
+
+    def finished(spec: RunSpec) -> int:
+        summary = spec.folder.manifest().summary if spec.folder.exists else None
+        return summary.ok if summary else 0
+
+    return sum(max(0, spec.row_count - finished(spec)) for spec in specs_of(work))

@@ -1,0 +1,239 @@
+"""This module builds a table's rows: our figures beside the published ones, and who wins."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import polars as pl
+
+from autojudge_benchmarks import registry
+from autojudge_benchmarks.stats.paired import ALPHA, holm
+from autojudge_benchmarks.stats.scoring import Figure, score
+from autojudge_flows.series.cells import Cell, CellStatus, Series
+from autojudge_flows.table import paper
+from autojudge_flows.table.paper import BACKGROUNDS, PARTS, PUBLISHED, VARIANTS, Part
+from autojudge_flows.table.probe import substitutions
+from autojudge_tasks.ingest.spec import RunSpec
+from autojudge_tasks.run import old_formats
+from autojudge_tasks.run.folder import RunFolder
+from autojudge_tasks.run.parquet import Columns, ColumnType, columns
+from autojudge_tasks.score.comparison import difference_in
+
+POOLS = ("summary", "full")  # the variants that are tested against `single`
+NOTES = ("model", "data", "scorer", "answer")
+
+Row = dict[str, Any]
+
+
+def _columns() -> Iterator[dict[str, ColumnType]]:
+    """Yield the columns of table.parquet, in groups."""
+    yield columns(pl.String, "title metric_title benchmark subset metric status reason")
+    yield columns(pl.Int64, "n")
+    yield columns(pl.Float64, " ".join([*PUBLISHED, "trivial trivial_official ceiling"]))
+    yield columns(pl.String, "trivial_name")
+    for variant in VARIANTS:
+        yield columns(pl.String, "run status", f"{variant}_")
+        figures = "strict strict_low strict_high official official_low official_high coverage cost_usd"
+        yield columns(pl.Float64, figures, f"{variant}_")
+        if variant in POOLS:
+            yield columns(pl.Float64, "gain gain_low gain_high p_value p_adjusted", f"{variant}_")
+    yield {f"{note}_note": pl.String for note in (*NOTES, "method")}
+    yield columns(pl.String, "run source") | columns(pl.Float64, "ceiling_official")
+
+
+COLUMNS: Columns = {name: kind for group in _columns() for name, kind in group.items()}
+
+
+def table_rows(series: Series, absent: Mapping[str, str], runs: Sequence[CellStatus]) -> list[Row]:
+    """Return the rows of table.parquet. `absent` says why a part has no data."""
+    rows, statuses = [], {run.name: run for run in runs}
+    for part in PARTS:
+        about = {"benchmark": part.benchmark, "subset": part.subset}
+        cells = {
+            cell.values["variant"]: cell for cell in series.cells if about.items() <= cell.values.items()
+        }
+        published = {(p.subset, p.metric, p.source): p.value for p in registry.load(part.benchmark).published}
+        shared = (
+            _standing(part, cells, statuses) if cells else {"status": "no data", "reason": absent[part.title]}
+        )
+        complete = {v: cell.spec for v, cell in cells.items() if shared[f"{v}_status"] == "complete"}
+        shared |= {"run": series.run_name, "source": "measured here" if complete else "published"}
+        trivial = _trivial(next(iter(complete.values())), part.subset) if complete else {}
+        for metric, title in part.metrics.items():
+            row: Row = dict.fromkeys(COLUMNS) | about | shared
+            row |= {"title": part.title, "metric_title": title, "metric": metric}
+            row |= {column: published[part.subset, metric, source] for column, source in PUBLISHED.items()}
+            for variant, spec in complete.items():
+                row |= _figures(variant, spec, part.subset, metric)
+            if strict := trivial.get(("strict", metric)):
+                row |= {"trivial": strict.baseline, "trivial_name": strict.baseline_name}
+            if official := trivial.get(("official", metric)):
+                row["trivial_official"] = official.baseline
+            rows.append(row | _gains(row, cells))
+    for variant in POOLS:
+        for row, adjusted in zip(rows, holm([row[f"{variant}_p_value"] for row in rows]), strict=True):
+            row[f"{variant}_p_adjusted"] = adjusted
+    return rows
+
+
+def _standing(part: Part, cells: Mapping[str, Cell], statuses: Mapping[str, CellStatus]) -> Row:
+    """Return what all the rows of a part have in common."""
+    members = {variant: statuses[cell.name] for variant, cell in cells.items()}
+    unfinished = [f"{variant} is {m.state}" for variant, m in members.items() if m.status != "complete"]
+    row: Row = {"status": "incomplete" if unfinished else "complete", "reason": "; ".join(unfinished) or None}
+    for variant, member in members.items():
+        row[f"{variant}_status"] = member.status
+        if member.status != "not run":
+            row |= {f"{variant}_run": member.name, f"{variant}_cost_usd": member.summary.cost_usd}
+    return row | _notes(part, [cell.spec for cell in cells.values()])
+
+
+def _trivial(spec: RunSpec, subset: str) -> dict[tuple[str, str], Figure]:
+    """Return the figures whose baselines are the best trivial predictor's on all of the subset's labels."""
+    figures = score(spec.source.scorer, spec.folder.all_labels())
+    return {(figure.protocol, figure.metric): figure for figure in figures if figure.subset == subset}
+
+
+def _figures(variant: str, spec: RunSpec, subset: str, metric: str) -> Row:
+    """Return one variant's columns in one row, by both protocols."""
+    row: Row = {}
+    for figure in spec.folder.read("metrics").filter(subset=subset, metric=metric).iter_rows(named=True):
+        column = f"{variant}_{figure['protocol']}"
+        row |= {
+            column: figure["value"],
+            f"{column}_low": figure["ci_low"],
+            f"{column}_high": figure["ci_high"],
+        }
+        if figure["protocol"] == "strict":
+            row |= {"n": figure["n"], "ceiling": figure["ceiling"], f"{variant}_coverage": figure["coverage"]}
+        else:
+            row["ceiling_official"] = figure["ceiling"]
+    return row
+
+
+def _gains(row: Row, cells: Mapping[str, Cell]) -> Row:
+    """Return each pool's strict figure less that of `single`, paired by trace."""
+    gains: Row = {}
+    for variant in POOLS:
+        if row[f"{variant}_strict"] is not None and row["single_strict"] is not None:
+            single, pool = cells["single"].spec, cells[variant].spec
+            found = difference_in(
+                pool.source.scorer, single.folder.judged(), pool.folder.judged(), row["metric"]
+            )
+            values = {"gain": found.difference, "gain_low": found.ci_low, "gain_high": found.ci_high}
+            gains |= {f"{variant}_{key}": v for key, v in (values | {"p_value": found.p_value}).items()}
+    return gains
+
+
+def served_warnings(specs: Sequence[RunSpec]) -> list[str]:
+    """Return a warning for each model in whose place the provider served another."""
+    calls = (spec.folder.read("calls") for spec in specs if spec.folder.exists)
+    pairs = (frame.select("model", "served_model").unique(maintain_order=True).rows() for frame in calls)
+    return substitutions(pair for found in pairs for pair in found)
+
+
+def _notes(part: Part, specs: Sequence[RunSpec]) -> Row:
+    """Return the columns that say how the part's runs differ from the paper's."""
+    spec, background = specs[0], BACKGROUNDS[part.benchmark]
+    config, source, traces = spec.config, spec.source, len(spec.cases)
+
+    def role(name: str, ours: tuple[str, float | str], theirs: tuple[str, float]) -> str:
+        likeness = (
+            "as in the paper" if ours == theirs else f"where the paper has {theirs[0]} at {theirs[1]:g}"
+        )
+        temperature = "its own temperature" if isinstance(ours[1], str) else f"{ours[1]:g}"
+        return f"{name} {ours[0]} at {temperature}, {likeness}."
+
+    judges = f"{min(config.min_judges, config.max_judges)} to {config.max_judges}"
+    theirs = "{min_judges} to {max_judges}".format(**paper.JUDGES)
+    beside_theirs = "as in the paper" if judges == theirs else f"where the paper has {theirs}"
+    model = [
+        role("Judges are", (config.model, config.temperature), (paper.MODEL, paper.TEMPERATURE)),
+        role(
+            "The meta-agent is",
+            (config.meta_model, config.meta_temperature),
+            (paper.META_MODEL, paper.META_TEMPERATURE),
+        ),
+        f"A pool has {judges} judges, {beside_theirs}.",
+        f"Each trace is judged {config.repeats} times." if config.repeats > 1 else "",
+        f"Reasoning is set to {config.reasoning}." if config.reasoning else "",
+        f"The context window is set to {config.context_window:,} tokens." if config.context_window else "",
+        f"Requests go to {spec.settings['base_url']}." if config.base_url else "",
+        f"Summaries are by {config.summary_model}." if config.summary_model else "",
+        f"The pool is {config.pool}, not per-trace." if config.pool != "per-trace" else "",
+        "The graph is generated, not parallel." if config.graph != "parallel" else "",
+        "The prompts are the user's own, not the built-in ones." if config.prompts else "",
+        *served_warnings(specs),
+        background.own_judge,
+    ]
+    amount = f"{traces} of the benchmark's {part.traces}" if part.traces else str(traces)
+    origin = f"revision {source.revision[:8]}" if source.revision else source.origin
+    flaws = "; ".join(f"{flaw} ({count})" for flaw, count in spec.dataset.defects.items())
+    sample = ", a seeded sample," if config.limit == traces != part.traces else ""
+    sight = f"The task's answer is {'shown to' if config.show_answer else 'hidden from'} our judges."
+    sentences = {
+        "model": model,
+        "data": [
+            f"{amount} traces{sample} from {origin} (hash {spec.data_hashes[0][:8]}).",
+            f"Only traces with {', '.join(config.where)} are taken." if config.where else "",
+            background.data,
+            flaws and f"Flaws handled: {flaws}.",
+        ],
+        "scorer": ["Strict counts a missing verdict as wrong.", background.scorer],
+        "answer": [sight, background.answer],
+    }
+    notes = {f"{note}_note": " ".join(filter(None, sentences[note])) for note in NOTES}
+    if any(began_in_format_1(spec.folder) for spec in specs):
+        return notes | {
+            "method_note": "These runs have an earlier release's prompts, which are not the paper's."
+        }
+    return notes | {"method_note": " ".join(paper.METHOD_DIFFERENCES)}
+
+
+def began_in_format_1(run: RunFolder) -> bool:
+    """Return whether the run has begun, and did so with the prompts of format 1."""
+    return run.exists and run.manifest().prompt_hash == old_formats.PROMPT_HASH
+
+
+def count_wins(rows: Sequence[Row]) -> list[Row]:
+    """Count, for each variant and rival, the rows where both have a figure and the variant is ahead."""
+    return [
+        _tally(variant, rival, outcomes)
+        for variant in VARIANTS
+        for rival, outcomes in {
+            "own judge": _against(rows, f"{variant}_strict", "own_judge"),
+            "own judge, official scorer": _against(rows, f"{variant}_official", "own_judge"),
+            "trivial": _against(rows, f"{variant}_strict", "trivial"),
+            **({"single": _paired(rows, variant)} if variant in POOLS else {}),
+        }.items()
+    ]
+
+
+def _against(rows: Sequence[Row], ours: str, theirs: str) -> list[tuple[float, bool]]:
+    """Return each lead, and whether our interval leaves out their figure."""
+    return [
+        # Published figures have four decimals, so the same count of hits must not differ in the fifth.
+        (
+            round(row[ours], 4) - round(row[theirs], 4),
+            not round(row[f"{ours}_low"], 4) <= round(row[theirs], 4) <= round(row[f"{ours}_high"], 4),
+        )
+        for row in rows
+        if None not in (row[ours], row[f"{ours}_low"], row[theirs])
+    ]
+
+
+def _paired(rows: Sequence[Row], variant: str) -> list[tuple[float, bool]]:
+    """Return each gain over `single`, and whether its paired test calls it real."""
+    tested = [row for row in rows if row[f"{variant}_p_adjusted"] is not None]
+    return [(round(row[f"{variant}_gain"], 12), row[f"{variant}_p_adjusted"] < ALPHA) for row in tested]
+
+
+def _tally(variant: str, rival: str, outcomes: Sequence[tuple[float, bool]]) -> Row:
+    """Return the counts of a variant's wins and losses against one rival."""
+    return {
+        "variant": variant,
+        "against": rival,
+        "rows": len(outcomes),
+        "wins": sum(lead > 0 for lead, _ in outcomes),
+        "clear_wins": sum(lead > 0 and clear for lead, clear in outcomes),
+        "clear_losses": sum(lead < 0 and clear for lead, clear in outcomes),
+    }

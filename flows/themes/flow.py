@@ -1,0 +1,91 @@
+"""This module finds a run's themes and writes them. The same call again replays what was paid for."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import SecretStr
+
+from autojudge.errors import RunStopped
+from autojudge.plumbing.files import disk_errors
+from autojudge.plumbing.interrupts import gently
+from autojudge.records import total
+from autojudge.standalone import open_session
+from autojudge_flows.themes.failures import find_failures
+from autojudge_flows.themes.sorting import Assignment, Sorter
+from autojudge_tasks.report.themes import verdicts_hash
+from autojudge_tasks.run.config import RunConfig
+from autojudge_tasks.run.folder import COLUMNS, RunFolder
+from autojudge_tasks.run.manifests import check_unlocked
+from autojudge_tasks.run.parquet import writing
+from autojudge_tasks.run.wording import counted
+
+# By default, the verdicts go to the model that made them, and to no other server.
+_FROM_THE_RUN = ("model", "base_url", "good", "prices", "timeout", "retry_wait", "concurrency")
+_OF_ITS_MODEL = ("temperature", "max_tokens", "reasoning", "context_window", "provider_settings")
+
+
+@dataclass(frozen=True)
+class ThemesSummary:
+    """This says what finding the themes took, and why it stopped early, if it did."""
+
+    calls: int = 0
+    replayed: int = 0
+    cost_usd: float | None = 0  # of every call that was used, replayed or not
+    stopped: str | None = None
+
+
+def themes_config(folder: RunFolder, options: Mapping[str, Any]) -> RunConfig:
+    """Return the options, laid over the run's own model, server, prices, `good` and results folder."""
+    settings = folder.manifest().settings
+    same_model = options.get("model") in (None, settings["model"])
+    values = {key: settings.get(key) for key in (*_FROM_THE_RUN, *_OF_ITS_MODEL * same_model)}
+    # The manifest has only the names of headers.
+    extra = values.get("provider_settings") or {}
+    values["provider_settings"] = {key: value for key, value in extra.items() if key != "extra_headers"}
+    config = RunConfig.of(values | {"results": folder.data_folder().parent}, options)
+    return config.model_copy(update={"store": SecretStr(config.store_location)})
+
+
+async def find_themes(folder: RunFolder, config: RunConfig, say: Callable[[str], None]) -> ThemesSummary:
+    """Sort the run's failed traces into themes, and write themes.parquet unless that stops early."""
+    with disk_errors():
+        check_unlocked(folder.path)
+    manifest, failures, of_verdicts = (
+        folder.manifest(),
+        find_failures(folder, config.good),
+        verdicts_hash(folder),
+    )
+    about = {"run": manifest.run, "benchmark": manifest.benchmark, "verdicts_hash": of_verdicts}
+    if not failures:
+        _write(folder, about, [], {})
+        return ThemesSummary()
+
+    async with open_session(config, [config.model], f"themes-{manifest.id}", say) as session:
+        say(f"Finding the themes of {counted(len(failures), 'failed trace')} with {config.model}.")
+        sorter, stopped = Sorter(session, say), None
+        task = await gently(sorter.sort(failures), session.gateway.stop, say)
+        try:
+            if task.cancelled():
+                raise RunStopped("interrupted")
+            _write(folder, about, task.result(), sorter.descriptions)
+        except RunStopped as reason:
+            stopped = str(reason)
+    calls = {call.id: call for call in reversed(sorter.calls)}.values()
+    return ThemesSummary(
+        len(calls), sum(c.replayed for c in calls), total(c.cost_usd for c in calls), stopped
+    )
+
+
+def _write(
+    folder: RunFolder, about: dict[str, str], assigned: Sequence[Assignment], descriptions: Mapping[str, str]
+) -> None:
+    with disk_errors(), writing(folder.file("themes"), COLUMNS["themes"]) as rows:
+        for failure, theme, chosen in assigned:
+            step, quote = failure.quotations[chosen][:2] if failure.quotations else (failure.step, None)
+            keys = {"subset": failure.subset, "trace_id": failure.trace_id, "repeat": failure.repeat}
+            rows.add(
+                about
+                | keys
+                | {"theme": theme, "description": descriptions[theme], "step": step, "quote": quote}
+            )

@@ -1,0 +1,119 @@
+"""Verifying one workspace as a run, so that it has a folder, a budget, an estimate and a report."""
+
+import json
+from dataclasses import astuple, replace
+from pathlib import Path
+from typing import cast
+
+from filelock import FileLock
+
+from autojudge.errors import InputError, TraceFailed
+from autojudge.gateway import Session
+from autojudge.methods import Brief, Method, Plan
+from autojudge.objective import Objective
+from autojudge.plumbing.environment import variable
+from autojudge.plumbing.files import disk_errors
+from autojudge.plumbing.text import digest
+from autojudge.records import Outcome
+from autojudge.schemas.json_schema import record
+from autojudge.trace import Trace
+from autojudge.workspace.api import Verification, prepare
+from autojudge.workspace.check import RequirementCheck
+from autojudge.workspace.method import outcome_of
+from autojudge_benchmarks.base import Case
+from autojudge_benchmarks.scorers.fields import field_scorer
+from autojudge_flows.execute import execute
+from autojudge_tasks.ingest.source import Record, Source
+from autojudge_tasks.ingest.spec import RunSpec, require_models
+from autojudge_tasks.ingest.storing import dataset_of
+from autojudge_tasks.run.config import RunConfig
+from autojudge_tasks.run.manifests import Summary
+from autojudge_tasks.run.watcher import Watcher
+
+NAME = "verify"
+
+
+class _CheckMethod(Method):
+    """Runs a check that is already prepared, and keeps it, with whatever it found before a stop."""
+
+    version = ""
+
+    def __init__(self, check: RequirementCheck, config: RunConfig) -> None:
+        self.name = "single" if config.method == "single" else "agent"
+        self.requirements = check
+
+    async def run(self, session: Session, plan: Brief, trace: Trace) -> Outcome:
+        check = self.requirements = replace(self.requirements, rulings={}, failures={})
+        await check.run(session, plan.prompts)
+        if check.stopped:
+            raise check.stopped
+        return outcome_of(check)
+
+
+def prepare_spec(
+    workspace: Path,
+    requirements: Path,
+    trajectory: Path | None,
+    config: RunConfig,
+    *,
+    check_models: bool = True,
+) -> RunSpec:
+    """Read the input and return its spec, or raise InputError. Nothing is written inside the workspace."""
+    check = prepare(workspace, requirements, trajectory, config)
+    if check.workspace.holds(config.results) and "results" not in config.model_fields_set:
+        config = config.model_copy(
+            update={
+                "results": Path(variable("XDG_STATE_HOME") or Path.home() / ".local" / "state") / "autojudge"
+            }
+        )
+    if check.workspace.holds(config.results):
+        raise InputError(
+            f"{config.results}: is inside the workspace, which is never written to; give other --results"
+        )
+    if check_models:
+        require_models(config, [config.model])
+
+    content = digest(
+        [check.workspace.fingerprint, list(map(astuple, check.requirements)), check.trace.to_dict()]
+    )
+    # The judges have prompts of their own, so this only describes the run.
+    objective = Objective.of("Is each requirement met?", record(requirements={"type": "array"}))
+    source = Source(
+        name=NAME,
+        objective=objective,
+        scorer=field_scorer(objective.schema, []),
+        # Known by its content: a changed workspace is another trace, and a moved one is the same.
+        records=lambda: [Record(Case("all", f"workspace-{content[:12]}", check.trace, None))],
+        signature=content,
+        origin=str(workspace),
+        notice="; ".join(f"Out of scope, and not judged: {item}" for item in check.out_of_scope),
+        filters=[content],
+    )
+    plan = Plan.of(objective, config, method=_CheckMethod(check, config))
+    return RunSpec(config, source, dataset_of(source, config.results), plan).resumed()
+
+
+async def execute_in_turn(spec: RunSpec, watcher: Watcher) -> Summary:
+    """Carry out the spec, after any other process that is verifying the same workspace has ended."""
+    with disk_errors():
+        spec.folder.path.mkdir(parents=True, exist_ok=True)
+        with FileLock(spec.folder.path / ".turn.lock"):
+            return await execute(spec.resumed(), watcher)
+
+
+def check_of(spec: RunSpec) -> RequirementCheck:
+    """Return the check that a spec from `prepare_spec` runs."""
+    return cast(_CheckMethod, spec.plan.method).requirements
+
+
+def verification_of(spec: RunSpec) -> Verification:
+    """Return each requirement's verdict once the spec has run. The calls are in its folder, and not here."""
+    check = check_of(spec)
+    stored = json.loads(spec.folder.read("verdicts")["verdict"][0] or "{}")
+    rulings = {ruling.pop("id"): ruling for ruling in stored.get("requirements", [])} | check.rulings
+    stopped = spec.folder.manifest().summary.stopped
+    unasked = {r.id: TraceFailed(stopped) for r in check.requirements} if stopped else {}
+    left_out = check.left_out or stored.get("left_out", "")
+    return Verification(
+        replace(check, rulings=rulings, failures=unasked | check.failures, left_out=left_out), []
+    )

@@ -1,0 +1,79 @@
+"""This module waits for the batches of several runs at once, and says what is being waited for."""
+
+import time
+from collections.abc import Sequence
+from contextlib import AsyncExitStack
+
+from autojudge.errors import InputError, RunStopped
+from autojudge.gateway import Gateway
+from autojudge.gateway.batches.collecting import pauses
+from autojudge.plumbing.interrupts import gently
+from autojudge.records import WaitingBatch
+from autojudge.store import Store
+from autojudge.store.ledger import Payer
+from autojudge_tasks.ingest.spec import RunSpec
+from autojudge_tasks.run.watcher import Watcher
+from autojudge_tasks.write.open_run import Run
+
+REMINDER_SECONDS = 1800
+STILL_RUNNING = "What was submitted is still running, and is paid for. The same command collects its answers."
+
+
+class Announcer:
+    """This says once which batches are waited for, and again every half hour."""
+
+    def __init__(self, watcher: Watcher) -> None:
+        self._watcher = watcher
+        self._said: dict[str, float] = {}
+
+    def say(self, batches: Sequence[WaitingBatch]) -> None:
+        for batch in batches:
+            if (last := self._said.get(batch.name)) is None or time.time() - last >= REMINDER_SECONDS:
+                self._said[batch.name] = time.time()
+                self._watcher.warn(f"{time.strftime('%H:%M UTC: ', time.gmtime()) if last else ''}{batch}")
+
+
+async def wait_for_batches(specs: Sequence[RunSpec], watcher: Watcher) -> None:
+    """Return when every batch that these runs wait for is in the ledger, or raise RunStopped."""
+    if not specs:
+        return
+    async with AsyncExitStack() as stack:
+        stores = {
+            place: stack.enter_context(Store(place)) for place in {j.config.store_location for j in specs}
+        }
+        gateways = []
+        for spec in specs:
+            run = spec.folder.manifest().id  # Collecting charges each batch's own account.
+            gateway = Gateway(
+                spec.config, stores[spec.config.store_location], Payer(run, run), on_notice=watcher.warn
+            )
+            gateways.append(await stack.enter_async_context(gateway))
+
+        async def wait() -> None:
+            announcer, first = Announcer(watcher), gateways[0]
+            for pause in pauses(first.settings.retry_wait):
+                if not (waiting := [batch for gateway in gateways for batch in gateway.waiting]):
+                    return
+                announcer.say(waiting)
+                await first.halt.sleep(pause)
+                for gateway in gateways:
+                    await gateway.rounds.collect()
+
+        task = await gently(wait(), gateways[0].stop, watcher.warn)
+        if task.cancelled() or task.exception():
+            watcher.warn(STILL_RUNNING)
+        if task.cancelled():
+            raise RunStopped("interrupted")
+        task.result()
+
+
+def check_batches_are_known(run: Run) -> None:
+    """Raise InputError if the run waits for a batch that this store lacks, and would submit it again."""
+    waiting = run.folder.manifest().summary.waiting
+    known = {batch.as_waiting().name for batch in run.store.batches.known()} if waiting else set()
+    for batch in waiting:
+        if not batch.responses and batch.name not in known and " " not in batch.name:
+            raise InputError(
+                f"{run.folder.path} waits for the batch {batch.name}, which another ledger submitted; "
+                "give the same --store as then, or pay for it again under another --name"
+            )

@@ -1,0 +1,116 @@
+"""This module reads what was stored in formats 1 and 2. Files are changed only when their run goes on."""
+
+import json
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from autojudge.plumbing.environment import redact
+from autojudge.plumbing.files import read_json_lines, write_text
+from autojudge.plumbing.text import digest, to_json
+from autojudge_tasks.run.config import RunConfig, masked
+from autojudge_tasks.run.dataset import ContentHashes, Dataset, named_content_hash, population_hash
+from autojudge_tasks.run.identity import JudgingSettings, hashed_settings, places
+
+_KEY = ["subset", "trace_id"]
+# The hash of the built-in prompts, which were the only ones, and of which a run kept no copy.
+PROMPT_HASH = "76c450d826f5c48dbe0b26a712bdd9c77547ed4ba347d40f62081356098a11ca"
+# The settings in a table's name, in the order in which they were hashed.
+_NAMED = (
+    "model meta_model summary_model cascade_model base_url temperature meta_temperature max_tokens reasoning "
+    "provider_settings method pool graph max_judges cascade_votes context context_window measurement "
+    "benchmark show_answer langfuse limit seed repeats box"
+)
+
+
+def table_name_hash(root: str | None, configs: list[RunConfig]) -> str:
+    """Return the eight characters that ended the name of a table with this data folder and these sections."""
+    settings = [json.loads(redact(json.dumps(config.as_json()))) for config in configs]
+    named = [repr({key: values[key] for key in _NAMED.split()}) for values in settings]
+    return digest(json.dumps([PROMPT_HASH, root, *named]))[:8]
+
+
+def upgrade_manifest(plain: dict[str, Any]) -> dict[str, Any]:
+    """Return a run's manifest with its one `identity` split into an identity and a selection."""
+    old, settings = plain["identity"], plain["settings"]
+    identity = {key: old[key] for key in JudgingSettings.model_fields if key in old and key != "prompts"}
+    identity |= hashed_settings(old["base_url"], old["provider_settings"])
+    identity |= {"taxonomy": old["taxonomy"], "output_schema": old["schema"]}
+    selection = {key: old[key] for key in ("benchmark", "subset", "limit", "seed", "repeats")}
+    if settings["benchmark"]:
+        selection |= {"data": old["data"], "workspaces": old.get("workspaces")}
+    else:
+        files = places([Path(path) for path in settings["traces"]], Path(settings["results"]))
+        selection["traces"] = [*files, *(["some excluded"] if settings["exclude"] else [])]
+    return plain | {"identity": identity, "selection": selection, "settings": masked(settings)}
+
+
+def upgrade_labels(labels: pl.DataFrame, dataset: Path, *, own: bool) -> pl.DataFrame:
+    """Return labels.parquet with the columns that it gained. `own` says that the traces are a user's."""
+    if "data" not in labels:
+        labels = labels.with_columns(
+            **dict.fromkeys(("metadata", "task", "task_hash"), pl.lit(None, pl.String)),
+            **dict.fromkeys(("source_random_queue", "random_queue", "fitted"), pl.lit(False)),
+            data=pl.lit(dataset.name),
+            source_label=pl.col("label"),
+        )
+    known = {name: _content_hashes(dataset.resolve().with_name(name)) for name in set(labels["data"]) if own}
+    hashes: dict[tuple[str, str], None] = {}
+    for data, subset, trace_id, trace_hash in labels.select("data", *_KEY, "trace_hash").iter_rows():
+        content = known.get(data, {}).get(trace_id)
+        # Format 2 kept a renamed trace under both its names.
+        is_free = content and (subset, content) not in hashes
+        hashes[subset, content if content and is_free else named_content_hash(trace_id, trace_hash)] = None
+    contents = pl.Series([content for _, content in hashes], dtype=pl.String)
+    return labels.with_columns(content_hash=contents, drawn_from=pl.lit(None, pl.String))
+
+
+@lru_cache(maxsize=16)
+def _content_hashes(folder: Path) -> dict[str, str]:
+    """Return the content hash of each trace that was ingested into a folder, if that is still there."""
+    dataset, contents = Dataset(folder), ContentHashes()
+    cases = dataset.cases().iter_rows(named=True) if folder.exists() else ()
+    return {case["trace_id"]: contents.of(trace) for case in cases if (trace := dataset.trace(case))}
+
+
+def upgrade_verdicts(verdicts: pl.DataFrame, labels: pl.DataFrame) -> pl.DataFrame:
+    """Return verdicts.parquet with the columns that it gained."""
+    if "trace_hash" not in verdicts:
+        gained = labels.select(*_KEY, "trace_hash", "metadata", "fitted")
+        verdicts = verdicts.with_columns(runners_up=pl.lit(None, pl.String))
+        verdicts = verdicts.join(gained, on=_KEY, how="left", maintain_order="left")
+    key = [*_KEY, "trace_hash"]
+    verdicts = verdicts.join(labels.select(*key, "content_hash"), on=key, how="left", maintain_order="left")
+    return verdicts.with_columns(pl.col("content_hash").fill_null(pl.col("trace_hash")))
+
+
+def upgrade_reader_labels(file: Path, before: pl.DataFrame, now: pl.DataFrame) -> None:
+    """Give the Workbench's labels of format 2 their content hashes, given the run's old and new cases."""
+    lines = [line for _, line in read_json_lines(file)] if file.exists() else []
+    old = [line for line in lines if isinstance(line, dict) and "content_hash" not in line]
+    contents = {}
+    for cases in (before, now) if old else ():
+        contents |= dict(cases.select("trace_hash", "content_hash").iter_rows())
+    if old := [line for line in old if line.get("trace_hash") in contents]:
+        # The same traces have other hashes in `before` if their data was deleted.
+        drawn_from = population_hash(now if set(before["trace_hash"]) == set(now["trace_hash"]) else before)
+        for line in old:
+            line["content_hash"] = contents[line["trace_hash"]]
+            line |= {"drawn_from": drawn_from} if line.get("random_queue") else {}
+        write_text(file, "".join(to_json(line) + "\n" for line in lines))
+
+
+def upgrade_calls(calls: pl.DataFrame, paid_usd: float | None) -> pl.DataFrame:
+    """Return calls.parquet with the columns that it gained.
+
+    The file did not say who paid for a replayed call. The run is taken to have paid for as many of them,
+    the last first, as add up to what its manifest says that it paid.
+    """
+    cost = pl.col("cost_usd").fill_null(0)
+    rest = float("inf") if paid_usd is None else paid_usd + 1e-12 - cost.filter(~pl.col("replayed")).sum()
+    paid = ~pl.col("replayed") | ((cost * pl.col("replayed")).cum_sum(reverse=True) <= rest)
+    return calls.with_columns(
+        concessions=pl.lit([], pl.List(pl.String)), paid=paid, batch=pl.lit(None, pl.String)
+    )

@@ -1,0 +1,1 @@
+"""The step that scores a run, and the comparison of runs."""

@@ -1,0 +1,54 @@
+"""This module scores verdicts that no run of ours made: a user's predictions, or a benchmark's own."""
+
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from autojudge.plumbing.text import to_json
+from autojudge_benchmarks.base import Benchmark, Case, Judged
+from autojudge_benchmarks.reading.predictions import read_predictions
+from autojudge_benchmarks.stats.scoring import score
+from autojudge_tasks.ingest.downloads import locate_labels
+from autojudge_tasks.run.config import RunConfig
+from autojudge_tasks.run.parquet import columns
+from autojudge_tasks.score.scores import as_rows, slices
+
+
+class Scored(NamedTuple):
+    """This holds rows as in metrics.parquet, the notes that go with them, and the data's flaws."""
+
+    figures: list[dict[str, Any]]
+    notes: list[str]
+    defects: Counter[str]
+
+
+def score_predictions(benchmark: Benchmark, config: RunConfig, file: Path | None, by: str | None) -> Scored:
+    """Score a file of predictions or, without one, the verdicts that come with the benchmark's data."""
+    dataset, data = benchmark.dataset, locate_labels(benchmark, config.data, config.subset)
+    defects: Counter[str] = Counter()
+    seen = []
+
+    def cases() -> Iterator[Case]:
+        for case in dataset.labelled_cases(data, config.subset or None):
+            defects.update(set(case.defects))
+            seen.append((case.subset, case.trace_id, to_json(dict(case.metadata))))
+            yield case
+
+    if file:
+        rows, notes = read_predictions(benchmark, cases(), file)
+    else:
+        said, notes = dataset.released(data) if dataset.released else {}, [dataset.released_notice]
+        labelled = ((case.subset, case.trace_id, case.label) for case in cases() if case.label)
+        rows = [Judged(*row, said.get(row[:2])) for row in labelled]
+    if by is None:
+        return Scored(as_rows(benchmark.name, score(benchmark.scorer, rows)), notes, defects)
+
+    figures = []
+    table = pl.DataFrame(seen, columns(pl.String, "subset trace_id metadata"), orient="row")
+    for value, keys in slices(table, by).items():
+        within = score(benchmark.scorer, [row for row in rows if (row.subset, row.trace_id) in keys])
+        figures += [row | {"by": by, "slice": value} for row in as_rows(benchmark.name, within)]
+    return Scored(figures, notes, defects)

@@ -1,0 +1,208 @@
+"""This module scores a run from its folder alone: agreement with labels, rates, and the judging's quality."""
+
+import json
+import sys
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from itertools import chain
+from typing import Any
+
+import polars as pl
+
+from autojudge.errors import InputError
+from autojudge_benchmarks.base import Judged, Metric, Scorer
+from autojudge_benchmarks.stats.rates import (
+    CORRECTED,
+    JUDGED,
+    rated_part,
+    rates,
+    rates_of,
+    uncorrected_parts,
+    uneven_labels,
+)
+from autojudge_benchmarks.stats.scoring import Figure, score, score_rows
+from autojudge_tasks.run.folder import COLUMNS, Key, RunFolder
+from autojudge_tasks.run.metadata import describe_keys, values_of
+from autojudge_tasks.run.parquet import writing
+from autojudge_tasks.run.wording import counted
+from autojudge_tasks.score.quality import QUALITY, TOP_THREE, quality_scorer, top_three
+from autojudge_tasks.score.sample_of_labels import Sample, correcting_labels
+
+# Fixed bands of characters, so that runs on different data can be set side by side.
+LENGTHS = {"under_10k": 0, "10k_to_50k": 10_000, "50k_to_250k": 50_000, "over_250k": 250_000}
+NO_VALUE = "(none)"  # the slice of the traces that lack the key
+MOST_SLICES = 200
+
+
+class _Scoring:
+    """This holds what a run's figures are made of, so that its files are read once for all its slices."""
+
+    def __init__(self, folder: RunFolder) -> None:
+        self.folder, self.manifest, self.scorer = folder, folder.manifest(), folder.scorer()
+        self.rows, self.judged = _light_rows(folder), folder.judged()
+        self.all_labels = folder.all_labels() if folder.file("unsampled").exists() else []
+        self.ranking, self.shortlists = top_three(folder, self.scorer, self.judged)
+        self.quality = quality_scorer(folder, self.scorer, self.rows)
+        own = not self.manifest.settings["benchmark"]
+        self.rated = _with_labels_of(correcting_labels(folder), self.rows) if own else []
+
+    def cases(self, *names: str) -> pl.DataFrame:
+        """Return the keys and the named columns of the run's cases, and of those outside its sample."""
+        folder = self.folder
+        return pl.concat(folder.read(table, "subset", "trace_id", *names) for table in folder.case_tables())
+
+    def figures(self, keys: Collection[Key] | None = None) -> list[dict[str, Any]]:
+        """Return rows of metrics.parquet for these traces, or for all."""
+
+        def among(rows: Sequence[Judged]) -> list[Judged]:
+            return [row for row in rows if keys is None or (row.subset, row.trace_id) in keys]
+
+        judged, all_labels = among(self.judged), among(self.all_labels)
+        figures = [
+            *score(self.scorer, judged, all_labels),
+            *score(self.ranking, among(self.shortlists), all_labels),
+            *rates(self.manifest.verdict_schema, among(self.rated)),
+            *self._by_length(judged, all_labels),
+            *score(self.quality, among(self.rows)),
+        ]
+        return [{"run": self.manifest.run, **row} for row in as_rows(self.manifest.benchmark, figures)]
+
+    def scores(self) -> Iterator[dict[str, Any]]:
+        """Yield the rows of scores.parquet."""
+        about = {"run": self.manifest.run, "benchmark": self.manifest.benchmark}
+        for found in chain(score_rows(self.scorer, self.judged), score_rows(self.ranking, self.shortlists)):
+            yield about | vars(found)
+        every_rate = rates_of(self.manifest.verdict_schema)
+        rating = Scorer(metrics=lambda rows: (rate.metric(rows) for rate in every_rate))
+        for found in score_rows(rating, self.rated):
+            yield about | vars(found) | {"protocol": JUDGED}
+
+    def _by_length(self, judged: Sequence[Judged], all_labels: Sequence[Judged]) -> Iterator[Figure]:
+        if not judged:
+            return
+        scorer = self.scorer
+        band_of = {
+            (subset, trace_id): [band for band, least in LENGTHS.items() if characters >= least][-1]
+            for subset, trace_id, characters in self.cases("characters", "label")
+            .drop_nulls("label")
+            .drop("label")
+            .rows()
+        }
+
+        def headline(rows: Sequence[Judged]) -> Iterator[Metric]:
+            return (m for m in scorer.metrics(rows) if m.protocol == "strict" and m.name in scorer.headline)
+
+        for band in LENGTHS:
+            within, whole = (
+                [row for row in rows if band_of[row.subset, row.trace_id] == band]
+                for rows in (judged, all_labels)
+            )
+            for figure in score(replace(scorer, metrics=headline), within, whole):
+                yield replace(figure, metric=f"{figure.metric}/length:{band}")
+
+
+def score_run(folder: RunFolder, by: str | None = None) -> list[dict[str, Any]]:
+    """Return the rows of the run's metrics.parquet, or with `by` those of each value of that metadata key."""
+    scoring = _Scoring(folder)
+    if by is None:
+        return scoring.figures()
+    return [
+        row | {"by": by, "slice": value}
+        for value, keys in slices(scoring.cases("metadata"), by).items()
+        for row in scoring.figures(keys)
+    ]
+
+
+def save_scores(folder: RunFolder) -> list[dict[str, Any]]:
+    """Write the run's scores.parquet and metrics.parquet, and return the rows of the latter."""
+    scoring = _Scoring(folder)
+    with writing(folder.file("scores"), COLUMNS["scores"]) as rows:
+        for row in scoring.scores():
+            rows.add(row)
+    figures = scoring.figures()
+    with writing(folder.file("metrics"), COLUMNS["metrics"]) as rows:
+        for row in figures:
+            rows.add(row)
+    return figures
+
+
+def as_rows(benchmark: str, figures: Iterable[Figure]) -> list[dict[str, Any]]:
+    """Return figures as rows of metrics.parquet, without a run."""
+    return [{"benchmark": benchmark, **vars(figure)} for figure in figures]
+
+
+def slices(cases: pl.DataFrame, key: str) -> dict[str, set[Key]]:
+    """Return the traces with each value of a metadata key, and last those that lack it."""
+    groups: defaultdict[str | None, set[Key]] = defaultdict(set)
+    for subset, trace_id, metadata in cases.select("subset", "trace_id", "metadata").iter_rows():
+        for value in tuple(values_of(metadata, key)) or (None,):
+            groups[value].add((subset, trace_id))
+    values = sorted(value for value in groups if value is not None)
+    if not values:
+        raise InputError(f"--by: no trace has the metadata key {key!r}; {describe_keys(cases, [key])}")
+    if len(values) > MOST_SLICES:
+        raise InputError(f"--by: {key} has {len(values):,} values, and at most {MOST_SLICES} can be scored")
+    return {value: groups[value] for value in values} | ({NO_VALUE: groups[None]} if None in groups else {})
+
+
+def is_shown(figure: Mapping[str, Any], scorer: Scorer) -> bool:
+    """Return whether a summary shows this row of metrics.parquet."""
+    names = (*scorer.headline, *scorer.beside_headline, TOP_THREE, *QUALITY)
+    return figure["protocol"] in (JUDGED, CORRECTED) or figure["metric"] in names
+
+
+def rate_notes(folder: RunFolder) -> list[str]:
+    """Return what a reader of the run's rates must know: what they leave out, and what corrects them."""
+    manifest = folder.manifest()
+    schema = manifest.verdict_schema
+    if manifest.settings["benchmark"] or not rates_of(schema):
+        return []
+    # Rows take memory, and only labels need them.
+    sample = correcting_labels(folder)
+    rows = _with_labels_of(sample, _light_rows(folder)) if sample.trace_ids else []
+    judged, notes = {row.trace_id: row.label for row in rows if row.verdict is not None}, []
+    counts = ~pl.col("fitted")
+    traces, with_verdict = (
+        folder.matching("verdicts", test, "trace_id")["trace_id"].n_unique()
+        for test in (counts, counts & pl.col("verdict").is_not_null())
+    )
+    if missing := traces - with_verdict:
+        notes.append(f"The rates leave out {missing:,} of {counted(traces, 'trace')}, for lack of a verdict.")
+    every_rate = rates_of(schema)
+    labels = filter(None, judged.values())
+    if used := sum(any(rate.is_stated_by(label) for rate in every_rate) for label in labels):
+        if sample.from_queue:
+            notes.append(f"The corrected rates use only the {counted(used, 'label')} from the random queue.")
+        elif used < len(judged):
+            notes.append(
+                uneven_labels(schema, rows)
+                or f"The corrected rates assume that the labelled traces ({used:,}) are a random sample."
+            )
+    return [*notes, *filter(None, [sample.note, uncorrected_parts(schema, rows)])]
+
+
+def _light_rows(folder: RunFolder) -> list[Judged]:
+    """Return `folder.rows()` without steps, and with only the part of each verdict that the rates read.
+
+    Equal labels and verdicts are one object, so that a row takes little memory.
+    """
+    paths = {rate.path for rate in rates_of(folder.manifest().verdict_schema)}
+    shared, fitted = lru_cache(maxsize=10_000)(json.loads), folder.fitted()
+    labelled = folder.matching("labels", pl.col("label").is_not_null(), "subset", "trace_id", "label")
+    labels = {(subset, trace_id): shared(label) for subset, trace_id, label in labelled.iter_rows()}
+    rows = []
+    for subset, trace_id, repeat, text in folder.each("verdicts", "subset", "trace_id", "repeat", "verdict"):
+        if (subset, trace_id) not in fitted:
+            verdict = shared(json.dumps(rated_part(json.loads(text), paths))) if text else None
+            label = labels.get((subset, trace_id), shared("{}"))
+            rows.append(Judged(sys.intern(subset), trace_id, label, verdict, repeat))
+    return rows
+
+
+def _with_labels_of(sample: Sample, rows: list[Judged]) -> list[Judged]:
+    """Return the rows without the labels that are outside the sample."""
+    return [
+        replace(row, label={}) if row.label and row.trace_id not in sample.trace_ids else row for row in rows
+    ]

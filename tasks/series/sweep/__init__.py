@@ -1,5 +1,0 @@
-"""A sweep runs a grid of settings, and says which are worth their cost. docs/sweeps.md describes it."""
-
-from autojudge_tasks.series.sweep.grid import Sweep
-
-__all__ = ["Sweep"]

@@ -1,5 +1,0 @@
-"""A table runs the paper's experiments, beside the published figures. docs/paper-table.md describes it."""
-
-from autojudge_tasks.series.table.plan import Table
-
-__all__ = ["Table"]

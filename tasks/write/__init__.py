@@ -1,0 +1,1 @@
+"""The step that writes a run's Parquet files from its store."""
