@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from autojudge.errors import InputError
+from autojudge.importers.imported import Metadata
 from autojudge.plumbing.files import reading, walk_files
 from autojudge.plumbing.text import one_line
-from autojudge_benchmarks.base import Metadata
 
 MAX_UNPACKED = 2 * 2**30
 

@@ -14,8 +14,8 @@ from autojudge.trace import Trace
 from autojudge_flows.optimize.plan import Search
 from autojudge_flows.optimize.scoring import Attempt
 from autojudge_flows.optimize.splits import Example
-from autojudge_tasks.judge.rows import Row, RowLoop
-from autojudge_tasks.run.outcomes import RunOutcomes, batch_key
+from autojudge_tasks.judge.rows import RowLoop
+from autojudge_tasks.run.outcomes import Row, RunOutcomes, batch_key
 from autojudge_tasks.run.watcher import Progress, Watcher
 
 WAITING = "the search is waiting for the answers of a batch"

@@ -26,7 +26,6 @@ from autojudge_tasks.ingest.sampling import pool_sample, sample
 from autojudge_tasks.ingest.source import Source, open_source
 from autojudge_tasks.ingest.storing import dataset_of
 from autojudge_tasks.ingest.workspaces import workspace_hash
-from autojudge_tasks.judge.rows import Row
 from autojudge_tasks.run.config import RunConfig
 from autojudge_tasks.run.dataset import Dataset, cases_hash
 from autojudge_tasks.run.folder import Manifest, RunFolder
@@ -42,7 +41,7 @@ from autojudge_tasks.run.identity import (
 )
 from autojudge_tasks.run.labels import LabelFile
 from autojudge_tasks.run.metadata import conditions, describe_keys, matching
-from autojudge_tasks.run.outcomes import content_key
+from autojudge_tasks.run.outcomes import Row, content_key
 from autojudge_tasks.run.wording import counted
 
 

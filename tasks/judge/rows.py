@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import compress
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from autojudge.errors import AutoJudgeError, BudgetReached, RunStopped, TraceFailed
 from autojudge.gateway import Session
@@ -19,24 +19,11 @@ from autojudge.pool import Pool
 from autojudge.records import Outcome
 from autojudge.store.outcomes import RowKey
 from autojudge.trace import Trace
-from autojudge_tasks.run.outcomes import RunOutcomes, batch_key
+from autojudge_tasks.run.outcomes import Row, RunOutcomes, batch_key
 from autojudge_tasks.run.watcher import Watcher
 
 if TYPE_CHECKING:
     from autojudge.gateway import Gateway
-
-
-class Row(NamedTuple):
-    """A row is one trace in one repeat. The trace is loaded only when its turn comes."""
-
-    key: RowKey
-    outcome_key: RowKey
-    load: Callable[[], Trace | None]
-    error: str | None = None  # why there is no trace
-
-    @property
-    def name(self) -> str:
-        return f"{self.key.subset}/{self.key.trace_id}" + (f" #{self.key.repeat}" if self.key.repeat else "")
 
 
 # Given as a function that yields the same rows each time, they are never all in memory.

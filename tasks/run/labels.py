@@ -78,7 +78,7 @@ class LabelFile:
         now = {
             name: [case["content_hash"], digest(self.labels[name])]
             for case in _named(cases.filter(~pl.col("own_id")).filter(pl.col("error").is_null()))
-            if (name := self.name_for(case)) == case["trace_id"] and not self.marks[name].trace_hash
+            if (name := case["trace_id"]) == self.name_for(case) and not self.marks[name].trace_hash
         }
         before = read_json(memory) if memory.exists() else {}
         moved = [name for name in now if name in before and now[name][0] != before[name][0]]

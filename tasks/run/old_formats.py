@@ -90,7 +90,7 @@ def upgrade_reader_labels(file: Path, before: pl.DataFrame, now: pl.DataFrame) -
     """Give the Workbench's labels of format 2 their content hashes, given the run's old and new cases."""
     lines = [line for _, line in read_json_lines(file)] if file.exists() else []
     old = [line for line in lines if isinstance(line, dict) and "content_hash" not in line]
-    contents = {}
+    contents: dict[str, str] = {}
     for cases in (before, now) if old else ():
         contents |= dict(cases.select("trace_hash", "content_hash").iter_rows())
     if old := [line for line in old if line.get("trace_hash") in contents]:

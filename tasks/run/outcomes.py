@@ -1,14 +1,28 @@
 """These classes keep one run's outcomes, and see to it that a verdict is never lost."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 from autojudge.records import Outcome
 from autojudge.store import Store
 from autojudge.store.outcomes import RowKey
+from autojudge.trace import Trace
 
 PAGE_ROWS = 50  # A pool's outcome can take 100 kB.
+
+
+class Row(NamedTuple):
+    """A row is one trace in one repeat. The trace is loaded only when its turn comes."""
+
+    key: RowKey
+    outcome_key: RowKey
+    load: Callable[[], Trace | None]
+    error: str | None = None  # why there is no trace
+
+    @property
+    def name(self) -> str:
+        return f"{self.key.subset}/{self.key.trace_id}" + (f" #{self.key.repeat}" if self.key.repeat else "")
 
 
 def batch_key(repeat: int) -> RowKey:

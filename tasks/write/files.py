@@ -90,8 +90,8 @@ def write_rows(run: Run, stopped: str | None = None) -> int:
     run.save_labels()
     with writing(folder.file("calls"), COLUMNS["calls"]) as calls, _scratch_database() as ids:
         bill = _Bill(calls, names, ids, ledger.paid_by(run.payer.run))
-        keys = chain(batches, (key for key, _ in run.cases.listed()))
-        for key, outcome in zip(keys, chain(run.outcomes.each(batches), outcomes()), strict=True):
+        every = chain(batches, (key for key, _ in run.cases.listed()))
+        for key, outcome in zip(every, chain(run.outcomes.each(batches), outcomes()), strict=True):
             outcome = as_replayed(outcome) if outcome and key in run.skipped else outcome
             costs.append(bill.add(outcome.calls if outcome else (), key.trace_id or None))
         listed = bill.calls

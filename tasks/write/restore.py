@@ -75,7 +75,7 @@ def _outcome(
 ) -> Outcome:
     fields = {name: value for name, value in decoded(row).items() if value is not None}
     parts = {"findings": [Finding(**one) for one in findings], "calls": [Call(**one) for one in calls]}
-    return Outcome(**fields | parts)
+    return Outcome.model_validate(fields | parts)
 
 
 def _each(folder: RunFolder, table: Table, cases: pl.DataFrame | None = None) -> Iterator[dict[str, Any]]:

@@ -8,7 +8,7 @@ import threading
 import pytest
 
 from autojudge.store.batches import Batches
-from tests.batch_apis import RunSpec, failure
+from tests.batch_apis import Job, failure
 from tests.batches.conftest import TRACES, assert_right_verdicts, name_the_task, only
 
 APIS = ("openrouter", "openai", "anthropic", "gemini")
@@ -92,7 +92,7 @@ def test_ctrl_c_leaves_the_batch_running_and_says_so(cli, provider):
 def test_a_lost_reply_is_not_taken_for_a_lost_batch_nor_a_strangers_for_ours(cli, provider, hook, reply):
     api, replies = provider.api, [reply]
     line = (f"theirs-{n}" for n in range(TRACES))
-    theirs = RunSpec("theirs", "", [(row, {}) for row in line], model=provider.model, state="completed")
+    theirs = Job("theirs", "", [(row, {}) for row in line], model=provider.model, state="completed")
     theirs.results = [(row, 400, failure(400, "No")[1]) for row, _ in theirs.rows]
     api.jobs.append(theirs)
     setattr(api, hook, lambda _: replies and replies.pop())
@@ -102,9 +102,7 @@ def test_a_lost_reply_is_not_taken_for_a_lost_batch_nor_a_strangers_for_ours(cli
 @only(*APIS)
 def test_a_lost_batch_is_found_on_a_later_page_of_the_list(cli, provider):
     def bury(job):
-        provider.api.jobs += [
-            RunSpec(f"theirs{n}", "", [("theirs", {})], model=provider.model) for n in range(5)
-        ]
+        provider.api.jobs += [Job(f"theirs{n}", "", [("theirs", {})], model=provider.model) for n in range(5)]
         provider.api.after_create = lambda _: None
         return "drop"
 

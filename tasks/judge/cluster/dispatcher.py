@@ -24,8 +24,8 @@ from autojudge_tasks.judge.cluster.worker import (
     sender,
 )
 from autojudge_tasks.judge.progress import ProgressReporter
-from autojudge_tasks.judge.rows import Row, RowLoop
-from autojudge_tasks.run.outcomes import content_key
+from autojudge_tasks.judge.rows import RowLoop
+from autojudge_tasks.run.outcomes import Row, content_key
 
 # A shard's slots stand partly idle while its last traces end, so it has many traces for each.
 TRACES_A_SLOT = 16

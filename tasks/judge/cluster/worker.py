@@ -17,9 +17,9 @@ from autojudge.store import Store
 from autojudge.store.ledger import Payer, Settlement
 from autojudge.store.outcomes import RowKey
 from autojudge.store.spill import Spill
-from autojudge_tasks.judge.rows import Row, RowLoop
+from autojudge_tasks.judge.rows import RowLoop
 from autojudge_tasks.run.manifests import FORMAT, VERSION
-from autojudge_tasks.run.outcomes import RunOutcomes
+from autojudge_tasks.run.outcomes import Row, RunOutcomes
 
 if TYPE_CHECKING:
     from distributed import Worker
