@@ -6,7 +6,7 @@ Cause = Literal["unreadable", "too_long", "refused", "invalid_answer", "undecide
 
 
 class AutoJudgeError(Exception):
-    """This is the base of all our errors. The message is one line, written for the user."""
+    """The base of all our errors. The message is one line, written for the user."""
 
 
 class InputError(AutoJudgeError, ValueError):

@@ -1,4 +1,4 @@
-"""This module checks that a judge's quotations are really in the trace, and finds where.
+"""Check that a judge's quotations are really in the trace, and find where.
 
 A quotation may differ from its source in how it is written, but never in a word or a number.
 """
@@ -31,7 +31,7 @@ _ELLIPSIS = regex.compile(r"[\[(]?(?:\.{3,}|…+|\. \. \.)[\])]?")
 _INVISIBLE = regex.compile(r"[\p{Cf}\ufe0f]")
 _NEGATION = regex.compile(r"\b(?:not|no|never|cannot|without)\b|n['’]t\b|[不没未]", regex.IGNORECASE)
 
-# These are the characters of scripts that put spaces between words.
+# The characters of scripts that put spaces between words.
 _W = r"[\w--[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー]]"
 _NUMERAL = "[〇零一二三四五六七八九十百千万亿两]"
 _INSIDE_A_WORD = regex.compile(
@@ -177,7 +177,7 @@ _SIMPLIFICATIONS: list[tuple[regex.Pattern[str], Callable[[regex.Match[str]], st
 
 
 class _Simplified:
-    """This is a text after some simplifications, with the way back to positions in the original."""
+    """A text after some simplifications, with the way back to positions in the original."""
 
     def __init__(self, text: str, earlier: "_Simplified | None" = None, level: int = 0) -> None:
         self.text, self._earlier = text, earlier

@@ -34,6 +34,7 @@ def graph_problems(graph: Graph, pool: Pool) -> list[str]:
 
 
 def to_mermaid(graph: Graph) -> str:
+    """Return the graph as a Mermaid diagram, from left to right."""
     names = dict.fromkeys([*graph, *(target for targets in graph.values() for target in targets)])
     ids = {name: f"n{number}" for number, name in enumerate(names)}
     nodes = [f'    {ids[name]}["{_escaped(name)}"]' for name in names]

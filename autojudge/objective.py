@@ -13,7 +13,7 @@ READY = Path(__file__).parent / "objectives"
 
 @dataclass(frozen=True)
 class Objective:
-    """Pairs a taxonomy with the schema of the verdict."""
+    """A taxonomy, and the schema of the verdict."""
 
     taxonomy: str
     schema: OutputSchema
@@ -40,4 +40,5 @@ class Objective:
 
 
 def ready_objectives() -> list[str]:
+    """Return the names of the objectives that ship with AutoJudge."""
     return sorted(schema.parent.name for schema in READY.glob("*/schema.json"))

@@ -20,6 +20,8 @@ MOST_JUDGES = 50
 
 
 class Judge(pydantic.BaseModel, extra="forbid", frozen=True):
+    """One member of a pool, and what it is told to look for."""
+
     name: Name
     instructions: str
     model: Name | None = None  # None: the run's model
@@ -27,7 +29,7 @@ class Judge(pydantic.BaseModel, extra="forbid", frozen=True):
 
 @dataclass(frozen=True)
 class Pool:
-    """Holds the judges and their aggregator. A generated pool also keeps what it was written for."""
+    """The judges and their aggregator. A generated pool also keeps what it was written for."""
 
     judges: Sequence[Judge]
     aggregator: Judge
@@ -54,6 +56,7 @@ class Pool:
 
     @classmethod
     def from_dict(cls, plain: Any) -> "Pool":
+        """Return the pool in the value of a pool file, or raise InputError."""
         plain = {"judges": plain} if isinstance(plain, list) else plain
         if not isinstance(plain, dict) or not isinstance(plain.get("judges"), list):
             raise InputError('a pool is an object with a list of "judges"')
@@ -75,6 +78,7 @@ class Pool:
         return cls.of(judges, *aggregators)
 
     def to_dict(self) -> dict[str, Any]:
+        """Return the value of the pool's file."""
         return {"format": FORMAT, "judges": [judge.model_dump(exclude_none=True) for judge in self]}
 
     @classmethod
@@ -88,6 +92,7 @@ class Pool:
             raise InputError(f"{path}: {error}") from None
 
     def save(self, path: str | Path) -> None:
+        """Write the pool to a JSON file, which `load` and the setting `pool` read."""
         write_text(Path(path), json.dumps(self.to_dict(), indent=2, ensure_ascii=False) + "\n")
 
 

@@ -10,7 +10,7 @@ from autojudge.trace import StepId
 
 
 class Call(BaseModel):
-    """Records one request that a provider answered, and may have billed."""
+    """One request that a provider answered, and may have billed."""
 
     id: str
     subset: str = ""
@@ -34,7 +34,7 @@ class Call(BaseModel):
 
 
 class WaitingBatch(BaseModel):
-    """Describes a batch whose answers have not been collected yet."""
+    """A batch whose answers have not been collected yet."""
 
     name: str  # the provider's id for it, or the path of its requests
     model: str
@@ -54,7 +54,7 @@ class WaitingBatch(BaseModel):
 
 
 class Evidence(BaseModel):
-    """Holds a quotation, and where in its step it was found."""
+    """A quotation, and where in its step it was found."""
 
     step: StepId
     quote: str
@@ -67,7 +67,7 @@ class Evidence(BaseModel):
 
 
 class Finding(BaseModel):
-    """Holds what one judge of a pool found, or why it found nothing."""
+    """What one judge of a pool found, or why it found nothing."""
 
     judge: str
     instructions: str = ""
@@ -79,7 +79,7 @@ class Finding(BaseModel):
 
 
 class Outcome(BaseModel):
-    """Holds the result of judging one trace once: the verdict or the failure, and all behind it."""
+    """The result of judging one trace once: the verdict or the failure, and all behind it."""
 
     status: Literal["ok", "partial", "failed"]
     verdict: dict[str, Any] | None = None

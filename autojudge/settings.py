@@ -62,7 +62,7 @@ def option(default: Any, description: str) -> Any:
 
 
 class Price(BaseModel, extra="forbid", frozen=True):
-    """Gives a model's price, in US dollars a million tokens."""
+    """A model's price, in US dollars a million tokens."""
 
     input: Amount
     output: Amount

@@ -1,4 +1,4 @@
-"""This is the one trace type. Labels and metadata stand beside it, where no judging code can reach."""
+"""The one trace type. Labels and metadata stand beside it, where no judging code can reach."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -14,7 +14,7 @@ StepId = int | str
 
 @dataclass(frozen=True)
 class Step:
-    """This is what one speaker said. `id` is the source's own, and `note` is such as "tool result"."""
+    """What one speaker said. `id` is the source's own, and `note` qualifies it, as "tool result" does."""
 
     id: StepId
     speaker: str
@@ -39,7 +39,7 @@ class Step:
 
 @dataclass(frozen=True)
 class Trace:
-    """This is a task, and the ordered steps that agents took on it."""
+    """A task, and the ordered steps that agents took on it."""
 
     task: str
     steps: Sequence[Step]

@@ -25,7 +25,7 @@ def page(heading: str, content: str, offset: int, tokens: int) -> str:
 
 
 class TraceTools:
-    """Gives a judge who sees summaries the tools that fetch the original text."""
+    """The tools with which a judge who sees summaries fetches the original text."""
 
     def __init__(self, trace: Trace, store: Traces, levels: Sequence[Level] = ()) -> None:
         self._task = trace.task
@@ -36,6 +36,7 @@ class TraceTools:
         self._levels = levels
 
     def all(self) -> list[Tool]:
+        """Return the tools for steps. `open_range` is among them only if ranges were summarized."""
         step: Json = {"type": "string", "description": "A step's id."}
         if self._numbered and self._positions:
             ids = [int(step_id) for step_id in self._positions]

@@ -14,7 +14,7 @@ HEADING_TOKENS = 4  # the brackets and the fence's mark
 
 @dataclass(frozen=True)
 class Passage:
-    """Holds a step, its summary, or a range's summary. `first` and `last` are positions, not ids."""
+    """A step, its summary, or a range's summary. `first` and `last` are positions, not ids."""
 
     first: int
     last: int
@@ -38,16 +38,18 @@ def tokens_of(passages: Level) -> int:
 
 
 def raw_level(trace: Trace) -> Level:
+    """Return the trace's steps as they are, a passage for each."""
     return [Passage(position, position, step.heading, step.text) for position, step in enumerate(trace.steps)]
 
 
 def between(level: Level, first: int, last: int) -> Level:
+    """Return the passages that overlap the steps from one position to another."""
     return [passage for passage in level if passage.last >= first and passage.first <= last]
 
 
 @dataclass(frozen=True)
 class View:
-    """Holds a trace as models are shown it: whole, or summarized with tools that fetch the rest."""
+    """A trace as models are shown it: whole, or summarized with tools that fetch the rest."""
 
     trace: Trace
     mode: Literal["full", "summary"]

@@ -1,4 +1,4 @@
-"""This package reads the traces that users have. docs/trace-formats.md lists the formats.
+"""Read the traces that users have. docs/trace-formats.md lists the formats.
 
 `files` finds the traces in files and folders, and `formats` has a reader for each format. The readers
 share `messages` (what a message says), `spans` (in which order things happened) and `transcript`

@@ -1,4 +1,4 @@
-"""A reader first finds the traces in its input, and reads each only when asked."""
+"""What a format's reader returns."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -14,7 +14,7 @@ from autojudge.trace import Trace
 
 @dataclass(frozen=True)
 class Found:
-    """This is a trace that was recognised but not yet read, so that a fault in it spares its neighbours.
+    """A trace that was recognised but not yet read, so that a fault in it spares its neighbours.
 
     `refers_to` names the files that belong to this trace, and so are not traces of their own.
     """

@@ -1,4 +1,4 @@
-"""Reading gives each trace with what is known about it, or the reason why it cannot be judged."""
+"""What reading gives: a trace with what is known about it, or the reason why it cannot be judged."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -11,7 +11,7 @@ Metadata = Mapping[str, Scalar | list[Scalar]]  # a list holds the values of a s
 
 @dataclass(frozen=True)
 class ImportedTrace:
-    """This holds a trace and, beside it, what no judge is shown.
+    """A trace and, beside it, what no judge is shown.
 
     `format` names the format that was recognised. `notices` are sentences for the user about the reading.
     """
@@ -29,7 +29,7 @@ class ImportedTrace:
 
 @dataclass(frozen=True)
 class Unreadable:
-    """This stands for a file, line or trace that cannot be judged, among others that can."""
+    """A file, line or trace that cannot be judged, among others that can."""
 
     id: str
     error: str

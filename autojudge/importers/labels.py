@@ -1,4 +1,4 @@
-"""Labels are taken out of free-form data, so that no judge sees the answer. An agent's own data stays."""
+"""Take labels out of free-form data, so that no judge sees the answer. An agent's own data stays."""
 
 from typing import Any
 

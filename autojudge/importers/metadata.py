@@ -1,4 +1,4 @@
-"""Metadata is what a source knows about a trace, as a flat map. It is for slicing, and no judge sees it."""
+"""Metadata: what a source knows about a trace, as a flat map. It is for slicing, and no judge sees it."""
 
 import math
 from collections.abc import Iterator
@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from autojudge.importers.imported import Metadata
-from autojudge.importers.values import Json, decoded, first, mapping, moment, whole
+from autojudge.importers.values import Json, decoded, first, int_if_whole, mapping, moment
 from autojudge.plumbing.text import encodable
 
 # Each name of ours is followed by the names that sources give the same thing.
@@ -30,7 +30,7 @@ _COMMON = {
 }
 
 
-def describe(*sources: Json, own: Any = None, **named: Any) -> Metadata:
+def read_metadata(*sources: Json, own: Any = None, **named: Any) -> Metadata:
     """Return a trace's metadata.
 
     It holds the common keys from the first of `sources` that has each, every key of the user's `own`
@@ -46,10 +46,10 @@ def describe(*sources: Json, own: Any = None, **named: Any) -> Metadata:
         common["tags"] = sorted(map(str, tags))
     common["start_time"] = iso_time(common.get("start_time"))
     scalars = {name: value for name, value in common.items() if not isinstance(value, dict)}
-    return {**flat(own), **flat(named | scalars)}
+    return {**flat_metadata(own), **flat_metadata(named | scalars)}
 
 
-def flat(values: Json) -> Metadata:
+def flat_metadata(values: Json) -> Metadata:
     """Return an object as metadata: nested keys are joined by dots, and lists by commas."""
     return {encodable(key): value for key, value in _leaves(values, "") if value != ""}
 
@@ -65,7 +65,7 @@ def _leaves(values: Json, prefix: str) -> Iterator[tuple[str, str | int | float]
         elif isinstance(value, str):
             yield prefix + key, encodable(value)
         elif isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)):
-            yield prefix + key, whole(value)
+            yield prefix + key, int_if_whole(value)
 
 
 def iso_time(value: Any) -> str:

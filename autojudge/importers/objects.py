@@ -1,4 +1,4 @@
-"""A caller in Python can give one trace as objects, as JSON text or as a file."""
+"""Read one trace that a Python caller gives as objects, as JSON text or as a file."""
 
 import dataclasses
 import json
@@ -10,9 +10,9 @@ from typing import Any
 from autojudge.errors import InputError
 from autojudge.importers.files.reading import read_traces
 from autojudge.importers.formats import find_traces
-from autojudge.importers.formats.plain import judgeable
 from autojudge.importers.imported import Unreadable
 from autojudge.importers.readable import trace_without_binary
+from autojudge.importers.transcript import judgeable
 from autojudge.plumbing.files import MAX_DEPTH, parse_json
 from autojudge.trace import Trace
 

@@ -1,4 +1,4 @@
-"""These functions make text fit for a judge: escapes are decoded, and binary data becomes a placeholder."""
+"""Make text fit for a judge: decode escapes, and put a placeholder for binary data."""
 
 import base64
 import json
@@ -20,7 +20,7 @@ _DATA_URI = re.compile(
 )
 _BASE64 = re.compile(rf"(?<![A-Za-z0-9+/_-])[A-Za-z0-9+/_-]{{20}}{_DIGIT}*+{_MORE_LINES}")
 _PYTHON_BYTES = re.compile(r"b'(?:[^'\\\n]++|\\++.)*+'")
-# These are how PNG, JPEG, GIF, WebP or WAV, and PDF files begin in base64.
+# How PNG, JPEG, GIF, WebP or WAV, and PDF files begin in base64.
 _SIGNATURES = {"iVBORw0KGg": "image", "/9j/4": "image", "_9j_4": "image", "R0lGOD": "image"}
 _SIGNATURES |= {"UklGR": "file", "JVBERi0": "file"}
 _SHORTEST_UNSIGNED = 1000  # Keys, tokens and hashes are shorter, and an agent may need them.

@@ -1,13 +1,13 @@
-"""A transcript turns messages into steps. It settles who spoke, and which call a result answers."""
+"""Turn messages into steps, settling who spoke, and which call a result answers."""
 
 from collections import Counter
 from itertools import groupby
 
 from autojudge.errors import InputError
 from autojudge.importers.labels import step_without_labels
-from autojudge.importers.messages import Message, Part
+from autojudge.importers.messages import Message, Part, said
 from autojudge.importers.readable import without_binary, without_escapes
-from autojudge.importers.values import as_text, not_judgeable
+from autojudge.importers.values import as_text
 from autojudge.plumbing.files import MAX_BYTES
 from autojudge.trace import Step, StepId, Trace
 
@@ -32,6 +32,18 @@ def _outcome(result: Part) -> str:
     return "tool error" if result.failed else "tool result"
 
 
+def not_judgeable(advice: str) -> InputError:
+    """Return the error for a trace without text. `advice` tells how to export it again."""
+    return InputError(f"not judgeable: the trace has no text; {advice}")
+
+
+def judgeable(trace: Trace) -> Trace:
+    """Return the trace, or raise if it has no text."""
+    if not trace.has_text:
+        raise not_judgeable("save it again with the text of each step")
+    return trace
+
+
 def task_from(text: str, step_id: StepId) -> str:
     """Return a step's text as the task. Of a long one, only the opening is repeated."""
     if len(text := without_binary(text)) <= MAX_REPEATED_TASK:
@@ -40,7 +52,7 @@ def task_from(text: str, step_id: StepId) -> str:
 
 
 class Transcript:
-    """This collects a trace's steps. With `numbered`, their ids are their positions."""
+    """Collects a trace's steps. With `numbered`, their ids are their positions."""
 
     def __init__(self, *, numbered: bool = False) -> None:
         self._numbered = numbered
@@ -52,11 +64,24 @@ class Transcript:
         self._suffixes: Counter[str] = Counter()
         self._calls: dict[str, tuple[str, StepId, int]] = {}
 
-    def add(self, source_id: StepId, message: Message, *, aside: bool = False) -> None:
-        """Add a step for each speaker in `message`, a tool being the speaker of its result.
+    def add(self, source_id: StepId, *messages: Message, aside: bool = False) -> None:
+        """Add a step for each speaker in the messages, a tool being the speaker of its result.
 
         The first has `source_id`, unless it is an `aside`; the others have ID.1, ID.2 and so on.
         """
+        for message in messages:
+            self._add(source_id, message, aside)
+
+    def add_raw(self, source_id: StepId, record: object) -> None:
+        """Add a record of an unknown kind as raw text, so that nothing vanishes."""
+        text = as_text(step_without_labels(record) if isinstance(record, dict) else record)
+        self.add(source_id, Message("system", [Part("placeholder", text)], note=UNRECOGNISED))
+
+    def add_ending(self, reason: object) -> None:
+        """Add a last step that says why the run stopped."""
+        self.add("ending", said("system", reason, note="how the run ended"))
+
+    def _add(self, source_id: StepId, message: Message, aside: bool) -> None:
         # References inside a file can make a trace far larger than the file.
         self._size += sum(len(part.text) for part in message.parts)
         if self._size > MAX_BYTES:
@@ -69,11 +94,6 @@ class Transcript:
                     self._add_result(self._new_id(source_id, aside), result, message.note)
             else:
                 self._add_speech(self._new_id(source_id, aside), message, run)
-
-    def add_raw(self, source_id: StepId, record: object) -> None:
-        """Add a record of an unknown kind as raw text, so that nothing vanishes."""
-        text = as_text(step_without_labels(record) if isinstance(record, dict) else record)
-        self.add(source_id, Message("system", [Part("placeholder", text)], note=UNRECOGNISED))
 
     def _add_speech(self, step_id: StepId, message: Message, parts: list[Part]) -> None:
         text = "\n".join(map(render, parts))

@@ -1,4 +1,4 @@
-"""These helpers look into JSON of unknown shape. A value of the wrong type reads as an absent one."""
+"""Look into JSON of unknown shape. A value of the wrong type reads as an absent one."""
 
 import ast
 import json
@@ -38,7 +38,7 @@ def first(record: Json, *keys: str) -> Any:
     return None
 
 
-def whole(value: Any) -> Any:
+def int_if_whole(value: Any) -> Any:
     """Return a whole number as an integer, because data frames write the id 3 as 3.0."""
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
@@ -47,7 +47,7 @@ def word(record: Json, *keys: str) -> str:
     """Return the first of `keys` that has a value as text, if that value is text or a whole number."""
     if isinstance(value := first(record, *keys), str) or value is None:
         return value or ""
-    return str(whole(value)) if type(whole(value)) is int else ""
+    return str(int_if_whole(value)) if type(int_if_whole(value)) is int else ""
 
 
 def as_text(value: Any) -> str:
@@ -101,8 +101,3 @@ def stated_task(record: Any) -> str:
     """Return the task that a record states in so many words, if it does."""
     task = first(mapping(record), *TASK_KEYS)
     return task if isinstance(task, str) else ""
-
-
-def not_judgeable(advice: str) -> InputError:
-    """Return the error for a trace without text. `advice` tells how to export it again."""
-    return InputError(f"not judgeable: the trace has no text; {advice}")

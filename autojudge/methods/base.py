@@ -15,7 +15,7 @@ from autojudge.trace import Trace
 
 
 class Method:
-    """Says how to judge one trace. A subclass must define `judge`; the rest has defaults."""
+    """A way to judge one trace. A subclass must define `judge`; the rest has defaults."""
 
     name = ""  # for run folders; by default, the class's name
     uses_pool = False  # whether the settings `pool` and `graph` apply

@@ -33,7 +33,7 @@ async def design_pool(
         asks_for=asks_for(plan.objective.schema),
         examples=examples or prompts.text("roles"),
     )
-    particular = _particulars(views) if batch else None
+    particular = _names_in_samples(views) if batch else None
     objections = 0
 
     def objection(answer: Json) -> list[str]:
@@ -79,7 +79,7 @@ async def write_pool(
     return await Fitter(session, plan.prompts, traces, models, count_tokens(plan.system_prompt)).run(work)
 
 
-def _particulars(views: Sequence[View]) -> re.Pattern[str]:
+def _names_in_samples(views: Sequence[View]) -> re.Pattern[str]:
     """Return a pattern for the samples' steps and speakers, but not for everyday words."""
     patterns = [r"(?i:steps?\s*#?\d+)"]
     ids = {step for view in views for step in view.trace.step_ids if isinstance(step, str) and len(step) > 5}

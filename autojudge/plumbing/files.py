@@ -1,4 +1,4 @@
-"""These functions read users' files, with errors that name the file and the cause, and write ours whole."""
+"""Read users' files, with errors that name the file and the cause, and write ours whole."""
 
 import errno
 import gzip
@@ -174,7 +174,7 @@ def read_json_lines(path: Path, *, keep_going: bool = False) -> Iterator[tuple[i
 
 def read_parquet_rows(path: Path) -> Iterator[dict[str, Any]]:
     """Yield the rows of a Parquet file, of which only a few are in memory at once."""
-    import pyarrow
+    import pyarrow  # It is slow to load, and most runs read no Parquet.
     import pyarrow.parquet
 
     with reading(path), path.open("rb") as file:

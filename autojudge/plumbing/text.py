@@ -47,6 +47,7 @@ def digest(value: Any) -> str:
 
 
 def one_line(text: object, limit: int = 300) -> str:
+    """Return the text with its white space collapsed, and cut to `limit` characters."""
     line = " ".join(str(text).split())
     return line if len(line) <= limit else line[: limit - 1] + "…"
 

@@ -45,7 +45,7 @@ class Prompts:
             raise InputError(f"{folder}: holds no prompts, which are .md and .json files")
         prompts = cls(tuple(sorted((dict(cls.builtin().files) | own).items())))
         for name, text in own.items():
-            if (name, text) not in cls.builtin().files and (problem := prompts._problem_in(name)):
+            if (name, text) not in cls.builtin().files and (problem := _problem_in(prompts, name)):
                 raise InputError(f"{folder / name}: {problem}")
         return prompts
 
@@ -75,44 +75,48 @@ class Prompts:
                 f"the prompt {file} cannot be filled in: {type(error).__name__}: {error}"
             ) from None
 
-    def _problem_in(self, file: str) -> str | None:
-        """Return what is wrong with a user's file, so that it shows before anything is paid."""
-        builtin = Prompts.builtin()
-        known = dict(builtin.files)
-        try:
-            variables = self._variables(file)
-        except jinja2.TemplateSyntaxError as error:
-            return f"line {error.lineno}: {error.message}"
-        except jinja2.TemplateNotFound as error:
-            return f"includes {error.name}, which is not among the prompts"
-        except RecursionError:
-            return "includes itself"
-        if file not in known:  # It may be included by another, or belong to a user's method.
-            close = difflib.get_close_matches(file.lower(), known, n=1, cutoff=0.85)
-            return f"no prompt has this name; did you mean {close[0]}?" if close else None
-        offered = builtin._variables(file)
-        offered |= {"asks_for", "runners_up"} if "summarized" in offered else set()  # See `Judging.prompt`.
-        if unknown := variables - offered:
-            given = ", ".join(sorted(offered)) or "no values"
-            return f"{min(unknown)!r} is not given to this prompt, which has {given}"
-        if file.endswith(".json"):
-            name = file.removesuffix(".json")
-            values: dict[str, Any] = {value: [] if value in _LISTS else 1 for value in offered}
-            try:
-                own = self.shape(name, **values)
-            except InputError as error:
-                return str(error)
-            except (ValueError, TypeError) as error:
-                return f"not a JSON object: {error}"
-            return problem_in_shape(own, builtin.shape(name, **values))
-        return None
 
-    def _variables(self, file: str) -> set[str]:
-        if (source := dict(self.files).get(file)) is None:
-            raise jinja2.TemplateNotFound(file)
-        tree = _templates(self).parse(source)
-        included = filter(None, jinja2.meta.find_referenced_templates(tree))
-        return jinja2.meta.find_undeclared_variables(tree).union(*map(self._variables, included))
+def _problem_in(prompts: Prompts, file: str) -> str | None:
+    """Return what is wrong with a user's file, so that it shows before anything is paid."""
+    builtin = Prompts.builtin()
+    known = dict(builtin.files)
+    try:
+        variables = _variables(prompts, file)
+    except jinja2.TemplateSyntaxError as error:
+        return f"line {error.lineno}: {error.message}"
+    except jinja2.TemplateNotFound as error:
+        return f"includes {error.name}, which is not among the prompts"
+    except RecursionError:
+        return "includes itself"
+    if file not in known:  # It may be included by another, or belong to a user's method.
+        close = difflib.get_close_matches(file.lower(), known, n=1, cutoff=0.85)
+        return f"no prompt has this name; did you mean {close[0]}?" if close else None
+    offered = _variables(builtin, file)
+    offered |= {"asks_for", "runners_up"} if "summarized" in offered else set()  # See `Judging.prompt`.
+    if unknown := variables - offered:
+        given = ", ".join(sorted(offered)) or "no values"
+        return f"{min(unknown)!r} is not given to this prompt, which has {given}"
+    if file.endswith(".json"):
+        name = file.removesuffix(".json")
+        values: dict[str, Any] = {value: [] if value in _LISTS else 1 for value in offered}
+        try:
+            own = prompts.shape(name, **values)
+        except InputError as error:
+            return str(error)
+        except (ValueError, TypeError) as error:
+            return f"not a JSON object: {error}"
+        return problem_in_shape(own, builtin.shape(name, **values))
+    return None
+
+
+def _variables(prompts: Prompts, file: str) -> set[str]:
+    if (source := dict(prompts.files).get(file)) is None:
+        raise jinja2.TemplateNotFound(file)
+    tree = _templates(prompts).parse(source)
+    included = filter(None, jinja2.meta.find_referenced_templates(tree))
+    return jinja2.meta.find_undeclared_variables(tree).union(
+        *(_variables(prompts, name) for name in included)
+    )
 
 
 @lru_cache(maxsize=16)

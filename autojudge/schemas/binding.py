@@ -1,8 +1,8 @@
-"""This module restricts the fields that name a step or a speaker to those of one trace."""
+"""Restrict the fields that name a step or a speaker to those of one trace."""
 
 from typing import Any
 
-from autojudge.schemas.json_schema import MARK, Json, as_object, transform, types_of
+from autojudge.schemas.json_schema import MARK, Json, as_object, choices_of, transform, types_of
 from autojudge.schemas.keywords import RULES
 from autojudge.schemas.limits import MAX_ENUM
 from autojudge.schemas.validation import validator_of, violations
@@ -61,7 +61,7 @@ def _one_of(names: list[Any], field: Json, exact: bool) -> Json:
 
 def _allowed(values: list[Any], field: Json) -> list[Any]:
     # The trace decides whether ids are numbers or text, so 3 and "3" are the same choice.
-    if choices := [field["const"]] if "const" in field else field.get("enum"):
+    if choices := choices_of(field):
         listed = set(map(str, choices))
         values = [value for value in values if str(value) in listed]
     if limits := {key: field[key] for key in field.keys() & RULES - {"type", "enum", "const"}}:

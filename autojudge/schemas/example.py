@@ -1,4 +1,4 @@
-"""This module turns an example answer, whose values describe its keys, into a JSON Schema."""
+"""Turn an example answer, whose values describe its keys, into a JSON Schema."""
 
 import re
 from typing import Any

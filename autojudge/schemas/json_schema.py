@@ -1,4 +1,4 @@
-"""These helpers build and walk JSON Schemas."""
+"""Build and walk JSON Schemas."""
 
 import json
 from collections.abc import Callable
@@ -42,6 +42,11 @@ def types_of(schema: Json) -> list[str]:
     return [types] if isinstance(types, str) else list(types)
 
 
+def choices_of(schema: Json) -> list[Any]:
+    """Return the values that a schema lists as its `const` or its `enum`."""
+    return [schema["const"]] if "const" in schema else schema.get("enum", [])
+
+
 def map_children(schema: Json, change: Callable[[Any], Any]) -> Json:
     """Return a copy of `schema` with `change` applied to each schema directly inside it."""
     node = dict(schema)
@@ -70,10 +75,8 @@ def restore_enums(value: Any, schema: Any) -> Any:
         value = {k: restore_enums(v, schema.get("properties", {}).get(k)) for k, v in value.items()}
     elif isinstance(value, list):
         value = [restore_enums(item, schema.get("items")) for item in value]
-    elif isinstance(value, str):
-        options = [schema["const"]] if "const" in schema else schema.get("enum", [])
-        if value not in options:
-            value = next((option for option in options if value in (str(option), json.dumps(option))), value)
+    elif isinstance(value, str) and value not in (options := choices_of(schema)):
+        value = next((option for option in options if value in (str(option), json.dumps(option))), value)
     for branch in (*schema.get("anyOf", ()), *schema.get("oneOf", ()), *schema.get("allOf", ())):
         value = restore_enums(value, branch)
     return value

@@ -1,4 +1,4 @@
-"""This module checks the keywords of one subschema, and rewrites those of older drafts."""
+"""Check the keywords of one subschema, and rewrite those of older drafts."""
 
 import math
 from difflib import get_close_matches
@@ -25,7 +25,7 @@ _METASCHEMA = Draft202012Validator(Draft202012Validator.META_SCHEMA)
 
 
 class BadKeyword(InputError):
-    """This error knows the object and the key at fault, so that the reader can name their line."""
+    """An error that knows the object and the key at fault, so that the reader can name their line."""
 
     def __init__(self, message: str, node: Json | None = None, key: str = "") -> None:
         super().__init__(message)
@@ -85,11 +85,8 @@ def _problem(node: Json, key: str, value: Any) -> str | None:
         return '"enum" is empty, so no answer could fit'
     if key in ("pattern", "patternProperties"):
         return next(filter(None, map(_pattern_problem, [value] if key == "pattern" else value)), None)
-    if (
-        key in RULES
-        or key in _HARMLESS
-        or (key.startswith("x-") and not get_close_matches(key.lower(), [MARK], cutoff=0.8))
-    ):
+    is_extension = key.startswith("x-") and not get_close_matches(key.lower(), [MARK], cutoff=0.8)
+    if key in RULES or key in _HARMLESS or is_extension:
         return None
     if close := get_close_matches(key.strip().lower()[:40], _SPELLINGS, n=1, cutoff=0.75):
         return f'{key!r} is not a JSON Schema keyword; did you mean "{_SPELLINGS[close[0]]}"?'

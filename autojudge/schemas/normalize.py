@@ -1,7 +1,7 @@
-"""This module brings a JSON Schema to one form: draft 2020-12, no references, every field at the top."""
+"""Bring a JSON Schema to one form: draft 2020-12, no references, every field at the top."""
 
 import json
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from referencing import Registry
 from referencing.exceptions import Unresolvable
@@ -11,23 +11,14 @@ from autojudge.errors import InputError
 from autojudge.plumbing.text import one_line
 from autojudge.schemas.json_schema import Json, as_object, map_children, types_of
 from autojudge.schemas.keywords import RULES, BadKeyword, checked_keywords
-from autojudge.schemas.limits import MAX_CHARACTERS, MAX_NESTING, MAX_SUBSCHEMAS
+from autojudge.schemas.limits import MAX_CHARACTERS, MAX_SUBSCHEMAS, check_nesting
 
-if TYPE_CHECKING:
-    from referencing._core import Resolver
+Resolver = Any  # `referencing` does not export this type.
 
 _ADDRESSING = ("$ref", "$defs", "definitions", "$schema", "$id", "$anchor")
 # With any of these, the author has said in another way which fields must be given.
-_CONDITIONS = {
-    "allOf",
-    "anyOf",
-    "oneOf",
-    "if",
-    "not",
-    "dependentRequired",
-    "dependentSchemas",
-    "maxProperties",
-}
+_CONDITIONS = {"allOf", "anyOf", "oneOf", "if", "not"}
+_CONDITIONS |= {"dependentRequired", "dependentSchemas", "maxProperties"}
 # These keywords are read together, so they cannot be taken from two schemas one by one.
 _READ_TOGETHER = (
     {"if", "then", "else"},
@@ -43,7 +34,7 @@ def normalize(written: Json) -> Json:
         {"properties", "required", "allOf"} & as_object(part).keys() for part in schema.get("allOf", ())
     ):
         for part in schema.pop("allOf"):
-            schema = _both(schema, as_object(part))
+            schema = _merged(schema, as_object(part))
     fields = schema.get("properties", {})
     for key in ("anyOf", "oneOf"):
         for branch in schema.get(key, ()):
@@ -65,7 +56,7 @@ def normalize(written: Json) -> Json:
 
 
 class _Inliner:
-    """This writes out a schema's references, and stops as soon as the result passes a limit."""
+    """Writes out a schema's references, and stops as soon as the result passes a limit."""
 
     def __init__(self, root: Json) -> None:
         self._root = root
@@ -83,13 +74,12 @@ class _Inliner:
             )
         return schema
 
-    def _inline(self, written: Any, resolver: "Resolver[Any] | None", parents: tuple[int, ...]) -> Any:
+    def _inline(self, written: Any, resolver: Resolver | None, parents: tuple[int, ...]) -> Any:
         if not isinstance(written, dict):
             return written
         if id(written) in parents:
             raise InputError("the schema refers to itself, which models cannot follow")
-        if len(parents) > 2 * MAX_NESTING:  # A level may take a field and the reference in it.
-            raise InputError(f"the schema is nested deeper than the limit of {MAX_NESTING} levels")
+        check_nesting(len(parents))  # A level may take a field and the reference in it.
         if id(written) not in self._checked:
             self._checked[id(written)] = checked_keywords(written)
         node = {key: value for key, value in self._checked[id(written)].items() if key not in _ADDRESSING}
@@ -111,9 +101,9 @@ class _Inliner:
         if found is None or not isinstance(found.contents, dict | bool):
             message = f"the schema refers to {one_line(written['$ref'])!r}, which is not defined in it"
             raise BadKeyword(message, written, "$ref")
-        return _both(as_object(self._inline(found.contents, found.resolver, parents)), node)
+        return _merged(as_object(self._inline(found.contents, found.resolver, parents)), node)
 
-    def _scope(self, node: Any, outer: "Resolver[Any] | None") -> "Resolver[Any]":
+    def _scope(self, node: Any, outer: Resolver | None) -> Resolver:
         """Return the resolver for references inside `node`. It has no way to fetch another document."""
         resource = self._draft.create_resource(node if isinstance(node, dict) else {})
         try:
@@ -131,7 +121,7 @@ class _Inliner:
             )
 
 
-def _both(first: Json, second: Json) -> Json:
+def _merged(first: Json, second: Json) -> Json:
     """Return one schema that asks for all that the two ask for."""
     for one, other in ((first, second), (second, first)):
         extra = other.get("properties", {}).keys() - one.get("properties", {}).keys()
@@ -144,7 +134,7 @@ def _both(first: Json, second: Json) -> Json:
     for key in (key for key in first if key in second and key in RULES and first[key] != second[key]):
         ours, theirs = first[key], second[key]
         if key == "properties":
-            merged[key] = ours | theirs | {n: _field(ours[n], theirs[n]) for n in ours if n in theirs}
+            merged[key] = ours | theirs | {n: _merged_field(ours[n], theirs[n]) for n in ours if n in theirs}
         elif key in ("required", "allOf"):
             merged[key] = theirs + [item for item in ours if item not in theirs]
         elif key.lower().startswith(("min", "max", "exclusive")):
@@ -161,7 +151,7 @@ def _both(first: Json, second: Json) -> Json:
     return merged | ({"allOf": [*merged.get("allOf", ()), apart]} if apart else {})
 
 
-def _field(first: Json | bool, second: Json | bool) -> Json | bool:
+def _merged_field(first: Json | bool, second: Json | bool) -> Json | bool:
     if isinstance(first, dict) and isinstance(second, dict):
-        return _both(first, second)
+        return _merged(first, second)
     return second if first is True else first if second is True else False

@@ -1,4 +1,4 @@
-"""An output schema says how a verdict is reported, and a shape is that schema bound to one trace."""
+"""The schema of a verdict, and its shape: that schema bound to one trace."""
 
 import json
 from collections.abc import Callable, Mapping
@@ -26,7 +26,7 @@ Rules = Callable[[Json], list[str]]
 
 @dataclass(frozen=True)
 class Shape:
-    """A shape says what an answer must look like, as it is `sent` to the model and as it is `checked`."""
+    """What an answer must look like, as it is `sent` to the model and as it is `checked`."""
 
     sent: Json
     checked: Json
@@ -48,7 +48,7 @@ class Shape:
 
 @dataclass(frozen=True)
 class OutputSchema:
-    """This says how a verdict is reported. `prose` is the text around the example, if it was given so.
+    """How a verdict is reported. `prose` is the text around the example, if it was given so.
 
     `of` reads and checks what a user wrote. The constructor takes a schema as it is, such as a stored run's.
     """
@@ -106,12 +106,12 @@ class OutputSchema:
     def bind(self, trace: Trace) -> Shape:
         """Return the shape of an answer about this trace, whose steps and speakers the marked fields name."""
         return Shape(
-            sent=transform(binding.bind(self.json_schema, trace, exact=False), _spelt_out),
+            sent=transform(binding.bind(self.json_schema, trace, exact=False), _without_true),
             checked=binding.bind(self.json_schema, trace, exact=True),
-            rules=self._problems,
+            rules=self._broken_rules,
         )
 
-    def _problems(self, answer: Json) -> list[str]:
+    def _broken_rules(self, answer: Json) -> list[str]:
         if isinstance(answer, dict) and self.fields and not answer.keys() & self.fields.keys():
             return [f"the answer has none of the fields {one_line(', '.join(self.fields))}"]
         try:
@@ -125,13 +125,8 @@ class OutputSchema:
 SchemaSource = OutputSchema | Mapping[str, Any] | type[pydantic.BaseModel] | str | Path
 
 
-def _spelt_out(node: Json) -> Json:
+def _without_true(node: Json) -> Json:
     """Return a schema whose items and fields say `{}` for `true`, which not every server takes."""
-    fields: Json = {
-        name: {} if field is True else field for name, field in node.get("properties", {}).items()
-    }
-    return (
-        node
-        | ({"items": {}} if node.get("items") is True else {})
-        | ({"properties": fields} if fields else {})
-    )
+    node = node | {"items": {}} if node.get("items") is True else node
+    fields: Json = {name: {} if f is True else f for name, f in node.get("properties", {}).items()}
+    return node | {"properties": fields} if fields else node

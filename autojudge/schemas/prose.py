@@ -1,4 +1,4 @@
-"""This module finds the example answer in a schema that is written as prose.
+"""Find the example answer in a schema that is written as prose.
 
 The examples that people write are not quite JSON. A general repairer turns `"a" | "b"` and `[x, ...]`
 into other values, and passes over a missing brace, so the few shorthands are read here instead.
@@ -12,7 +12,7 @@ from typing import Any
 
 from autojudge.errors import InputError
 from autojudge.schemas.json_schema import Json
-from autojudge.schemas.limits import MAX_NESTING
+from autojudge.schemas.limits import check_nesting
 
 _STRING = r'"(?:[^"\\]|\\[\s\S])*+"?'
 _CHOICE = rf"{_STRING}|null\b|None\b"
@@ -37,7 +37,7 @@ _NOT_ASKED = re.compile(r"\b(?:inputs?|given|receive|not|never)\b", re.IGNORECAS
 
 @dataclass(frozen=True)
 class Written:
-    """This is an object as it stands in the prose: where it starts and ends, and its tokens as JSON."""
+    """An object as it stands in the prose: where it starts and ends, and its tokens as JSON."""
 
     start: int
     end: int
@@ -127,8 +127,7 @@ def _read_object(prose: str, start: int) -> Written:
             token = json.dumps(token)
         tokens.append((match.start(), token))
         depth += (token in ("{", "[")) - (token in ("}", "]"))
-        if depth > 2 * MAX_NESTING:
-            raise InputError(f"the schema is nested deeper than the limit of {MAX_NESTING} levels")
+        check_nesting(depth)
         if not depth:
             return Written(start, match.end(), tokens)
     return Written(start, len(prose), tokens)

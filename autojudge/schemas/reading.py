@@ -1,4 +1,4 @@
-"""This module tells a JSON Schema from an example answer, and reads it strictly."""
+"""Tell a JSON Schema from an example answer, and read it strictly."""
 
 import json
 import re
@@ -10,7 +10,7 @@ from autojudge.plumbing.text import encodable
 from autojudge.schemas.example import schema_of_example
 from autojudge.schemas.json_schema import Json
 from autojudge.schemas.keywords import RULES, BadKeyword
-from autojudge.schemas.limits import MAX_CHARACTERS, MAX_NESTING
+from autojudge.schemas.limits import MAX_CHARACTERS, check_nesting
 from autojudge.schemas.normalize import normalize
 from autojudge.schemas.prose import check_braces, find_example, find_objects, line_at
 
@@ -139,8 +139,7 @@ def _key_lines(text: str) -> list[list[int]]:
         line, counted = line + text.count("\n", counted, token.start()), token.start()
         if token[0] in ("{", "["):
             unfinished.append([])
-            if len(unfinished) > 2 * MAX_NESTING:
-                raise InputError(f"the schema is nested deeper than the limit of {MAX_NESTING} levels")
+            check_nesting(len(unfinished))
         elif unfinished and token[1]:
             unfinished[-1].append(line)
         elif unfinished and token[0] in ("}", "]"):

@@ -1,8 +1,8 @@
-"""This module puts a schema's fields into words, so that a user can check them before paying."""
+"""Put a schema's fields into words, so that a user can check them before paying."""
 
 from autojudge.plumbing.text import one_line, to_json
 from autojudge.schemas.binding import marked_branches
-from autojudge.schemas.json_schema import MARK, Json, as_object, types_of
+from autojudge.schemas.json_schema import MARK, Json, as_object, choices_of, types_of
 
 _TYPES = {"string": "text", "integer": "whole number", "boolean": "true or false", "array": "list"}
 _BOUNDS = {
@@ -36,7 +36,7 @@ def _accepts(field: Json) -> str:
         words = f"list, each {_accepts(as_object(field.get('items', True)) | mark)}"
     elif field.get("properties"):
         words = f"with {summarize(field)}"
-    elif choices := [field["const"]] if "const" in field else field.get("enum"):
+    elif choices := choices_of(field):
         words = " | ".join(one_line(to_json(choice), 40) for choice in choices[:_CHOICES_SHOWN])
         words += f" and {len(choices) - _CHOICES_SHOWN} more" * (len(choices) > _CHOICES_SHOWN)
         return f"a {field[MARK]} among {words}" if MARK in field else words

@@ -1,4 +1,4 @@
-"""This module checks a value against a schema, with a deadline on every pattern."""
+"""Check a value against a schema, with a deadline on every pattern."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any

@@ -1,1 +1,1 @@
-"""These modules find the traces in files and folders, name them, and join those of one session."""
+"""Find the traces in files and folders, name them, and join those of one session."""

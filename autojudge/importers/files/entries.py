@@ -1,4 +1,4 @@
-"""These functions find the trace files that a user names, and the traces in each."""
+"""Find the trace files that a user names, and the traces in each."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -38,7 +38,7 @@ Row = tuple[int, int, Any]
 
 @dataclass(frozen=True)
 class Entry:
-    """This is a trace in a file. `line` is 0 unless the trace has a line, or a table's row, to itself."""
+    """A trace in a file. `line` is 0 unless the trace has a line, or a table's row, to itself."""
 
     found: Found
     line: int = 0

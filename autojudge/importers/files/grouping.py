@@ -1,4 +1,4 @@
-"""A conversation whose turns were traced one by one is joined into one trace."""
+"""Join a conversation whose turns were traced one by one into one trace."""
 
 import re
 from collections import Counter, defaultdict

@@ -1,4 +1,4 @@
-"""Each trace gets the id that a user would write in a file of labels."""
+"""Give each trace the id that a user would write in a file of labels."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence

@@ -1,4 +1,4 @@
-"""Files are read twice: first for the ids and references, which no file can settle alone, then for text."""
+"""Read files twice: first for the ids and references, which no file can settle alone, then for text."""
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice, zip_longest

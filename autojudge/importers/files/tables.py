@@ -1,4 +1,4 @@
-"""A row of a table (Parquet, CSV, or a Hugging Face data set on disk) is read like a line of JSON Lines."""
+"""Read each row of a table (Parquet, CSV, or a Hugging Face data set on disk) like a line of JSON Lines."""
 
 import json
 import math
@@ -97,7 +97,7 @@ def _column(name: str) -> str:
 
 
 def _arrow_rows(path: Path) -> Iterator[Json]:
-    import pyarrow
+    import pyarrow  # It is slow to load, and most runs read no Arrow.
 
     with reading(path), path.open("rb") as file:
         try:

@@ -1,4 +1,4 @@
-"""The tables here say how each format is recognised, and which reader takes it.
+"""How each format is recognised, and which reader takes it.
 
 To add a format, write a module with a test of shape and a function that finds its traces, and list it here.
 """
@@ -29,20 +29,28 @@ from autojudge.importers.values import Json, mapping
 from autojudge.plumbing.text import one_line
 
 Test = Callable[[Json], bool]
+FindInRecord = Callable[[Json, Path | None], list[Found]]
+FindInLog = Callable[[list[Any], Path | None], list[Found]]
+
+
+def _under(key: str, find: FindInRecord) -> FindInLog:
+    """Return a reader that takes a bare list for a record that holds it under this key."""
+    return lambda items, path: find({key: items}, path)
+
 
 # In these formats the records of a list, or the lines of a file, are the events of a session.
-_LOGS: list[tuple[str, Test, Callable[[list[Any], Path | None], list[Found]]]] = [
+_LOGS: list[tuple[str, Test, FindInLog]] = [
     ("Claude Code", claude_code.is_line, claude_code.find_sessions),
     ("Codex", codex.is_line, codex.find_sessions),
     ("Codex exec", codex_exec.is_line, codex_exec.find_sessions),
     ("Gemini CLI", gemini_cli.is_header, gemini_cli.find_sessions),
     ("Gemini CLI stream", gemini_cli.is_stream_header, gemini_cli.find_streams),
-    ("OpenHands", openhands.is_event, openhands.find_in_events),
+    ("OpenHands", openhands.is_event, _under("events", openhands.find_traces)),
     ("OpenHands SDK", openhands_sdk.is_event, openhands_sdk.find_in_events),
-    ("AutoGen", autogen.is_message, autogen.find_in_messages),
-    ("smolagents", smolagents.is_step, smolagents.find_in_steps),
-    ("smolagents", smolagents.is_message, smolagents.find_in_messages),
-    ("ShareGPT", sharegpt.is_turn, sharegpt.find_in_turns),
+    ("AutoGen", autogen.is_message, _under("messages", autogen.find_traces)),
+    ("smolagents", smolagents.is_step, _under("steps", smolagents.find_traces)),
+    ("smolagents", smolagents.is_message, _under("messages", smolagents.find_traces)),
+    ("ShareGPT", sharegpt.is_turn, _under("conversations", sharegpt.find_traces)),
 ]
 # In these a record holds spans, whose trace may go on in the records beside it.
 _SPANS: list[tuple[str, Test, Callable[[list[Json]], list[Found]]]] = [
@@ -53,16 +61,16 @@ _SPANS: list[tuple[str, Test, Callable[[list[Json]], list[Found]]]] = [
     ("OpenTelemetry", otel.is_otel, otel.find_traces),
 ]
 # In these a record holds whole traces. The first that fits is taken, so the loosest tests come last.
-_RECORDS: list[tuple[str, Test, Callable[[Json, Path | None], list[Found]]]] = [
+_RECORDS: list[tuple[str, Test, FindInRecord]] = [
     ("ATIF", atif.is_atif, atif.find_traces),
     (inspect_log.NAME, inspect_log.is_log, inspect_log.find_in_log),
     ("plain", plain.has_speakers, plain.find_plain),
     ("SWE-agent", swe_agent.is_trajectory, swe_agent.find_traces),
     ("tau2", tau2.is_results, tau2.find_traces),
-    ("OpenHands", openhands.is_run, openhands.find_in_run),
+    ("OpenHands", openhands.is_run, openhands.find_traces),
     ("OpenHands SDK", openhands_sdk.is_run, openhands_sdk.find_in_run),
-    ("AutoGen", autogen.is_result, autogen.find_in_result),
-    ("smolagents", smolagents.is_result, smolagents.find_in_result),
+    ("AutoGen", autogen.is_result, autogen.find_traces),
+    ("smolagents", smolagents.is_result, smolagents.find_traces),
     ("ShareGPT", sharegpt.is_record, sharegpt.find_traces),
     ("Bedrock Converse", bedrock.is_call, bedrock.find_traces),
     ("history", plain.is_history, plain.find_history),

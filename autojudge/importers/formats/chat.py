@@ -1,4 +1,4 @@
-"""This reads a list of messages, bare or inside a request or a record of a run."""
+"""Read a list of messages, bare or inside a request or a record of a run."""
 
 from dataclasses import replace
 from functools import partial
@@ -12,7 +12,7 @@ from autojudge.importers.labels import without_labels
 from autojudge.importers.messages import (
     Message,
     conversation_in,
-    ending,
+    cut_short_note,
     is_message,
     read_message,
     read_messages,
@@ -21,7 +21,7 @@ from autojudge.importers.messages import (
     unshown_fields,
 )
 from autojudge.importers.messages.langchain import unwrapped
-from autojudge.importers.metadata import describe
+from autojudge.importers.metadata import read_metadata
 from autojudge.importers.spans.span import Span
 from autojudge.importers.spans.timeline import read_spans
 from autojudge.importers.transcript import Transcript
@@ -30,10 +30,10 @@ from autojudge.importers.values import (
     as_text,
     decoded,
     first,
+    int_if_whole,
     mapping,
     records,
     stated_task,
-    whole,
     word,
 )
 from autojudge.plumbing.text import one_line
@@ -51,10 +51,10 @@ def record_id(record: Json) -> str:
 
 def record_metadata(record: Json) -> Metadata:
     """Return a record's `metadata` object, with the session, release and so on that stand beside it."""
-    return describe(record, own=record.get("metadata"))
+    return read_metadata(record, own=record.get("metadata"))
 
 
-def left_out(fields: set[str]) -> list[str]:
+def unshown_notice(fields: set[str]) -> list[str]:
     """Return the notice that names the unknown fields which no judge is shown, if there are any."""
     names = one_line(", ".join(sorted(fields)))
     return [f"Judges are not shown these fields, which may be labels: {names}."] if fields else []
@@ -70,22 +70,21 @@ def find_chat(record: Json, path: Path | None) -> list[Found]:
     items = conversation_in(record) or []
     fields = unshown_fields(items) | (record.keys() & {"answer", "result", "reply", "prediction"})
     opening = {key: mapping(items[0]).get(key) for key in ("timestamp", "conversation_id", "session_id")}
-    metadata = {**describe(opening), **record_metadata(record)}
-    return [Found(record_id(record), partial(read_chat, record), metadata, notices=left_out(fields))]
+    metadata = {**read_metadata(opening), **record_metadata(record)}
+    return [Found(record_id(record), partial(read_chat, record), metadata, notices=unshown_notice(fields))]
 
 
 def read_chat(record: Json) -> Trace:
     """Return the trace of a record's system prompt, its messages, and the reply that stands beside them."""
     transcript = Transcript()
-    for prompt in system_prompt(record):
-        transcript.add("system", prompt)
+    transcript.add("system", *system_prompt(record))
     items = conversation_in(record) or []
     add_messages(transcript, items)
     last = [one for item in items[-1:] for one in read_message(item, "user")][-1:]
     replies = _replies(record)
     if not (last and replies and _is_same(replies[-1], last[0])):
         for position, message in enumerate(replies, start=len(items)):
-            transcript.add(position, replace(message, note=message.note or ending(record)))
+            transcript.add(position, replace(message, note=message.note or cut_short_note(record)))
     return transcript.trace(ADVICE, stated_task(record))
 
 
@@ -114,15 +113,14 @@ def add_messages(transcript: Transcript, items: list[Any]) -> None:
             # pydantic-ai repeats them on every request.
             repeated, instructions = item["instructions"] == instructions, item["instructions"]
             item = item | {"instructions": None} if repeated else item
-        for message in read_message(item, "user" if is_message(item) else "assistant"):
-            transcript.add(step_id, message)
+        transcript.add(step_id, *read_message(item, "user" if is_message(item) else "assistant"))
 
 
 def _step_ids(items: list[Any]) -> list[StepId]:
     """Return the messages' own ids if each has a different one, else their positions."""
     for key in ("step_id", "step", "index", "id"):
         if len({word(mapping(item), key) for item in items} - {""}) == len(items):
-            return [whole(item[key]) for item in items]
+            return [int_if_whole(item[key]) for item in items]
     return list(range(len(items)))
 
 

@@ -1,4 +1,4 @@
-"""This reads our own format, and the `history` of the original AutoJudge and of Who&When."""
+"""Read our own format, and the `history` of the original AutoJudge and of Who&When."""
 
 import re
 from functools import partial
@@ -6,23 +6,22 @@ from pathlib import Path
 from typing import Any
 
 from autojudge.errors import InputError
-from autojudge.importers.formats.chat import left_out, record_id, record_metadata
+from autojudge.importers.formats.chat import record_id, record_metadata, unshown_notice
 from autojudge.importers.found import Found
 from autojudge.importers.labels import input_without_labels, is_label, step_without_labels
 from autojudge.importers.messages import read_message
-from autojudge.importers.metadata import flat
+from autojudge.importers.metadata import flat_metadata
 from autojudge.importers.readable import without_escapes
-from autojudge.importers.transcript import render
+from autojudge.importers.transcript import judgeable, render
 from autojudge.importers.values import (
     TASK_KEYS,
     Json,
     as_text,
     decoded,
     first,
+    int_if_whole,
     mapping,
-    not_judgeable,
     records,
-    whole,
     word,
 )
 from autojudge.plumbing.files import parse_json
@@ -58,8 +57,8 @@ def has_task_and_history(record: Json) -> bool:
 def find_plain(record: Json, path: Path | None) -> list[Found]:
     """Return the trace in a record of the plain format."""
     fields = {key for step in records(record["steps"]) for key in step if step[key] and not is_label(key)}
-    notices = left_out(fields - {"id", "speaker", "text", "note"})
-    metadata = flat(mapping(decoded(record.get("metadata"))))
+    notices = unshown_notice(fields - {"id", "speaker", "text", "note"})
+    metadata = flat_metadata(mapping(decoded(record.get("metadata"))))
     return [Found(record_id(record), partial(_read_plain, record), metadata, notices=notices)]
 
 
@@ -75,16 +74,9 @@ def _read_plain(record: Json) -> Trace:
     for position, step in enumerate(record["steps"]):
         if not isinstance(step, dict) or not {"speaker", "text"} <= step.keys():
             raise InputError(f'step {position} needs a "speaker" and a "text"')
-        step_id = position if step.get("id") is None else whole(step["id"])
+        step_id = position if step.get("id") is None else int_if_whole(step["id"])
         steps.append(Step(step_id, step["speaker"], step["text"], step.get("note") or ""))
     return judgeable(Trace(record["task"], steps))
-
-
-def judgeable(trace: Trace) -> Trace:
-    """Return the trace, or raise if it has no text."""
-    if not trace.has_text:
-        raise not_judgeable("save it again with the text of each step")
-    return trace
 
 
 def _read_history(record: Json) -> Trace:

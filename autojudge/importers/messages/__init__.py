@@ -1,8 +1,8 @@
-"""These modules read the messages of every model provider and framework into one type."""
+"""Read the messages of every model provider and framework into one type."""
 
 from autojudge.importers.messages.dialects import (
     conversation_in,
-    ending,
+    cut_short_note,
     is_message,
     read_message,
     read_messages,
@@ -11,14 +11,14 @@ from autojudge.importers.messages.dialects import (
     unshown_fields,
 )
 from autojudge.importers.messages.parts import output_text, read_call, read_parts, read_reasoning, read_result
-from autojudge.importers.messages.types import REDACTED, Message, Part
+from autojudge.importers.messages.types import REDACTED, Message, Part, tool_result
 
 __all__ = [
     "REDACTED",
     "Message",
     "Part",
     "conversation_in",
-    "ending",
+    "cut_short_note",
     "is_message",
     "output_text",
     "read_call",
@@ -29,5 +29,6 @@ __all__ = [
     "read_result",
     "said",
     "system_prompt",
+    "tool_result",
     "unshown_fields",
 ]

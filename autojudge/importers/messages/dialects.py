@@ -1,4 +1,4 @@
-"""These functions read the messages of OpenAI, Anthropic, Gemini, Bedrock, OTel and the frameworks."""
+"""Read the messages of OpenAI, Anthropic, Gemini, Bedrock, OTel and the frameworks."""
 
 import re
 from dataclasses import replace
@@ -114,10 +114,12 @@ def _reply(reply: Json) -> list[Message]:
         message = {"role": "assistant", "content": choice["text"]}
     if not is_message(message):
         return []
-    return [replace(one, note=ending(choice) or one.note) for one in read_message(message, "assistant")]
+    return [
+        replace(one, note=cut_short_note(choice) or one.note) for one in read_message(message, "assistant")
+    ]
 
 
-def ending(record: Json) -> str:
+def cut_short_note(record: Json) -> str:
     """Return the note for a reply that was cut short, and nothing for one that ended as it should."""
     reason = word(record, "finish_reason", "finishReason", "stop_reason", "stopReason").lower()
     return f"stopped: {reason}" if reason in _CUT_SHORT else ""
@@ -140,11 +142,8 @@ def read_message(item: Any, role: str) -> list[Message]:
         return []  # LangChain lists the tools on offer as if they were messages.
     parts = read_parts(content)
     if role == "tool" and not any(part.kind == "result" for part in parts):
-        return [
-            Message(
-                role, [read_result(item, first(item, "output", "result") if content is None else content)]
-            )
-        ]
+        output = first(item, "output", "result") if content is None else content
+        return [Message(role, [read_result(item, output)])]
     if thought := first(item, "reasoning_content", "reasoning"):
         parts.insert(0, Part("reasoning", as_text(thought)))
     elif not any(part.kind == "reasoning" for part in parts):
@@ -158,15 +157,14 @@ def read_message(item: Any, role: str) -> list[Message]:
     parts += [
         Part("text", f"[{key}] {text}") for key in extras if (text := as_text(extras[key])) not in shown
     ]
-    return [Message(role, parts, word(item, "name"), ending(item))]
+    return [Message(role, parts, word(item, "name"), cut_short_note(item))]
 
 
 def _calls(message: Json, in_content: set[str]) -> list[Part]:
     given = decoded(message.get("tool_calls"))
+    calls = [*(given if isinstance(given, list) else [given]), message.get("function_call")]
     parts = []
-    for call in filter(
-        None, [*(given if isinstance(given, list) else [given]), message.get("function_call")]
-    ):
+    for call in filter(None, calls):
         if not isinstance(call := decoded(call), dict):
             parts.append(Part("text", f"[tool call] {as_text(call)}"))
         elif (part := read_call(call)).call_id not in in_content:

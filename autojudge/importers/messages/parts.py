@@ -16,18 +16,8 @@ RESULTS = ("_call_output", "_call_response", "tool_result", "tool_return")
 
 _TEXTS = {"text", "input_text", "output_text", "summary_text", "reasoning_text"}
 _MEDIA = {"image", "audio", "video", "file", "document", "blob", "binary", "uri", "redacted", "cache"}
-_AROUND_MEDIA = {
-    "input",
-    "output",
-    "url",
-    "data",
-    "id",
-    "point",
-    "thinking",
-    "reasoning",
-    "content",
-    "uploaded",
-}
+_AROUND_MEDIA = {"input", "output", "url", "data", "id", "point", "content", "uploaded"}
+_AROUND_MEDIA |= {"thinking", "reasoning"}  # as in "redacted_thinking"
 _BOOKKEEPING = {"type", "part_kind", "kind", "id", "index", "cache_control", "signature", "timestamp"}
 _BOOKKEEPING |= {"thought_signature", "thoughtSignature", "provider_name", "provider_details", "cachePoint"}
 _BLOCKS = {*_TEXTS, "image", "image_url", "input_image", "document", "audio"}
@@ -46,6 +36,11 @@ def read_parts(content: Any) -> list[Part]:
     return joined
 
 
+def content_text(content: Any) -> str:
+    """Return the text of all the parts of a message's content."""
+    return "\n".join(part.text for part in read_parts(content))
+
+
 def read_reasoning(content: Any) -> list[Part]:
     """Return content as reasoning, without the parts that are empty or encrypted."""
     return [replace(part, kind="reasoning") for part in read_parts(content) if part.has_text]
@@ -61,9 +56,8 @@ def _parts(item: Any) -> list[Part]:
         keys = () if item.get("redacted") is True else ("thinking", "reasoning", "text", "content", "value")
         return read_reasoning(next((item[key] for key in (*keys, "summary") if item.get(key)), None))
     if kind in _TEXTS:
-        return _parts(as_text(first(item, "text", "content", "value"))) or _raw(
-            item, kind, "annotations", "citations"
-        )
+        text = as_text(first(item, "text", "content", "value"))
+        return _parts(text) or _raw(item, kind, "annotations", "citations")
     if kind == "refusal":
         return [Part("text", f"[refusal] {as_text(item.get('refusal'))}")]
     if kind.endswith(RESULTS):
@@ -98,7 +92,7 @@ def _keyed_parts(item: Json, kind: str) -> list[Part] | None:
     if response := mapping(first(item, "function_response", "functionResponse")):
         return [read_result(response, first(response, "response", "content"))]
     if response := mapping(item.get("toolResult")):
-        return [read_result(response, "\n".join(part.text for part in read_parts(response.get("content"))))]
+        return [read_result(response, content_text(response.get("content")))]
     if first(item, "inline_data", "inlineData", "file_data", "fileData"):
         return [Part("placeholder", "[file]")]
     if code := mapping(first(item, "executable_code", "executableCode")):
@@ -130,7 +124,7 @@ def _other_parts(item: Json, kind: str) -> list[Part]:
     text = first(item, "text", "content") if kind not in ("blob", "binary") else None
     words = set(kind.split("_"))
     if words & _MEDIA and words <= _MEDIA | _AROUND_MEDIA:
-        inside = text if isinstance(text, str) else "\n".join(part.text for part in read_parts(held))
+        inside = text if isinstance(text, str) else content_text(held)
         inside = inside or word(item, "transcript")
         return [Part("text", f"[{kind}] {inside}") if inside else Part("placeholder", f"[{kind}]")]
     if isinstance(text, str):
@@ -180,9 +174,7 @@ def read_result(record: Json, output: Any) -> Part:
 
 def output_text(output: Any) -> str:
     """Return a tool's output as text. It is content blocks, or else data that is shown whole."""
-    if (items := listed(output)) and all(map(_is_block, items)):
-        return "\n".join(part.text for part in read_parts(items))
-    return as_text(output)
+    return content_text(output) if listed(output) and all(map(_is_block, output)) else as_text(output)
 
 
 def _is_block(item: Any) -> bool:

@@ -1,4 +1,4 @@
-"""Every reader turns what it finds into messages, each of which is a list of parts."""
+"""The message and its parts, into which every reader turns what it finds."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -8,7 +8,7 @@ REDACTED = "__REDACTED__"
 
 @dataclass(frozen=True)
 class Part:
-    """This is one piece of a message. A call's `text` is its arguments, and `name` is its tool."""
+    """One piece of a message. A call's `text` is its arguments, and `name` is its tool."""
 
     kind: Literal["text", "reasoning", "call", "result", "placeholder"]
     text: str
@@ -24,7 +24,7 @@ class Part:
 
 @dataclass(frozen=True)
 class Message:
-    """This is one turn. `name` is the speaker where the role does not say it, and `note` qualifies it."""
+    """One turn. `name` is the speaker where the role does not say it, and `note` qualifies it."""
 
     role: str
     parts: list[Part]
@@ -35,3 +35,8 @@ class Message:
     def text(self) -> str:
         """Return the message's words, without its reasoning, calls and results."""
         return "\n".join(part.text for part in self.parts if part.kind == "text")
+
+
+def tool_result(text: str, tool: str = "", call_id: str = "", *, failed: bool = False) -> Message:
+    """Return the message in which a tool answers a call."""
+    return Message("tool", [Part("result", text, tool, call_id, failed)])

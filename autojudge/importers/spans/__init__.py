@@ -1,1 +1,1 @@
-"""These modules turn a tree of spans, from any tracing tool, into steps that say each thing once."""
+"""Turn a tree of spans, from any tracing tool, into steps that say each thing once."""

@@ -1,4 +1,4 @@
-"""This says what a span's attributes mean under OTel GenAI, OpenInference, MLflow and their kin."""
+"""What a span's attributes mean under OTel GenAI, OpenInference, MLflow and their kin."""
 
 import re
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ from autojudge.importers.messages import (
     REDACTED,
     Message,
     Part,
-    ending,
+    cut_short_note,
     output_text,
     read_message,
     read_messages,
@@ -48,11 +48,8 @@ _INPUTS = ("gen_ai.input.messages", "gen_ai.prompt", "gcp.vertex.agent.llm_reque
 _OUTPUTS = ("gen_ai.output.messages", "gen_ai.completion", "gcp.vertex.agent.llm_response")
 _ANY_INPUT = ("input.value", "langfuse.observation.input", "traceloop.entity.input", "mlflow.spanInputs")
 _ANY_OUTPUT = (
-    "output.value",
-    "langfuse.observation.output",
-    "traceloop.entity.output",
-    "final_result",
-    "mlflow.spanOutputs",
+    *("output.value", "langfuse.observation.output", "traceloop.entity.output"),
+    *("final_result", "mlflow.spanOutputs"),
 )
 _ARGUMENTS = ("gen_ai.tool.call.arguments", "gcp.vertex.agent.tool_call_args", "tool_arguments")
 _RESULTS = ("gen_ai.tool.call.result", "gcp.vertex.agent.tool_response", "tool_response")
@@ -92,10 +89,8 @@ def interpret(span: Span, attributes: Json, events: Sequence[Event] = ()) -> Spa
     span.agent = _agent(span, attributes)
     has_output = first(attributes, *_RESULTS, *_OUTPUTS, *_ANY_OUTPUT) is not None
     if not span.error and (span.succeeded or has_output) and attributes.get("exception.escaped") is not True:
-        span.handled, span.error = (
-            _exception(attributes),
-            word(attributes, "error.type") * (not span.succeeded),
-        )
+        span.handled = _exception(attributes)
+        span.error = "" if span.succeeded else word(attributes, "error.type")
     else:
         span.error = _error(span, attributes)
     if span.kind == "tool":
@@ -167,10 +162,11 @@ def _read_tool(span: Span, attributes: Json, events: Sequence[Event]) -> None:
 def _search(attributes: Json) -> tuple[Any, list[Any]]:
     """Return the query of a retriever or a reranker, and the documents that it gave."""
     query = first(attributes, "gen_ai.retrieval.query.text", "reranker.query")
-    documents: list[Any] = indexed(attributes, "retrieval.documents") or indexed(
-        attributes, "reranker.output_documents"
+    documents: list[Any] = (
+        indexed(attributes, "retrieval.documents")
+        or indexed(attributes, "reranker.output_documents")
+        or listed(decoded(attributes.get("gen_ai.retrieval.documents")))
     )
-    documents = documents or listed(decoded(attributes.get("gen_ai.retrieval.documents")))
     if dropped := _not_in(documents, indexed(attributes, "reranker.input_documents")):
         query = {"query": query, "documents that it left out": dropped}
     return query, documents
@@ -189,10 +185,8 @@ def _not_in(output: Any, documents: list[Any]) -> list[Any]:
 
 def _completions(attributes: Json, prefix: str, field: str, role: str) -> list[Message]:
     """Return the prompts or the choices of a model that takes text, and not messages."""
-    texts = [first(one, field, "") for one in indexed(attributes, prefix)] or listed(
-        decoded(attributes.get(prefix))
-    )
-    return [said(role, text) for text in texts if text]
+    texts = [first(one, field, "") for one in indexed(attributes, prefix)]
+    return [said(role, text) for text in texts or listed(decoded(attributes.get(prefix))) if text]
 
 
 def _asked(data: Any) -> str:
@@ -225,7 +219,9 @@ def _read_messages(span: Span, attributes: Json, events: Sequence[Event]) -> Non
         or _content(span, produced, "assistant")
     )
     reasons = decoded(first(attributes, "llm.finish_reason", "gen_ai.response.finish_reasons"))
-    if span.kind == "model" and (note := ending({"finish_reason": next(iter(listed(reasons)), reasons)})):
+    if span.kind == "model" and (
+        note := cut_short_note({"finish_reason": next(iter(listed(reasons)), reasons)})
+    ):
         span.outputs[-1:] = [replace((span.outputs or [Message("assistant", [])])[-1], note=note)]
     if run := read_messages(attributes.get(_WHOLE_RUN), "user"):
         span.inputs, span.outputs = _split_run(run)
@@ -280,8 +276,8 @@ def _event_messages(events: Sequence[Event]) -> tuple[list[Message], list[Messag
         elif name == "gen_ai.choice":
             message = decoded(fields.get("message"))
             message = message if isinstance(message, dict) else {"content": fields.get("message")}
-            ending = {"finish_reason": fields.get("finish_reason")}
-            outputs += read_message(_logged(ending | message, "assistant"), "assistant")
+            reason = {"finish_reason": fields.get("finish_reason")}
+            outputs += read_message(_logged(reason | message, "assistant"), "assistant")
     return inputs, outputs
 
 

@@ -1,4 +1,4 @@
-"""Each model call repeats the history before it. This module tells what is new in it.
+"""Tell what is new in a model call, which repeats the history before it.
 
 Parts are counted, not merely remembered, so that what was really said twice stays twice.
 """
@@ -16,7 +16,7 @@ Counts = Counter[Hashable]
 
 
 class _Calls:
-    """This holds waiting calls. They are found by id, by name and arguments, or by name, oldest first."""
+    """Waiting calls, which are found by id, by name and arguments, or by name, oldest first."""
 
     def __init__(self) -> None:
         self._waiting: dict[int, Part] = {}
@@ -40,7 +40,7 @@ class _Calls:
 
 
 class History:
-    """This remembers what a trace has shown so far."""
+    """What a trace has shown so far."""
 
     def __init__(self) -> None:
         self._clock = count(1)
@@ -114,8 +114,7 @@ class History:
         """Record a tool's start. Return its call's number, the call, and whether it is yet to be shown."""
         key = self._call_key(call)
         number = self._unstarted.find(("id", call.call_id), key, ("name", call.name))
-        if announced := self._unstarted.take(number):
-            assert number is not None
+        if number is not None and (announced := self._unstarted.take(number)):
             return number, announced if announced.call_id else call, False
         self._show(call, key)
         number = self._shown_at[key]

@@ -1,6 +1,6 @@
 """OpenInference flattens lists into attributes such as `llm.input_messages.0.message.role`.
 
-These functions put them together again. The older GenAI attributes are flattened in the same way.
+Put them together again. The older GenAI attributes are flattened in the same way.
 """
 
 from collections.abc import Mapping

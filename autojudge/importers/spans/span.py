@@ -1,4 +1,4 @@
-"""Every tracing tool's spans, runs, observations or events are read into this one type."""
+"""The one type for every tracing tool's spans, runs, observations or events."""
 
 from dataclasses import dataclass, field
 from typing import Literal
@@ -13,7 +13,7 @@ DATA = "data"
 
 @dataclass(eq=False)
 class Span:
-    """This is one operation. A `hidden` one, such as a scorer, is left out with everything beneath it."""
+    """One operation. A `hidden` one, such as a scorer, is left out with everything beneath it."""
 
     id: str
     parent: str = ""
@@ -29,7 +29,7 @@ class Span:
     result: Part | None = None
     error: str = ""
     succeeded: bool = False  # Its status says so, whatever exceptions it recorded.
-    handled: str = ""  # This is an exception that it recorded, and got over.
+    handled: str = ""  # an exception that it recorded and got over
 
     @property
     def replied(self) -> bool:

@@ -1,4 +1,4 @@
-"""This turns a tree of spans into steps, in the order that things happened."""
+"""Turn a tree of spans into steps, in the order that things happened."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
@@ -20,7 +20,7 @@ _Moment = tuple[float, int]
 
 @dataclass(eq=False)
 class _Node:
-    """This is a span with what it takes from its place in the tree."""
+    """A span, with the agent and the caller that it inherits from its parents."""
 
     span: Span
     parent: "_Node | None"
@@ -83,9 +83,8 @@ def _walk(spans: Iterable[Span]) -> list[_Node]:
                 if parent and parent.span.kind == "hidden":
                     child.kind = "hidden"
                 latest = child.start or latest
-                nodes.append(
-                    _place(child, parent, (max(latest, parent.opens[0] if parent else 0), next(places)))
-                )
+                opens = (max(latest, parent.opens[0] if parent else 0), next(places))
+                nodes.append(_place(child, parent, opens))
                 stack.append((nodes[-1], iter(children[child.id])))
     return [node for node in nodes if node.span.kind != "hidden"]
 
@@ -130,7 +129,7 @@ def _is_same_tool_call(outer: Span, inner: Span) -> bool:
 
 
 class _StepWriter:
-    """This adds a span's steps to the transcript as the span opens and closes."""
+    """Adds a span's steps to the transcript as the span opens and closes."""
 
     def __init__(self, transcript: Transcript) -> None:
         self.transcript = transcript
@@ -142,9 +141,8 @@ class _StepWriter:
 
     def schedule(self, nodes: list[_Node]) -> Iterator[tuple[_Moment, Callable[[], None]]]:
         """Yield what is to be done at each moment. Events at the same moment keep this order."""
-        self._has_agents = (
-            len({node.agent for node in nodes if node.span.outputs or node.span.call} - {""}) > 1
-        )
+        agents = {node.agent for node in nodes if node.span.outputs or node.span.call}
+        self._has_agents = len(agents - {""}) > 1
         tools = {node.span.call.call_id: node for node in nodes if node.span.call and node.span.call.call_id}
         for node in nodes:
             yield node.opens, partial(self._open, node)
@@ -188,13 +186,13 @@ class _StepWriter:
             result = replace(span.result, call_id=call.call_id)
             self._history.finish(number, result)
             self._add(node, Message("tool", [result]))
-        elif span.error and self._errors.get(span.error, 0) < node.began and _matters(node):
+        elif span.error and self._errors.get(span.error, 0) < node.began and _is_worth_showing(node):
             # An error rises through every span above the one that failed.
             speaker = span.name if span.kind == "other" else ""
             self._add(node, said("assistant", span.error, speaker, "error"))
-        if span.handled and _matters(node):
+        if span.handled and _is_worth_showing(node):
             self._add(node, said("system", span.handled, span.name, "handled exception"), aside=True)
-        if span.error and _matters(node):
+        if span.error and _is_worth_showing(node):
             self._errors[span.error] = self._history.now()
 
     def _add(self, node: _Node, message: Message, *, aside: bool = False) -> None:
@@ -213,7 +211,7 @@ class _StepWriter:
         self.transcript.add(node.span.id, replace(message, name=name, note=note), aside=aside)
 
 
-def _matters(node: _Node) -> bool:
+def _is_worth_showing(node: _Node) -> bool:
     """Return whether a span is more than plumbing."""
     span = node.span
     return span.kind != "other" or bool(span.inputs or span.outputs) or node.parent is None

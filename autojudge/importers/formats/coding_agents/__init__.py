@@ -1,1 +1,1 @@
-"""These readers take the session files of coding agents."""
+"""Readers for the session files of coding agents."""

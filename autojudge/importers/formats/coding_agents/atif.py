@@ -1,6 +1,5 @@
-"""This reads Harbor's Agent Trajectory Interchange Format, with its continuations and sub-agents."""
+"""Read Harbor's Agent Trajectory Interchange Format, with its continuations and sub-agents."""
 
-import os
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -8,21 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from autojudge.errors import InputError
+from autojudge.importers.formats.coding_agents.sessions import check_depth
 from autojudge.importers.found import Found
 from autojudge.importers.messages import Part, output_text, read_parts
-from autojudge.importers.metadata import describe
-from autojudge.importers.transcript import render, task_from
-from autojudge.importers.values import (
-    Json,
-    as_text,
-    listed,
-    mapping,
-    not_judgeable,
-    records,
-    whole,
-    word,
-)
-from autojudge.plumbing.files import MAX_DEPTH, read_json
+from autojudge.importers.metadata import read_metadata
+from autojudge.importers.transcript import not_judgeable, render, task_from
+from autojudge.importers.values import Json, as_text, int_if_whole, listed, mapping, records, word
+from autojudge.plumbing.files import read_json, real_path
 from autojudge.trace import Step, StepId, Trace
 
 
@@ -35,7 +26,7 @@ def find_traces(root: Json, path: Path | None) -> list[Found]:
     """Return the trajectory's trace, which takes in the files that it refers to."""
     files = [file for name in _references(root) if (file := _beside(path, name))]
     started = next((step.get("timestamp") for step in records(root.get("steps"))), None)
-    metadata = describe(mapping(root.get("agent")), session=root.get("session_id"), start_time=started)
+    metadata = read_metadata(mapping(root.get("agent")), session=root.get("session_id"), start_time=started)
     return [Found(word(root, "trajectory_id", "session_id"), partial(_read, root, path), metadata, files)]
 
 
@@ -51,6 +42,11 @@ def _results(step: Json) -> list[Json]:
     return records(mapping(step.get("observation")).get("results"))
 
 
+def _call(call: Json) -> Part:
+    arguments = as_text(call.get("arguments"))
+    return Part("call", arguments, word(call, "function_name"), word(call, "tool_call_id"))
+
+
 def _delegations(step: Json) -> list[Json]:
     return [one for result in _results(step) for one in records(result.get("subagent_trajectory_ref"))]
 
@@ -60,8 +56,8 @@ def _beside(path: Path | None, name: str) -> Path | None:
     if path is None or not name:
         return None
     try:
-        folder = Path(os.path.realpath(path.parent))
-        file = Path(os.path.realpath(folder / name))
+        folder = real_path(path.parent)
+        file = real_path(folder / name)
         return file if file.is_relative_to(folder) and file.is_file() else None
     except (OSError, ValueError):
         return None
@@ -76,19 +72,18 @@ def _read(root: Json, path: Path | None) -> Trace:
 
 
 class _Reader:
-    """This collects the steps of a trajectory and of those that it refers to."""
+    """Collects the steps of a trajectory and of those that it refers to."""
 
     def __init__(self, path: Path | None) -> None:
         self.steps: list[Step] = []
         self.task = ""
         self.has_text = False
-        self._opened = {Path(os.path.realpath(path))} if path else set()
+        self._opened = {real_path(path)} if path else set()
         self._sub_agents = 0
 
     def follow(self, trajectory: Json | None, path: Path | None, prefix: str, user: str, depth: int) -> None:
         """Add a trajectory and its continuations. Ids restart in each file, so they take a prefix."""
-        if depth > MAX_DEPTH:
-            raise InputError(f"sub-agents are nested deeper than the limit of {MAX_DEPTH} levels")
+        check_depth(depth)
         continuation, here = 0, prefix
         while trajectory is not None:
             self._add_steps(trajectory, path, here, user, depth)
@@ -97,9 +92,8 @@ class _Reader:
             here = f"{prefix}cont-{continuation}/"
             path = _beside(path, name)
             if name and path is None:
-                self.steps.append(
-                    Step(here.rstrip("/"), "system", f"[the run goes on in {name}, which is absent]")
-                )
+                notice = f"[the run goes on in {name}, which is absent]"
+                self.steps.append(Step(here.rstrip("/"), "system", notice))
             trajectory = self._open(path)
 
     def _open(self, path: Path | None) -> Json | None:
@@ -121,17 +115,13 @@ class _Reader:
             # Read alone, a continuation has nothing but its copied context to go by.
             if step.get("is_copied_context") and prefix:
                 continue
-            own_id = whole(step.get("step_id", position))
+            own_id = int_if_whole(step.get("step_id", position))
             source = word(step, "source")
             speaker = {"user": user, "system": "system"}.get(source, agent)
             self._add_step(step, f"{prefix}{own_id}" if prefix else own_id, speaker)
             caller = len(self.steps) - 1
-            absent = [
-                name
-                for one in _delegations(step)
-                if (name := self._delegate(one, embedded, path, agent, depth))
-            ]
-            if absent:
+            names = [self._delegate(one, embedded, path, agent, depth) for one in _delegations(step)]
+            if absent := list(filter(None, names)):
                 notice = f"[sub-agent trajectories that are absent: {', '.join(absent)}]"
                 self.steps[caller] = replace(self.steps[caller], text=f"{self.steps[caller].text}\n{notice}")
         for unclaimed in list(embedded):
@@ -151,15 +141,7 @@ class _Reader:
         return ""
 
     def _add_step(self, step: Json, step_id: StepId, speaker: str) -> None:
-        calls = [
-            Part(
-                "call",
-                as_text(call.get("arguments")),
-                word(call, "function_name"),
-                word(call, "tool_call_id"),
-            )
-            for call in records(step.get("tool_calls"))
-        ]
+        calls = list(map(_call, records(step.get("tool_calls"))))
         tools = {call.call_id: call.name for call in calls}
         thought = [replace(part, kind="reasoning") for part in read_parts(step.get("reasoning_content"))]
         results = [

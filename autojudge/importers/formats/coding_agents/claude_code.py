@@ -1,4 +1,4 @@
-"""This reads Claude Code's session files, with their sub-agents, and its `stream-json` output."""
+"""Read Claude Code's session files, with their sub-agents, and its `stream-json` output."""
 
 import re
 from collections import defaultdict
@@ -7,41 +7,35 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from autojudge.errors import InputError
 from autojudge.importers.formats.coding_agents.sessions import (
     ADVICE,
     NO_PROMPT,
     REWOUND,
+    SUMMARY,
+    check_depth,
     files_in,
     read_log,
+    rewound_ids,
     split_sessions,
-    taken_back,
 )
 from autojudge.importers.found import Found
 from autojudge.importers.messages import Message, Part, read_message, said
-from autojudge.importers.metadata import describe
+from autojudge.importers.metadata import read_metadata
 from autojudge.importers.transcript import Transcript, task_from
 from autojudge.importers.values import Json, decoded, first, listed, mapping, records, word
-from autojudge.plumbing.files import MAX_DEPTH, read_json, unpacked_name
+from autojudge.plumbing.files import read_json, unpacked_name
 from autojudge.trace import StepId, Trace
 
-# These are kinds of line, of system line and of attachment.
+# Kinds of line, of system line and of attachment.
 BOOKKEEPING = {
-    *(
-        "file-history-snapshot",
-        "file-history-delta",
-        "custom-title",
-        "ai-title",
-        "tag",
-        "summary",
-        "progress",
-    ),
+    *("file-history-snapshot", "file-history-delta", "custom-title", "ai-title", "tag", "summary"),
     *("queue-operation", "last-prompt", "mode", "permission-mode", "cost-state", "tools-used", "atis-latch"),
     *("api-request", "api-request-route", "api-request-shape", "api-request-blob", "agent-name", "pr-link"),
     *("agent-setting", "agent-color", "attribution-snapshot", "stream_event", "rate_limit_event", "init"),
     *("tool_progress", "turn_duration", "stop_hook_summary", "thinking_tokens", "status", "task_started"),
     *("task_progress", "task_updated", "task_notification", "deferred_tools_delta", "agent_listing_delta"),
     *("skill_listing", "model", "remote_session_change", "total_tokens_reminder", "command_permissions"),
+    "progress",
 }
 _LOCAL = ("<command-", "<local-command-", "<bash-", "<task-notification>", "[Request interrupted")
 _ASIDE = re.compile(r"\s*<(system-reminder|ide_\w+)>.*?</\1>\s*", re.DOTALL)
@@ -78,15 +72,15 @@ def _find(lines: list[Any], path: Path | None) -> Found:
     if path and not is_sub_agent:
         files = files_in(path, session) or files_in(path, unpacked_name(path).stem)
         # Older versions keep the files of sub-agents beside the session's.
-        named = (word(mapping(line.get("toolUseResult")), "agentId") for line in links)
+        named = map(_agent_id, links)
         beside = (path.with_name(f"agent-{name[:100]}.jsonl") for name in named if name.isalnum())
         files += [file for file in beside if file.is_file() and not file.is_symlink()]
-    live = _live(lines)
+    live = _without_rewound(lines)
     notices = [REWOUND] if len({*map(_uuid, live)}) < len({*map(_uuid, lines)}) else []
     notices += [NO_PROMPT] if not any("sessionId" in line for line in links) else []
     facts = {key: value for line in reversed(links) for key, value in line.items() if value}
     replies = (mapping(line.get("message")) for line in links if line.get("type") == "assistant")
-    metadata = describe(
+    metadata = read_metadata(
         facts,
         next(replies, {}),
         session=session,
@@ -103,7 +97,12 @@ def _uuid(line: Any) -> str:
     return word(mapping(line), "uuid")
 
 
-def _live(lines: list[Any]) -> list[Any]:
+def _agent_id(line: Json) -> str:
+    """Return the id of the sub-agent whose report the line holds, if it holds one."""
+    return word(mapping(line.get("toolUseResult")), "agentId")
+
+
+def _without_rewound(lines: list[Any]) -> list[Any]:
     """Return the lines in the order of the file, each once, without the branches that a rewind left."""
     once = list({_uuid(line) or position: line for position, line in enumerate(lines)}.values())
     chain = [line for line in records(once) if _uuid(line) and "parentUuid" in line]
@@ -122,7 +121,7 @@ def _live(lines: list[Any]) -> list[Any]:
                 results.add(previous)
             elif not (line.get("isMeta") or line.get("isCompactSummary")):
                 requests.add(previous)
-    dead = taken_back(parents, requests, results)
+    dead = rewound_ids(parents, requests, results)
     return [line for line in once if _uuid(line) not in dead]
 
 
@@ -135,7 +134,7 @@ def _read(lines: list[Any], files: list[Path], is_sub_agent: bool) -> Trace:
 
 
 class _Session:
-    """This turns a session's lines into steps, with each sub-agent's between its call and its result."""
+    """Turns a session's lines into steps, with each sub-agent's between its call and its result."""
 
     def __init__(self, files: list[Path], *, sidechains: bool) -> None:
         self.transcript = Transcript()
@@ -175,11 +174,10 @@ class _Session:
 
     def add_sub_agent(self, name: str, caller: str, report: str, depth: int, kind: str = "") -> None:
         """Add a sub-agent's steps, once. Its last words are left to the `report` that repeats them."""
-        if depth > MAX_DEPTH:
-            raise InputError(f"sub-agents are nested deeper than the limit of {MAX_DEPTH} levels")
+        check_depth(depth)
         if not (file := self.sub_agents.pop(name, None)):
             return
-        lines = _live(read_log(file))
+        lines = _without_rewound(read_log(file))
         replies = [line for line in records(lines) if line.get("type") == "assistant"]
         last = said("assistant", mapping(replies[-1].get("message")).get("content") if replies else None)
         if last.text and len(last.parts) == 1 and "".join(last.text.split()) in "".join(report.split()):
@@ -194,9 +192,7 @@ class _Session:
                     self._calls[part.call_id] = mapping(decoded(part.text))
                     self._prompts.add(word(self._calls[part.call_id], "prompt"))
                 elif part.kind == "result":
-                    name = self._started_by.get(part.call_id) or word(
-                        mapping(line.get("toolUseResult")), "agentId"
-                    )
+                    name = self._started_by.get(part.call_id) or _agent_id(line)
                     kind = word(self._calls.get(part.call_id, {}), "subagent_type")
                     self.add_sub_agent(name, agent, part.text, depth, kind)
             if not message.parts or (caller and message.role == "user" and self._is_brief(message)):
@@ -219,7 +215,7 @@ class _Session:
         """Return the message under its true speaker: much of what has the user's role is the program's."""
         typed = _ASIDE.sub("", message.text) if "</" in message.text else message.text
         if line.get("isCompactSummary"):
-            return replace(message, role="system", note="summary of the steps above")
+            return replace(message, role="system", note=SUMMARY)
         if line.get("isMeta") or line.get("isSynthetic") or not typed:
             return replace(message, role="system")
         if caller:

@@ -1,4 +1,4 @@
-"""This reads the rollouts in which Codex keeps its sessions, with their sub-agents."""
+"""Read the rollouts in which Codex keeps its sessions, with their sub-agents."""
 
 import re
 from collections.abc import Iterator
@@ -7,16 +7,22 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from autojudge.importers.formats.coding_agents.sessions import ADVICE, REWOUND, read_log, split_sessions
+from autojudge.importers.formats.coding_agents.sessions import (
+    ADVICE,
+    REWOUND,
+    SUMMARY,
+    read_log,
+    split_sessions,
+)
 from autojudge.importers.found import Found
-from autojudge.importers.messages import Message, is_message, read_message, said
-from autojudge.importers.metadata import describe
+from autojudge.importers.messages import Message, Part, is_message, read_message, said
+from autojudge.importers.metadata import read_metadata
 from autojudge.importers.transcript import Transcript
 from autojudge.importers.values import Json, as_text, decoded, first, mapping, records, word
 from autojudge.plumbing.text import digest
 from autojudge.trace import StepId, Trace
 
-# These are kinds of line, of event and of item. Events mostly repeat the items, for the screen.
+# Kinds of line, of event and of item. Events mostly repeat the items, for the screen.
 BOOKKEEPING = {
     *("turn_context", "world_state", "token_usage_record", "token_count", "task_started", "turn_started"),
     *("task_complete", "turn_complete", "item_started", "item_completed", "thread_settings_applied"),
@@ -61,7 +67,7 @@ def _spawn(header: Json) -> Json:
 
 def _find(session: str, lines: list[Any], path: Path | None) -> Found:
     header = _first(lines, "session_meta")
-    metadata = describe(
+    metadata = read_metadata(
         header,
         _first(lines, "turn_context"),
         session=word(_spawn(header), "parent_thread_id") or session,
@@ -79,11 +85,8 @@ def _sub_agents(lines: list[Any], path: Path | None) -> dict[str, Path]:
     calls = {word(item, "call_id") for item in map(_payload, lines) if item.get("name") == "spawn_agent"}
     files: dict[str, Path] = {}
     for item in map(_payload, lines if calls else []):
-        if (
-            path
-            and word(item, "call_id") in calls
-            and (thread := _THREAD_ID.search(as_text(item.get("output"))))
-        ):
+        output = as_text(item.get("output")) if word(item, "call_id") in calls else ""
+        if path and (thread := _THREAD_ID.search(output)):
             beside = path.parent.glob(f"rollout-*{thread[0]}.jsonl*")
             files |= {word(item, "call_id"): file for file in beside if not file.is_symlink()}
     return files
@@ -161,7 +164,7 @@ def _messages(line: Any, known: set[str], typed: set[str]) -> Iterator[Any]:
         if (text := word(payload, "message", "text")) and text not in known:
             yield said(_ECHOES[kind], {"type": "reasoning", "text": text} if "reasoning" in kind else text)
     elif kind == "compacted":
-        yield said("system", payload.get("message") or "[compacted]", note="summary of the steps above")
+        yield said("system", payload.get("message") or "[compacted]", note=SUMMARY)
     elif kind in ("error", "turn_aborted"):
         yield said("system", first(payload, "message", "reason") or kind, note=kind.replace("_", " "))
     else:
@@ -172,15 +175,13 @@ def _attributed(message: Message, typed: set[str]) -> Message:
     """Return the message with failed commands marked, and Codex's own context taken from the user."""
     if message.role == "user" and message.text not in typed and _INJECTED.match(message.text):
         return replace(message, role="system")
-    parts = []
-    for part in message.parts:
-        if part.kind == "result":
-            stated = _EXIT_CODE.search(part.text[:300].partition("Output:")[0])
-            code = (
-                stated[1]
-                if stated
-                else word(mapping(mapping(decoded(part.text)).get("metadata")), "exit_code")
-            )
-            part = replace(part, failed=part.failed or code not in ("", "0"))
-        parts.append(part)
+    parts = [replace(part, failed=True) if _exited_badly(part) else part for part in message.parts]
     return replace(message, parts=parts)
+
+
+def _exited_badly(part: Part) -> bool:
+    if part.kind != "result":
+        return False
+    if stated := _EXIT_CODE.search(part.text[:300].partition("Output:")[0]):
+        return stated[1] != "0"
+    return word(mapping(mapping(decoded(part.text)).get("metadata")), "exit_code") not in ("", "0")

@@ -1,4 +1,4 @@
-"""This reads what `codex exec --json` prints. The prompt is not in it."""
+"""Read what `codex exec --json` prints. The prompt is not in it."""
 
 from functools import partial
 from pathlib import Path
@@ -7,7 +7,7 @@ from typing import Any
 from autojudge.importers.formats.coding_agents.sessions import ADVICE, NO_PROMPT, split_sessions
 from autojudge.importers.found import Found
 from autojudge.importers.messages import Message, Part, output_text, read_reasoning, said
-from autojudge.importers.metadata import describe
+from autojudge.importers.metadata import read_metadata
 from autojudge.importers.transcript import Transcript
 from autojudge.importers.values import Json, as_text, first, mapping, word
 from autojudge.trace import StepId, Trace
@@ -27,7 +27,7 @@ def find_sessions(lines: list[Any], path: Path | None) -> list[Found]:
     """Return each thread in the lines."""
     threads = split_sessions(lines, lambda line: word(line, "thread_id"))
     return [
-        Found(thread, partial(_read, own), describe(session=thread), notices=[NO_PROMPT])
+        Found(thread, partial(_read, own), read_metadata(session=thread), notices=[NO_PROMPT])
         for thread, own in threads.items()
     ]
 

@@ -1,4 +1,4 @@
-"""This reads Gemini CLI's sessions, with their sub-agents, and what `--output-format stream-json` prints."""
+"""Read Gemini CLI's sessions, with their sub-agents, and what `--output-format stream-json` prints."""
 
 from dataclasses import replace
 from functools import partial
@@ -16,7 +16,7 @@ from autojudge.importers.formats.coding_agents.sessions import (
 )
 from autojudge.importers.found import Found
 from autojudge.importers.messages import Message, Part, read_call, read_parts, read_result, said
-from autojudge.importers.metadata import describe
+from autojudge.importers.metadata import read_metadata
 from autojudge.importers.transcript import Transcript, task_from
 from autojudge.importers.values import Json, as_text, decoded, first, listed, mapping, records, word
 from autojudge.plumbing.files import read_json, unpacked_name
@@ -41,7 +41,7 @@ def find_sessions(lines: list[Any], path: Path | None) -> list[Found]:
         beside += _older_copy(path, own) if path else []
         notices = [REWOUND] * any("$rewindTo" in line for line in records(own))
         read = partial(_read, messages, files)
-        found.append(Found(session, read, describe(header, model=model), files + beside, notices))
+        found.append(Found(session, read, read_metadata(header, model=model), files + beside, notices))
     return found
 
 
@@ -54,10 +54,8 @@ def _older_copy(path: Path, lines: list[Any]) -> list[Path]:
         opening = records(mapping(read_json(older)).get("messages"))[:1]
     except InputError:
         return []
-    kept = {
-        word(one, "id")
-        for one in records(_replay([line for line in records(lines) if "$rewindTo" not in line]))
-    }
+    before_rewinds = _replay([line for line in records(lines) if "$rewindTo" not in line])
+    kept = {word(one, "id") for one in records(before_rewinds)}
     return [older for one in opening if word(one, "id") in kept]
 
 
@@ -189,7 +187,10 @@ def find_streams(lines: list[Any], path: Path | None) -> list[Found]:
     notice = "Gemini CLI leaves the output of some tools out of its stream; the session file has all of it."
     return [
         Found(
-            session, partial(_read_stream, own), describe(mapping(own[0]), session=session), notices=[notice]
+            session,
+            partial(_read_stream, own),
+            read_metadata(mapping(own[0]), session=session),
+            notices=[notice],
         )
         for session, own in sessions.items()
     ]
@@ -207,14 +208,12 @@ def _read_stream(lines: list[Any]) -> Trace:
                 case "message":
                     transcript.add(position, said(word(line, "role") or "assistant", line.get("content")))
                 case "tool_use":
-                    transcript.add(
-                        position, Message("assistant", [read_call(line | {"id": line.get("tool_id")})])
-                    )
+                    call = read_call(line | {"id": line.get("tool_id")})
+                    transcript.add(position, Message("assistant", [call]))
                 case "tool_result":
                     output = line.get("output") or (None if line.get("error") else "[output not recorded]")
-                    transcript.add(
-                        position, Message("tool", [read_result(line | {"id": line.get("tool_id")}, output)])
-                    )
+                    result = read_result(line | {"id": line.get("tool_id")}, output)
+                    transcript.add(position, Message("tool", [result]))
                 case "error" | "result":
                     if problem := first(mapping(line.get("error")) or line, "message"):
                         transcript.add(position, said("system", problem, note="error"))

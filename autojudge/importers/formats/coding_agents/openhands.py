@@ -1,15 +1,23 @@
-"""This reads the events of OpenHands 0.x, as a list or inside a record of an evaluation."""
+"""Read the events of OpenHands 0.x, as a list or inside a record of an evaluation."""
 
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from autojudge.importers.formats.coding_agents.sessions import ADVICE
+from autojudge.importers.formats.coding_agents.sessions import ADVICE, SUMMARY
 from autojudge.importers.found import Found
-from autojudge.importers.messages import Message, Part, read_call, read_messages, read_parts, said
-from autojudge.importers.metadata import describe
+from autojudge.importers.messages import (
+    Message,
+    Part,
+    read_call,
+    read_messages,
+    read_parts,
+    said,
+    tool_result,
+)
+from autojudge.importers.metadata import read_metadata
 from autojudge.importers.transcript import Transcript
-from autojudge.importers.values import Json, as_text, first, listed, mapping, records, whole, word
+from autojudge.importers.values import Json, as_text, first, int_if_whole, listed, mapping, records, word
 from autojudge.trace import Trace
 
 BOOKKEEPING = {"agent_state_changed", "change_agent_state", "null", "condensation_request"}
@@ -21,9 +29,8 @@ def is_event(record: Json) -> bool:
     """Return whether a record is an action or an observation of OpenHands."""
     if word(record, "source") not in ("user", "agent", "environment"):
         return False
-    return bool(word(record, "action") and "args" in record) or bool(
-        word(record, "observation") and "extras" in record
-    )
+    is_action = word(record, "action") and "args" in record
+    return bool(is_action or (word(record, "observation") and "extras" in record))
 
 
 def _events(record: Json) -> list[Any]:
@@ -37,16 +44,11 @@ def is_run(record: Json) -> bool:
     return any(map(is_event, records(_events(record))))
 
 
-def find_in_events(events: list[Any], path: Path | None) -> list[Found]:
-    """Return the trace that a list of events is."""
-    return find_in_run({"events": events}, path)
-
-
-def find_in_run(record: Json, path: Path | None) -> list[Found]:
+def find_traces(record: Json, path: Path | None) -> list[Found]:
     """Return the trace in a record. Its `test_result` and `instance` hold the answer, and are not read."""
     events = records(_events(record))
     system = next((mapping(event.get("args")) for event in events if event.get("action") == "system"), {})
-    metadata = describe(
+    metadata = read_metadata(
         {"timestamp": events[0].get("timestamp")},
         version=system.get("openhands_version"),
         model=mapping(mapping(record.get("metadata")).get("llm_config")).get("model"),
@@ -58,7 +60,7 @@ def find_in_run(record: Json, path: Path | None) -> list[Found]:
 def _read(record: Json) -> Trace:
     transcript, agents = Transcript(), ["assistant"]
     for position, event in enumerate(_events(record)):
-        step_id = whole(event["id"]) if word(mapping(event), "id") else position
+        step_id = int_if_whole(event["id"]) if word(mapping(event), "id") else position
         kind = word(mapping(event), "action", "observation")
         if not kind:
             transcript.add_raw(step_id, event)
@@ -86,7 +88,7 @@ def _action(event: Json, kind: str, agent: str, step_id: str) -> Message:
         images = [Part("placeholder", "[image]") for _ in listed(first(given, "image_urls", "images_urls"))]
         return Message(role, [*read_parts(given.get("content")), *images], name)
     if kind == "condensation":
-        return said("system", given.get("summary") or "[condensed]", note="summary of the steps above")
+        return said("system", given.get("summary") or "[condensed]", note=SUMMARY)
     parts = read_parts(given.get("thought"))
     arguments = {key: v for key, v in given.items() if key not in _SETTINGS and v not in (None, {}, [])}
     if kind == "finish" and (answer := arguments.pop("final_thought", None)):
@@ -112,11 +114,5 @@ def _observation(event: Json, kind: str) -> Message:
     content = as_text(event.get("content"))
     added = [as_text(extras.get(key) or None) for key in ("outputs", "last_browser_action_error")]
     lines = [content, *(text for text in added if text not in content), f"[exit code {code}]" if code else ""]
-    result = Part(
-        "result",
-        "\n".join(filter(None, lines)),
-        "",
-        word(event, "cause"),
-        failed or extras.get("error") is True,
-    )
-    return Message("tool", [result])
+    text = "\n".join(filter(None, lines))
+    return tool_result(text, call_id=word(event, "cause"), failed=failed or extras.get("error") is True)

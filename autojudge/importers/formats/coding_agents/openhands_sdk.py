@@ -1,23 +1,23 @@
-"""This reads the events of the OpenHands SDK, as a list or as the folder in which each has a file."""
+"""Read the events of the OpenHands SDK, as a list or as the folder in which each has a file."""
 
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from autojudge.errors import InputError
-from autojudge.importers.formats.coding_agents.sessions import ADVICE, REWOUND, files_in, taken_back
+from autojudge.importers.formats.coding_agents.sessions import ADVICE, REWOUND, SUMMARY, files_in, rewound_ids
 from autojudge.importers.found import Found
 from autojudge.importers.messages import (
     Message,
-    Part,
     output_text,
     read_call,
     read_message,
     read_parts,
     read_reasoning,
     said,
+    tool_result,
 )
-from autojudge.importers.metadata import describe
+from autojudge.importers.metadata import read_metadata
 from autojudge.importers.transcript import Transcript
 from autojudge.importers.values import Json, as_text, first, listed, mapping, records, word
 from autojudge.plumbing.files import read_json, real_path
@@ -54,17 +54,15 @@ def find_in_events(events: list[Any], path: Path | None) -> list[Found]:
 
 
 def _find(own_id: str, events: list[Any], files: list[Path]) -> Found:
-    chain = [
-        event for event in records(events) if word(event, "id") and word(event, "kind") not in BOOKKEEPING
-    ]
     linked = [event for event in records(events) if word(event, "id")]
+    chain = [event for event in linked if word(event, "kind") not in BOOKKEEPING]
     parents = {word(event, "id"): word(event, "parent_id") for event in linked}
     while chain and next(reversed(parents)) != word(chain[-1], "id"):
         parents.popitem()
     requests = {word(one, "id") for one in chain if one.get("source") == "user" and "llm_message" in one}
-    dead = taken_back(parents, requests, {word(one, "id") for one in chain if "observation" in one})
+    dead = rewound_ids(parents, requests, {word(one, "id") for one in chain if "observation" in one})
     live = [event for event in events if word(mapping(event), "id") not in dead]
-    metadata = describe({"timestamp": mapping(events[0]).get("timestamp")}, session=own_id)
+    metadata = read_metadata({"timestamp": mapping(events[0]).get("timestamp")}, session=own_id)
     return Found(own_id, partial(_read, live), metadata, files, [REWOUND] * bool(dead))
 
 
@@ -74,8 +72,8 @@ def _read(events: list[Any]) -> Trace:
         step_id = word(mapping(event), "id") or position
         if (messages := _messages(mapping(event))) is None:
             transcript.add_raw(step_id, event)
-        for message in messages or []:
-            transcript.add(step_id, message)
+        else:
+            transcript.add(step_id, *messages)
         if added := listed(mapping(event).get("extended_content")):
             transcript.add(step_id, said("system", added, note="context"))
     return transcript.trace(ADVICE)
@@ -91,9 +89,8 @@ def _messages(event: Json) -> list[Message] | None:
             sender = {"name": event.get("sender")} if event.get("sender") else {}
             return read_message(mapping(event.get("llm_message")) | sender, "user")
         case "ActionEvent":
-            call = {"name": tool, "id": call_id, "arguments": event.get("action")} | mapping(
-                event.get("tool_call")
-            )
+            call = {"name": tool, "id": call_id, "arguments": event.get("action")}
+            call |= mapping(event.get("tool_call"))
             thinking = first(event, "reasoning_content") or event.get("thinking_blocks")
             thinking = thinking or mapping(event.get("responses_reasoning_item")).get("summary")
             parts = [*read_reasoning(thinking), *read_parts(event.get("thought")), read_call(call)]
@@ -103,12 +100,12 @@ def _messages(event: Json) -> list[Message] | None:
             text = output_text(seen["content"] or None) if "content" in seen else as_text(seen)
             if code := seen.get("exit_code"):
                 text += f"\n[exit code {code}]"
-            return [Message("tool", [Part("result", text, tool, call_id, bool(seen.get("is_error")))])]
+            return [tool_result(text, tool, call_id, failed=bool(seen.get("is_error")))]
         case "AgentErrorEvent" | "UserRejectObservation":
             problem = as_text(first(event, "error", "rejection_reason"))
-            return [Message("tool", [Part("result", problem, tool, call_id, failed=True)])]
+            return [tool_result(problem, tool, call_id, failed=True)]
         case "ConversationErrorEvent":
             return [said("system", f"{word(event, 'code')}: {word(event, 'detail')}", note="error")]
         case "Condensation":
-            return [said("system", event.get("summary") or "[condensed]", note="summary of the steps above")]
+            return [said("system", event.get("summary") or "[condensed]", note=SUMMARY)]
     return [] if word(event, "kind") in BOOKKEEPING else None

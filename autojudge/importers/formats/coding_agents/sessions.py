@@ -1,4 +1,4 @@
-"""The readers of session logs share these helpers for sessions, rewinds and the files of sub-agents."""
+"""What the readers of session logs share: sessions, rewinds and the files of sub-agents."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection
@@ -7,10 +7,11 @@ from typing import Any
 
 from autojudge.errors import InputError
 from autojudge.importers.values import Json, mapping
-from autojudge.plumbing.files import read_json_lines, real_path, walk_files
+from autojudge.plumbing.files import MAX_DEPTH, read_json_lines, real_path, walk_files
 
 ADVICE = "check that the session got as far as a request"
 NO_PROMPT = "This kind of log does not hold the user's prompt, so the task is empty; the session file has it."
+SUMMARY = "summary of the steps above"  # the note of a compaction
 REWOUND = "Turns that the user took back, by a rewind, are left out."
 
 
@@ -25,7 +26,7 @@ def split_sessions(lines: list[Any], session_of: Callable[[Json], str]) -> dict[
     return sessions
 
 
-def taken_back(parents: dict[str, str], requests: Collection[str], results: Collection[str]) -> set[str]:
+def rewound_ids(parents: dict[str, str], requests: Collection[str], results: Collection[str]) -> set[str]:
     """Return the ids on the dead branches of a session, given each id's parent in the order of the file.
 
     The live branch ends at the last id. A branch off it is dead from a user's request on, unless a tool's
@@ -44,6 +45,12 @@ def taken_back(parents: dict[str, str], requests: Collection[str], results: Coll
         elif parent in forks and own not in results:
             forks.add(own)
     return dead
+
+
+def check_depth(depth: int) -> None:
+    """Refuse sub-agents that are nested too deeply to follow."""
+    if depth > MAX_DEPTH:
+        raise InputError(f"sub-agents are nested deeper than the limit of {MAX_DEPTH} levels")
 
 
 def files_in(path: Path | None, name: str) -> list[Path]:

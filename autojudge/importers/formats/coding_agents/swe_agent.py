@@ -1,4 +1,4 @@
-"""This reads SWE-agent's `.traj` files. `history` is the chat, and `trajectory` fills in what it lacks."""
+"""Read SWE-agent's `.traj` files. `history` is the chat, and `trajectory` fills in what it lacks."""
 
 import re
 from collections import defaultdict, deque
@@ -7,8 +7,8 @@ from pathlib import Path
 
 from autojudge.importers.formats.coding_agents.sessions import ADVICE, files_in
 from autojudge.importers.found import Found
-from autojudge.importers.messages import Message, Part, output_text, read_message, said
-from autojudge.importers.metadata import describe
+from autojudge.importers.messages import Message, Part, output_text, read_message, said, tool_result
+from autojudge.importers.metadata import read_metadata
 from autojudge.importers.transcript import Transcript
 from autojudge.importers.values import Json, as_text, first, listed, mapping, records, word
 from autojudge.trace import Trace
@@ -30,7 +30,7 @@ def find_traces(record: Json, path: Path | None) -> list[Found]:
     run = record if "trajectory" in record else attempts[-1]
     copies = [file for number in range(len(attempts)) for file in files_in(path, f"attempt_{number}")]
     notices = ["Of a SWE-agent run with several attempts, only the chosen one is read."] * (len(attempts) > 1)
-    metadata = describe(version=mapping(run.get("info")).get("swe_agent_version"))
+    metadata = read_metadata(version=mapping(run.get("info")).get("swe_agent_version"))
     return [Found(word(record, "instance_id"), partial(_read, run), metadata, copies, notices)]
 
 
@@ -59,7 +59,7 @@ def _read(run: Json) -> Trace:
             transcript.add(position, _reply(entry))
             has_acted = True
             if index + 1 == len(history) and step.get("observation"):
-                transcript.add(position, _result(step["observation"], ""))
+                transcript.add(position, _result(step["observation"]))
         elif role == "tool" or (role == "user" and has_acted):
             call_id = as_text(next(iter(listed(entry.get("tool_call_ids"))), ""))
             transcript.add(position, _result(entry.get("content"), call_id))
@@ -73,7 +73,7 @@ def _read(run: Json) -> Trace:
     if "".join(patch.split()) not in "".join(last.split()):
         transcript.add("submission", said("system", patch, note="submitted patch"))
     if word(info, "exit_status") not in ("", "submitted"):
-        transcript.add("ending", said("system", info["exit_status"], note="how the run ended"))
+        transcript.add_ending(info["exit_status"])
     return transcript.trace(ADVICE)
 
 
@@ -92,12 +92,12 @@ def _reply(entry: Json) -> Message:
     return message
 
 
-def _result(content: object, call_id: str) -> Message:
-    return Message("tool", [Part("result", output_text(content), "" if call_id else "environment", call_id)])
+def _result(content: object, call_id: str = "") -> Message:
+    return tool_result(output_text(content), "" if call_id else "environment", call_id)
 
 
 def _add_steps(transcript: Transcript, steps: list[Json], start: int, end: int) -> None:
     for number, step in enumerate(steps[start:end], start=start):
         transcript.add(f"trajectory-{number}", _reply(step | {"content": first(step, "response", "thought")}))
         if step.get("observation"):
-            transcript.add(f"trajectory-{number}", _result(step["observation"], ""))
+            transcript.add(f"trajectory-{number}", _result(step["observation"]))

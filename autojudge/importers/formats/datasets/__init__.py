@@ -1,1 +1,1 @@
-"""These readers take the logs of evaluations and the records of published data sets."""
+"""Readers for the logs of evaluations and the records of published data sets."""

@@ -1,13 +1,12 @@
-"""This reads the trajectories of DevAI (Agent-as-a-Judge)."""
+"""Read the trajectories of DevAI (Agent-as-a-Judge)."""
 
 from functools import partial
 from typing import Any
 
 from autojudge.errors import InputError
-from autojudge.importers.formats.plain import judgeable
 from autojudge.importers.found import Found
-from autojudge.importers.transcript import task_from
-from autojudge.importers.values import as_text, mapping, whole, word
+from autojudge.importers.transcript import judgeable, task_from
+from autojudge.importers.values import as_text, int_if_whole, mapping, word
 from autojudge.trace import Step, Trace
 
 
@@ -34,7 +33,7 @@ def _step(position: int, step: Any) -> Step:
         "environment": step.get("environment"),
     }
     text = "\n".join(f"[{name}] {as_text(value)}" for name, value in sections.items() if value)
-    return Step(whole(step["step"]), word(agent, "agent_name") or "agent", text)
+    return Step(int_if_whole(step["step"]), word(agent, "agent_name") or "agent", text)
 
 
 def find_traces(steps: list[Any]) -> list[Found]:

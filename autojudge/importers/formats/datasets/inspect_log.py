@@ -1,4 +1,4 @@
-"""This reads Inspect's logs, as .eval archives or as JSON. Each sample and epoch is a trace."""
+"""Read Inspect's logs, as .eval archives or as JSON. Each sample and epoch is a trace."""
 
 import io
 import re
@@ -17,7 +17,7 @@ from autojudge.importers.formats.chat import add_messages
 from autojudge.importers.found import Found
 from autojudge.importers.imported import Metadata
 from autojudge.importers.messages import Message, Part, output_text, read_message, read_messages
-from autojudge.importers.metadata import describe
+from autojudge.importers.metadata import read_metadata
 from autojudge.importers.spans.span import Kind, Span
 from autojudge.importers.spans.timeline import read_spans
 from autojudge.importers.transcript import Transcript
@@ -61,7 +61,7 @@ def find_in_log(log: Json, path: Path | None) -> list[Found]:
 def _metadata(header: Json, sample: str, epoch: str) -> Metadata:
     about = mapping(header.get("eval"))
     named = {"eval": about.get("task"), "version": about.get("task_version"), "task": sample, "epoch": epoch}
-    return describe(about, own=about.get("metadata"), start_time=about.get("created"), **named)
+    return read_metadata(about, own=about.get("metadata"), start_time=about.get("created"), **named)
 
 
 def _ids(samples: list[tuple[str, str]]) -> list[str]:
@@ -129,13 +129,13 @@ def _read_sample(sample: Json) -> Trace:
     keys = ("input", "messages", "events", "events_data")
     sample = sample | {key: _resolved(sample.get(key), attachments) for key in keys}
     messages = listed(sample["messages"])
-    spans = _Events(listed(mapping(sample["events_data"]).get("messages"))).read(records(sample["events"]))
-    if _tell_more(spans, messages):
+    events = _Events(listed(mapping(sample["events_data"]).get("messages")))
+    events.read(records(sample["events"]))
+    if _hold_more_than_messages(spans := list(events.spans.values()), messages):
         trace = read_spans(spans, _ADVICE)
     else:
         transcript = Transcript()
-        if messages:
-            add_messages(transcript, messages)
+        add_messages(transcript, messages)
         trace = transcript.trace(_ADVICE)
     endings = [
         Step(key, "system", _problem(sample[key]), key)
@@ -161,7 +161,7 @@ def _resolved(value: Any, attachments: Json) -> Any:
     return value
 
 
-def _tell_more(spans: list[Span], messages: list[Any]) -> bool:
+def _hold_more_than_messages(spans: list[Span], messages: list[Any]) -> bool:
     """Return whether the events hold what the final conversation lacks: other agents, or replaced turns."""
     kept = {part for message in read_messages(messages, "user") for part in message.parts}
     calls = [span for span in spans if span.kind == "model"]
@@ -170,47 +170,44 @@ def _tell_more(spans: list[Span], messages: list[Any]) -> bool:
 
 
 class _Events:
-    """This turns events into spans. They come in order, so their positions serve as times."""
+    """Turns events into spans. They come in order, so their positions serve as times."""
 
     def __init__(self, pool: list[Any]) -> None:
         self._pool = pool
         self._pooled: dict[int, list[Message]] = {}
-        self._spans: dict[str, Span] = {}
+        self.spans: dict[str, Span] = {}
         self._tool_spans: set[str] = set()
         self._clock = count(1)
 
-    def read(self, events: list[Json], outer: str = "") -> list[Span]:
-        self._read(events, outer)
-        return list(self._spans.values())
-
-    def _read(self, events: list[Json], outer: str) -> None:
+    def read(self, events: list[Json], outer: str = "") -> None:
+        """Add the events' spans to `spans`. `outer` is the id of the span that holds them."""
         steps = [outer]
         for event in events:
             kind, now = event.get("event"), next(self._clock)
             if kind == "span_begin":
                 self._begin(word(event, "id"), word(event, "parent_id"), event, now)
-            elif kind == "span_end" and word(event, "id") in self._spans:
-                self._spans[word(event, "id")].end = now
+            elif kind == "span_end" and word(event, "id") in self.spans:
+                self.spans[word(event, "id")].end = now
             elif kind == "step" and event.get("action") == "begin":
                 steps.append(self._begin(str(now), steps[-1], event, now).id)
             elif kind == "step" and len(steps) > 1:
-                self._spans[steps.pop()].end = now
+                self.spans[steps.pop()].end = now
             elif kind in ("model", "tool", "subtask"):
                 span = self._begin(
                     word(event, "uuid") or str(now), word(event, "span_id") or steps[-1], event, now
                 )
-                self._read(records(event.get("events")), span.id)
+                self.read(records(event.get("events")), span.id)
                 if span.kind != "hidden" and kind != "subtask":
                     (self._model if kind == "model" else self._tool)(span, event)
 
     def _begin(self, span_id: str, parent_id: str, event: Json, now: int) -> Span:
-        parent = self._spans.get(parent_id, Span(""))
+        parent = self.spans.get(parent_id, Span(""))
         kind = "hidden" if parent.kind == "hidden" else _KINDS.get(word(event, "type", "event"), "other")
         if event.get("event") == "span_begin" and word(event, "type") in ("tool", "handoff"):
             self._tool_spans.add(span_id)
         agent = word(event, "name") if kind == "agent" else parent.agent
-        self._spans[span_id] = Span(span_id, parent_id, word(event, "name"), kind, start=now, agent=agent)
-        return self._spans[span_id]
+        self.spans[span_id] = Span(span_id, parent_id, word(event, "name"), kind, start=now, agent=agent)
+        return self.spans[span_id]
 
     def _model(self, span: Span, event: Json) -> None:
         span.kind, span.error = "model", as_text(event.get("error") or None)
@@ -240,7 +237,7 @@ class _Events:
         if span.parent in self._tool_spans:
             # The span around the event lasts as long as the tool, and holds any agent that it runs.
             self._tool_spans.remove(span.parent)
-            span = self._spans[span.parent]
+            span = self.spans[span.parent]
         span.kind = "tool"
         span.call = Part("call", as_text(event.get("arguments")), word(event, "function"), word(event, "id"))
         text = "\n".join(filter(None, [output_text(event.get("result")), _problem(event.get("error"))]))

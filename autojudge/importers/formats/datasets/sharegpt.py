@@ -1,4 +1,4 @@
-"""This reads ShareGPT, in which a conversation is a list of `from` and `value`."""
+"""Read ShareGPT, in which a conversation is a list of `from` and `value`."""
 
 from functools import partial
 from pathlib import Path
@@ -6,7 +6,7 @@ from typing import Any
 
 from autojudge.importers.formats.chat import ADVICE, record_id, record_metadata
 from autojudge.importers.found import Found
-from autojudge.importers.messages import Message, Part, output_text, read_call, said, system_prompt
+from autojudge.importers.messages import Message, output_text, read_call, said, system_prompt, tool_result
 from autojudge.importers.transcript import Transcript
 from autojudge.importers.values import Json, decoded, first, listed, mapping, records, word
 from autojudge.trace import Trace
@@ -29,11 +29,6 @@ def is_record(record: Json) -> bool:
     return any("from" in turn and "value" in turn for turn in records(_turns(record)))
 
 
-def find_in_turns(turns: list[Any], path: Path | None) -> list[Found]:
-    """Return the trace that a bare list of turns is."""
-    return find_traces({"conversations": turns}, path)
-
-
 def find_traces(record: Json, path: Path | None) -> list[Found]:
     """Return the record's trace. A preference record gives one for each reply, whose name no judge sees."""
     own_id, turns, metadata = record_id(record), _turns(record), record_metadata(record)
@@ -49,8 +44,7 @@ def find_traces(record: Json, path: Path | None) -> list[Found]:
 
 def _read(record: Json, turns: list[Any]) -> Trace:
     transcript = Transcript()
-    for prompt in system_prompt(record):
-        transcript.add("system", prompt)
+    transcript.add("system", *system_prompt(record))
     tool = ""
     for position, turn in enumerate(turns):
         speaker, value = word(mapping(turn), "from"), mapping(turn).get("value")
@@ -63,7 +57,7 @@ def _read(record: Json, turns: list[Any]) -> Trace:
             tool = parts[0].name if len(parts) == 1 else ""  # There are no ids: a result follows its call.
             transcript.add(position, Message("assistant", parts))
         elif speaker in _RESULTS:
-            transcript.add(position, Message("tool", [Part("result", output_text(value), tool)]))
+            transcript.add(position, tool_result(output_text(value), tool))
         else:
             tool = ""
             transcript.add(position, said(_ROLES.get(speaker, speaker), value))

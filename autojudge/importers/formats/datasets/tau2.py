@@ -1,4 +1,4 @@
-"""This reads the results of tau2-bench. Rewards, reviews and the user's private script are never read."""
+"""Read the results of tau2-bench. Rewards, reviews and the user's private script are never read."""
 
 from dataclasses import replace
 from functools import lru_cache, partial
@@ -8,7 +8,7 @@ from autojudge.errors import InputError
 from autojudge.importers.formats.chat import ADVICE
 from autojudge.importers.found import Found
 from autojudge.importers.messages import is_message, read_message, said
-from autojudge.importers.metadata import describe
+from autojudge.importers.metadata import read_metadata
 from autojudge.importers.transcript import Transcript
 from autojudge.importers.values import Json, listed, mapping, records, word
 from autojudge.plumbing.files import read_json
@@ -45,7 +45,7 @@ def _info(results: Path, modified: int) -> Json:
 
 def _find(simulation: Json, info: Json, files: list[Path]) -> Found:
     environment = mapping(info.get("environment_info"))
-    metadata = describe(
+    metadata = read_metadata(
         start_time=simulation.get("start_time"),
         model=mapping(info.get("agent_info")).get("llm"),
         user_model=mapping(info.get("user_info")).get("llm"),
@@ -78,7 +78,7 @@ def _read(simulation: Json, policy: str) -> Trace:
                 note = "not seen by the agent" if private else message.note
                 transcript.add(position, replace(message, note=note))
     if (reason := word(simulation, "termination_reason")) not in ("", "user_stop", "agent_stop"):
-        transcript.add("ending", said("system", reason, note="how the run ended"))
+        transcript.add_ending(reason)
     return transcript.trace(ADVICE)
 
 

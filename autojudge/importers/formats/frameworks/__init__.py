@@ -1,1 +1,1 @@
-"""These readers take what agent frameworks save of a run."""
+"""Readers for what agent frameworks save of a run."""

@@ -1,4 +1,4 @@
-"""This reads AutoGen AgentChat: a `TaskResult`, a list of messages, or a team's saved state."""
+"""Read AutoGen AgentChat: a `TaskResult`, a list of messages, or a team's saved state."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -15,8 +15,9 @@ from autojudge.importers.messages import (
     read_reasoning,
     read_result,
     said,
+    tool_result,
 )
-from autojudge.importers.metadata import describe
+from autojudge.importers.metadata import read_metadata
 from autojudge.importers.transcript import Transcript, task_from
 from autojudge.importers.values import Json, as_text, listed, mapping, records, word
 from autojudge.trace import Trace
@@ -48,15 +49,10 @@ def is_result(record: Json) -> bool:
     return bool(_messages(record))
 
 
-def find_in_messages(messages: list[Any], path: Path | None) -> list[Found]:
-    """Return the trace that a list of messages is."""
-    return find_in_result({"messages": messages}, path)
-
-
-def find_in_result(record: Json, path: Path | None) -> list[Found]:
+def find_traces(record: Json, path: Path | None) -> list[Found]:
     """Return the trace in a result or a state."""
     started = records(_messages(record))[0].get("created_at")
-    metadata = describe(own=record.get("metadata"), start_time=started)
+    metadata = read_metadata(own=record.get("metadata"), start_time=started)
     return [Found(record_id(record), partial(_read, record), metadata)]
 
 
@@ -75,7 +71,7 @@ def _read(record: Json) -> Trace:
             task = task or task_from(message.text, step_id)
         transcript.add(step_id, message)
     if record.get("stop_reason") and transcript.steps:
-        transcript.add("ending", said("system", record["stop_reason"], note="how the run ended"))
+        transcript.add_ending(record["stop_reason"])
     return transcript.trace(ADVICE, task)
 
 
@@ -93,18 +89,12 @@ def _message(item: Json, results: list[str]) -> Message | None:
             used = [] if results else [*_parts(item.get("tool_calls")), *_parts(item.get("results"))]
             results = results or [part.text for part in used if part.kind == "result"]
             is_echo = results and as_text(content).split() == "\n".join(results).split()
-            reply = (
-                [Part("placeholder", "[gives the tool's result as its reply]")]
-                if is_echo
-                else read_parts(content)
-            )
-            return Message(role, [*used, *reply], source)
+            echo = Part("placeholder", "[gives the tool's result as its reply]")
+            return Message(role, used + ([echo] if is_echo else read_parts(content)), source)
         case "CodeExecutionEvent":
             ran = mapping(item.get("result"))
-            result = Part(
-                "result", as_text(ran.get("output")), "code_execution", failed=bool(ran.get("exit_code"))
-            )
-            return Message("tool", [result])
+            output, failed = as_text(ran.get("output")), bool(ran.get("exit_code"))
+            return tool_result(output, "code_execution", failed=failed)
         case "MemoryQueryEvent":
             return said("system", [one.get("content") for one in records(content)], note="memory")
     return None
@@ -118,7 +108,7 @@ def _parts(content: Any) -> Iterator[Part]:
             yield read_result(item, item.get("content"))
         elif "arguments" in mapping(item):
             yield read_call(item)
+        elif mapping(item).keys() == {"data"}:
+            yield Part("placeholder", "[image]")
         else:
-            yield from (
-                [Part("placeholder", "[image]")] if mapping(item).keys() == {"data"} else read_parts(item)
-            )
+            yield from read_parts(item)

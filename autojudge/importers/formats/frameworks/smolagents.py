@@ -1,4 +1,4 @@
-"""This reads smolagents: a `RunResult`, its list of steps, or the messages that its memory writes."""
+"""Read smolagents: a `RunResult`, its list of steps, or the messages that its memory writes."""
 
 import re
 from functools import partial
@@ -7,8 +7,8 @@ from typing import Any
 
 from autojudge.importers.formats.chat import ADVICE, record_id
 from autojudge.importers.found import Found
-from autojudge.importers.messages import Message, Part, read_call, read_message, read_parts, said
-from autojudge.importers.metadata import describe
+from autojudge.importers.messages import Message, Part, read_call, read_message, read_parts, said, tool_result
+from autojudge.importers.metadata import read_metadata
 from autojudge.importers.transcript import Transcript
 from autojudge.importers.values import Json, as_text, first, listed, mapping, python_literal, records, word
 from autojudge.trace import Trace
@@ -31,19 +31,9 @@ def is_result(record: Json) -> bool:
     return any(is_step(one) or is_message(one) for one in records(first(record, "steps", "messages")))
 
 
-def find_in_steps(steps: list[Any], path: Path | None) -> list[Found]:
-    """Return the trace that a list of steps is."""
-    return find_in_result({"steps": steps}, path)
-
-
-def find_in_messages(messages: list[Any], path: Path | None) -> list[Found]:
-    """Return the trace that a list of messages is."""
-    return find_in_result({"messages": messages}, path)
-
-
-def find_in_result(record: Json, path: Path | None) -> list[Found]:
+def find_traces(record: Json, path: Path | None) -> list[Found]:
     """Return the trace in a run's result."""
-    metadata = describe(mapping(record.get("timing")), own=record.get("metadata"))
+    metadata = read_metadata(mapping(record.get("timing")), own=record.get("metadata"))
     return [Found(record_id(record), partial(_read, record), metadata)]
 
 
@@ -97,14 +87,8 @@ def _add_action(transcript: Transcript, position: int, step: Json) -> None:
         images = "\n[image]" * len(listed(step.get("observations_images")))
         parts.append(Part("result", as_text(step["observations"]) + images, _tool_of(calls)))
     if error := step.get("error"):
-        parts.append(
-            Part(
-                "result",
-                as_text(mapping(error).get("message", error)),
-                _tool_of(calls) or "system",
-                failed=True,
-            )
-        )
+        problem = as_text(mapping(error).get("message", error))
+        parts.append(Part("result", problem, _tool_of(calls) or "system", failed=True))
     if parts:
         transcript.add(position, Message("assistant", parts))
     if step.get("is_final_answer") or error:
@@ -122,15 +106,13 @@ def _add_messages(transcript: Transcript, messages: list[Any]) -> None:
             if parts := _new_calls(calls, reply) if calls else read_parts(text):
                 transcript.add(position, Message("assistant", parts))
         elif role == "tool-response" and (opening := _RESPONSE.match(text)):
-            result = Part("result", text[opening.end() :], tool, failed=opening[1] == "Error")
-            transcript.add(position, Message("tool", [result]))
+            transcript.add(position, tool_result(text[opening.end() :], tool, failed=opening[1] == "Error"))
         elif role == "user" and text.startswith("New task:\n"):
             first_part, *others = read_parts(item["content"])
             opening_part = Part(first_part.kind, first_part.text.removeprefix("New task:\n"))
             transcript.add(position, Message("user", [opening_part, *others]))
         elif role:
             tool, reply = "", text
-            for message in read_message(item, role):
-                transcript.add(position, message)
+            transcript.add(position, *read_message(item, role))
         else:
             transcript.add_raw(position, item)

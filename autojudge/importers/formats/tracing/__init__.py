@@ -1,1 +1,1 @@
-"""These readers take the exports of tracing tools, which are trees of spans."""
+"""Readers for the exports of tracing tools, which are trees of spans."""

@@ -1,4 +1,4 @@
-"""This reads Langfuse's downloads and API pages."""
+"""Read Langfuse's downloads and API pages."""
 
 import re
 from collections import defaultdict
@@ -8,7 +8,7 @@ from typing import Any
 
 from autojudge.importers.found import Found
 from autojudge.importers.imported import Metadata
-from autojudge.importers.metadata import describe
+from autojudge.importers.metadata import read_metadata
 from autojudge.importers.spans.conventions import CONTENT_KEYS, interpret, kind_named
 from autojudge.importers.spans.span import DATA, Span
 from autojudge.importers.spans.timeline import read_spans
@@ -80,7 +80,7 @@ def _metadata(header: Json, observations: list[Json]) -> Metadata:
     roots = (row for row in rows if not word(row, "parentObservationId", "parent_observation_id"))
     given = mapping(decoded(header.get("metadata") or next(roots, {}).get("metadata")))
     own = {key: value for key, value in given.items() if not key.startswith(_COPIED_FROM_SPANS)}
-    return describe(header, *rows, own=own)
+    return read_metadata(header, *rows, own=own)
 
 
 def _request(whole: Span, header: Json, roots: list[Span]) -> str:
@@ -103,9 +103,10 @@ def _read(header: Json, observations: list[Json], advice: str) -> Trace:
     whole = _span("trace", {key: header.get(key) for key in ("name", "input", "output")})
     if not (whole.inputs or whole.outputs):
         return read_spans(spans, advice)
-    if any(span.inputs for span in spans if not span.parent):
-        whole.task, whole.inputs = _request(whole, header, [span for span in spans if not span.parent]), []
-    if any(span.outputs == whole.outputs for span in spans if not span.parent):
+    roots = [span for span in spans if not span.parent]
+    if any(root.inputs for root in roots):
+        whole.task, whole.inputs = _request(whole, header, roots), []
+    if any(root.outputs == whole.outputs for root in roots):
         whole.outputs = []
     if whole.inputs or whole.outputs:
         whole.start = min((span.start for span in spans if span.start), default=None)

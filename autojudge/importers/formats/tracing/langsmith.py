@@ -1,4 +1,4 @@
-"""This reads LangSmith's runs, flat or nested. Feedback and the tools on offer are never read."""
+"""Read LangSmith's runs, flat or nested. Feedback and the tools on offer are never read."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ from autojudge.importers.imported import Metadata
 from autojudge.importers.labels import without_labels
 from autojudge.importers.messages import conversation_in, is_message, read_message, said
 from autojudge.importers.messages.langchain import unwrapped
-from autojudge.importers.metadata import describe
+from autojudge.importers.metadata import read_metadata
 from autojudge.importers.spans.conventions import interpret, kind_named
 from autojudge.importers.spans.span import DATA, Span
 from autojudge.importers.spans.timeline import read_spans
@@ -68,14 +68,8 @@ def _metadata(runs: dict[str, Json]) -> Metadata:
     root = min(
         runs.values(), key=lambda run: (bool(run.get("parent_run_id")), moment(run.get("start_time")) or 0)
     )
-    inner = map(_own_metadata, runs.values())
-    return describe(
-        _own_metadata(root),
-        *inner,
-        own=_own_metadata(root),
-        tags=root.get("tags"),
-        start_time=root.get("start_time"),
-    )
+    own, inner = _own_metadata(root), map(_own_metadata, runs.values())
+    return read_metadata(own, *inner, own=own, tags=root.get("tags"), start_time=root.get("start_time"))
 
 
 def _read(runs: dict[str, Json]) -> Trace:
@@ -96,11 +90,8 @@ def _span(run_id: str, run: Json, runs: dict[str, Json]) -> Span:
     given, produced = _bare(run.get("inputs"), "input"), _bare(run.get("outputs"), "output")
     # The links of a chain only pass along the state that their neighbours show.
     is_link = any(str(tag).startswith(("seq:step", "langsmith:hidden")) for tag in listed(run.get("tags")))
-    if (
-        span.kind == "other"
-        and span.parent in runs
-        and (is_link or run.get("run_type") in ("prompt", "parser"))
-    ):
+    is_link |= run.get("run_type") in ("prompt", "parser")
+    if span.kind == "other" and span.parent in runs and is_link:
         return span
     attributes = {"input.value": given, "output.value": produced, "metadata": _own_metadata(run)}
     attributes |= {

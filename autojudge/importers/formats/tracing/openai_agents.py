@@ -1,4 +1,4 @@
-"""This reads the traces and spans that the OpenAI Agents SDK exports to a processor."""
+"""Read the traces and spans that the OpenAI Agents SDK exports to a processor."""
 
 from collections import defaultdict
 from functools import partial
@@ -7,7 +7,7 @@ from autojudge.errors import InputError
 from autojudge.importers.found import Found
 from autojudge.importers.labels import without_labels
 from autojudge.importers.messages import Part, output_text, read_messages, said
-from autojudge.importers.metadata import describe
+from autojudge.importers.metadata import read_metadata
 from autojudge.importers.spans.span import DATA, Span
 from autojudge.importers.spans.timeline import read_spans
 from autojudge.importers.values import Json, as_text, listed, mapping, moment, records, word
@@ -42,7 +42,7 @@ def find_traces(documents: list[Json]) -> list[Found]:
     for trace, own in spans.items():
         started = min(filter(None, (moment(span.get("started_at")) for span in own)), default=None)
         header, data = headers[trace], (mapping(span.get("span_data")) for span in own)
-        metadata = describe(header, *data, own=header.get("metadata"), start_time=started)
+        metadata = read_metadata(header, *data, own=header.get("metadata"), start_time=started)
         found.append(Found(trace, partial(_read, own), metadata))
     return found
 

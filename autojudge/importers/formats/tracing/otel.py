@@ -1,4 +1,4 @@
-"""This reads OpenTelemetry spans as OTLP/JSON, Tempo, Jaeger and Phoenix export them, or as flat lists."""
+"""Read OpenTelemetry spans as OTLP/JSON, Tempo, Jaeger and Phoenix export them, or as flat lists."""
 
 import base64
 import re
@@ -10,7 +10,7 @@ from typing import Any
 from autojudge.errors import InputError
 from autojudge.importers.found import Found
 from autojudge.importers.imported import Metadata
-from autojudge.importers.metadata import describe
+from autojudge.importers.metadata import read_metadata
 from autojudge.importers.spans.conventions import Event, interpret, kind_named
 from autojudge.importers.spans.openinference import KIND, flattened
 from autojudge.importers.spans.span import Span
@@ -73,11 +73,8 @@ def _spans(record: Json, trace_id: str, resource: Json) -> Iterator[Json]:
     resource = _attributes(given.get("attributes", given)) or resource
     if word(record, *_SPAN_IDS):
         yield record | {"traceId": trace_id, "resource": resource}
-    inside = [
-        item
-        for key in (*_RESOURCES, *_SCOPES, "data", "spans", "child_spans")
-        for item in listed(record.get(key))
-    ]
+    keys = (*_RESOURCES, *_SCOPES, "data", "spans", "child_spans")
+    inside = [item for key in keys for item in listed(record.get(key))]
     for item in records([*inside, record.get("trace")]):
         yield from _spans(item, trace_id, resource)
 
@@ -86,7 +83,7 @@ def _metadata(spans: list[Json]) -> Metadata:
     ordered = sorted(spans, key=lambda span: _start(span) or 0)
     sources = [*map(_span_attributes, ordered), *(span["resource"] for span in ordered)]
     own = next((source["metadata"] for source in sources if source.get("metadata")), None)
-    return describe(*sources, own=own, start_time=min(filter(None, map(_start, spans)), default=None))
+    return read_metadata(*sources, own=own, start_time=min(filter(None, map(_start, spans)), default=None))
 
 
 def _span_attributes(raw: Json) -> Json:
@@ -111,11 +108,8 @@ def _start(raw: Json) -> float | None:
 
 def read_trace(raw_spans: list[Json], logs: list[Json], advice: str = "") -> Trace:
     """Return the trace that these spans and log records make. `advice` is for one that has no text."""
-    if (
-        raw_spans
-        and not logs
-        and all("span_kind" in raw and _span_attributes(raw).keys() <= {KIND} for raw in raw_spans)
-    ):
+    are_bare = all("span_kind" in raw and _span_attributes(raw).keys() <= {KIND} for raw in raw_spans)
+    if raw_spans and not logs and are_bare:
         raise InputError("its spans have no attributes, as in Phoenix's list of traces; export the spans")
     by_id = {_id(word(raw, *_SPAN_IDS)): raw for raw in raw_spans}
     logged = defaultdict(list)
