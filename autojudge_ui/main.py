@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import logging
 import os
 import sys
 from io import TextIOWrapper
@@ -74,6 +75,8 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")  # Its client reads this when it is imported.
     atexit.register(gc.freeze)  # Collecting garbage would only delay the exit.
+    for name in ("dotenv", "pypdf"):  # They log each flaw that they meet in the files of a workspace.
+        logging.getLogger(name).addHandler(logging.NullHandler())
     # A character that the terminal's encoding lacks is spelt out, as on standard error.
     cast(TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")
     try:

@@ -1,1 +1,1 @@
-"""This package holds a folder for each benchmark, and the scorers and statistics that they share."""
+"""A folder for each benchmark, and the scorers and statistics that they share."""

@@ -1,7 +1,8 @@
-"""This module defines a benchmark's parts: a data set, a scorer and an objective, but no prompts."""
+"""A benchmark's parts: a data set, a scorer and an objective, but no prompts."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
@@ -22,7 +23,7 @@ Unit = Literal["fraction", "count", "number"]
 
 @dataclass(frozen=True)
 class Case:
-    """A case is one record of a data set, split into what a judge may see and what it may not."""
+    """One record of a data set, split into what a judge may see and what it may not."""
 
     subset: str
     trace_id: str
@@ -36,7 +37,7 @@ class Case:
 
 @dataclass(frozen=True, slots=True)
 class Judged:
-    """This is one trace in one repeat, with its label and its verdict, as a scorer sees it."""
+    """One trace in one repeat, with its label and its verdict, as a scorer sees it."""
 
     subset: str
     trace_id: str
@@ -61,7 +62,7 @@ class Judged:
 
 @dataclass(frozen=True)
 class Metric:
-    """A metric is a function of counts that add up over rows, so that it can be resampled."""
+    """A function of counts that add up over rows, so that it can be resampled."""
 
     name: str
     protocol: Protocol
@@ -82,7 +83,7 @@ Predictor = Callable[[Judged], Any]  # gives a verdict for a row without asking 
 
 @dataclass(frozen=True, kw_only=True)
 class Scorer:
-    """A scorer says how verdicts are compared with labels. It knows nothing of where traces come from."""
+    """How verdicts are compared with labels. It knows nothing of where traces come from."""
 
     metrics: Callable[[Sequence[Judged]], Iterable[Metric]]  # is given the rows of one subset
     headline: Sequence[str] = ()  # the strict metrics that summaries show and gates test, the main one first
@@ -107,7 +108,7 @@ Reader = Callable[[Path, Sequence[str] | None], Iterator[Case]]
 
 @dataclass(frozen=True, kw_only=True)
 class DataSet:
-    """A data set says where cases come from and how to read them. It knows nothing of scoring."""
+    """Where cases come from and how to read them. It knows nothing of scoring."""
 
     subsets: Sequence[str]
     read: Reader  # yields the cases of the named subsets, or with None of those that are there
@@ -131,25 +132,43 @@ class DataSet:
         return (self.read_labels or self.read)(data, subsets)
 
 
-@dataclass(frozen=True)
-class Published:
-    """This is a figure from a paper, as a fraction. We did not measure it."""
+Published = Mapping[tuple[str, str, str], float]  # papers' figures, by subset, metric and source
 
-    subset: str
-    metric: str
-    source: str
-    value: float
+
+def published(
+    columns: Sequence[tuple[str, str]], rows: Mapping[str, Sequence[float]], *, percent: bool = False
+) -> dict[tuple[str, str, str], float]:
+    """Return the figures in a table from papers, as fractions. We did not measure them.
+
+    Args:
+        columns: The subset and the metric of each column.
+        rows: Each source's figures. A row may end before the last column.
+        percent: Whether the figures are percentages.
+    """
+    return {
+        (*column, source): round(value / 100, 4) if percent else value
+        for source, row in rows.items()
+        for column, value in zip(columns[: len(row)], row, strict=True)
+    }
 
 
 @dataclass(frozen=True, kw_only=True)
 class Benchmark:
-    """A benchmark joins a data set and a scorer with the objective that its judges are given."""
+    """A data set and a scorer, with the objective that its judges are given."""
 
-    name: str
     title: str
-    folder: Path  # holds taxonomy.md, schema.json and the card, README.md
+    folder: Path  # is named after the benchmark, and holds taxonomy.md, schema.json and the card, README.md
     dataset: DataSet
     scorer: Scorer
-    objective: Objective
-    published: Sequence[Published] = ()
+    published: Published = field(default_factory=dict)
     notice: str = ""  # printed with every result
+
+    @property
+    def name(self) -> str:
+        """Return the name that commands and result folders know the benchmark by."""
+        return self.folder.name
+
+    @cached_property
+    def objective(self) -> Objective:
+        """Return the taxonomy and the schema in the benchmark's folder."""
+        return Objective.load(self.folder)

@@ -1,4 +1,4 @@
-"""This module finds a benchmark by its name, or loads a user's own from its folder."""
+"""Find a benchmark by its name, or load a user's own from its folder."""
 
 import importlib
 import importlib.util
@@ -13,6 +13,7 @@ from autojudge.errors import InputError
 from autojudge.plumbing.files import read_text
 from autojudge.plumbing.text import digest, one_line
 from autojudge_benchmarks.base import Benchmark, Case
+from autojudge_benchmarks.scorers.stock import own_benchmark
 
 NAMES = (
     "who_and_when",
@@ -42,9 +43,6 @@ def load(name_or_folder: str) -> Benchmark:
 
 
 def _load_own(folder: Path) -> Benchmark:
-    # Imported here, since listing the names should not cost an import of the scorers.
-    from autojudge_benchmarks.scorers.stock import own_benchmark
-
     file = folder / READER
     source = read_text(file)
     version = digest([source, [read_text(helper) for helper in sorted(folder.glob("*.py"))]])[:16]

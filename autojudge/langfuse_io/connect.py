@@ -1,4 +1,4 @@
-"""This finds the user's Langfuse project in the environment."""
+"""Find the user's Langfuse project in the environment."""
 
 from typing import TYPE_CHECKING
 

@@ -23,7 +23,7 @@ _BACKLOG = 10_000
 
 
 class Exporter:
-    """This takes judged traces at once, and sends them in batches."""
+    """Takes judged traces at once, and sends them in batches."""
 
     def __init__(self, server: "Server") -> None:
         self._server = server

@@ -1,4 +1,4 @@
-"""This takes the traces to judge from a Langfuse project."""
+"""Take the traces to judge from a Langfuse project."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing
@@ -32,7 +32,7 @@ _UNCLIPPED = ",".join(["attributes", *(f"attributes.{key}" for key in (*CONTENT_
 
 @dataclass(frozen=True)
 class _Selection:
-    """This says which traces the user asked for."""
+    """Says which traces the user asked for."""
 
     since: datetime | None
     until: datetime | None

@@ -10,7 +10,7 @@ OWN_TAG = "autojudge:verdict"
 
 @dataclass(frozen=True, kw_only=True)
 class JudgedFinding:
-    """This is what one judge was asked, and what it found."""
+    """What one judge was asked, and what it found."""
 
     judge: str
     instructions: str = ""
@@ -21,7 +21,7 @@ class JudgedFinding:
 
 @dataclass(frozen=True, kw_only=True)
 class JudgedCall:
-    """This is one call to a model. `started` is in seconds since the epoch."""
+    """One call to a model. `started` is in seconds since the epoch."""
 
     stage: str
     model: str
@@ -37,7 +37,7 @@ class JudgedCall:
 
 @dataclass(frozen=True, kw_only=True)
 class JudgedTrace:
-    """This is one judged trace.
+    """One judged trace.
 
     `run_id` stays the same when a run is resumed. `source_trace_id` names a trace in Langfuse.
     """

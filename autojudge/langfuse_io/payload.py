@@ -42,7 +42,7 @@ def encode(spans: Sequence[Span]) -> bytes:
 
 @dataclass(frozen=True)
 class Payload:
-    """This builds what is sent of one judged trace."""
+    """Builds what is sent of one judged trace."""
 
     judged: JudgedTrace
 

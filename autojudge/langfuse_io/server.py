@@ -1,4 +1,4 @@
-"""This makes the requests to a Langfuse server, with errors of one line that hold no key.
+"""Make the requests to a Langfuse server, with errors of one line that hold no key.
 
 Reading goes through the SDK's API client. Writing does not go through its tracing client, which is one
 per key for the whole process, hides failures in its log, and holds up the exit while the host is silent.
@@ -58,7 +58,7 @@ class Refused(RunStopped):
 
 
 class Server:
-    """This is one project on one server. It learns what the server takes, and keeps to that."""
+    """One project on one server. It learns what the server takes, and keeps to that."""
 
     def __init__(self, url: str, public_key: str, secret_key: str, timeout: float) -> None:
         try:

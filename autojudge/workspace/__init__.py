@@ -1,1 +1,1 @@
-"""This package checks an agent's workspace against requirements, with tools that can only read."""
+"""Check an agent's workspace against requirements, with tools that can only read."""

@@ -1,4 +1,4 @@
-"""This module offers `verify` and `averify`, which check one workspace from Python."""
+"""Check one workspace from Python."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -23,7 +23,7 @@ Requirements = str | Path | Sequence[str]
 
 
 class Verification(dict[str, Any], Metered):
-    """This holds each requirement's verdict, or its error if it was not judged, and the totals."""
+    """Each requirement's verdict, or its error if it was not judged, and the totals."""
 
     def __init__(self, check: RequirementCheck, calls: list[Call]) -> None:
         rows = [_row(check, requirement) for requirement in check.requirements]
@@ -73,7 +73,7 @@ def prepare(
 
 
 def dotenv_is_ours(workspace: str | Path) -> bool:
-    """Tell whether ./.env may be read. One in the workspace is the agent's, and could name another server."""
+    """Return whether ./.env may be read. One in the workspace is the agent's, and could name any server."""
     return not Path.cwd().is_relative_to(_as_path(workspace).resolve())
 
 
@@ -87,7 +87,14 @@ async def averify(
     trajectory: Any = None,
     **settings: Unpack[SettingsKeywords],
 ) -> Verification:
-    """Judge each requirement of a workspace. `settings` are the keys of a config file."""
+    """Judge each requirement of a workspace.
+
+    Args:
+        workspace: The folder that the agent left. It is only read.
+        requirements: The path of a Markdown or DevAI file, or a list of texts.
+        trajectory: What the agent did, as a trace or the path of one, if judges should see it.
+        settings: The keys of a config file.
+    """
     with reading_dotenv(dotenv_is_ours(workspace)):
         resolved = Settings.resolve(settings)
         check = prepare(workspace, requirements, trajectory, resolved)
@@ -104,5 +111,5 @@ def verify(
     trajectory: Any = None,
     **settings: Unpack[SettingsKeywords],
 ) -> Verification:
-    """Do what `averify` does, from code that is not async."""
+    """Do what `averify` does, with the same arguments, from code that is not async."""
     return blocking(averify(workspace, requirements, trajectory, **settings))

@@ -1,4 +1,4 @@
-"""This module builds what all of a workspace's judges are shown first."""
+"""Build what all of a workspace's judges are shown first."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -22,7 +22,7 @@ _CUT = "\n" + note("the rest is left out")
 
 @dataclass(frozen=True)
 class Briefing:
-    """A briefing is the shared start of the judges' prompts, with a note of what it leaves out."""
+    """The shared start of the judges' prompts, with a note of what it leaves out."""
 
     text: str
     tools: Sequence[Tool] = ()  # those that are not the workspace's

@@ -1,4 +1,4 @@
-"""This module judges a workspace's requirements: each by a judge with tools, or all in a single call."""
+"""Judge a workspace's requirements: each by a judge with tools, or all in a single call."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
@@ -39,7 +39,7 @@ def check_settings(settings: Settings) -> None:
 
 @dataclass
 class RequirementCheck:
-    """This judges a workspace's requirements. `trace` is the task, with the steps that judges may see."""
+    """Judges a workspace's requirements. `trace` is the task, with the steps that judges may see."""
 
     workspace: Workspace
     requirements: Sequence[Requirement]

@@ -1,4 +1,4 @@
-"""This module checks a judge's evidence against the workspace, and withdraws a "met" that lacks any."""
+"""Check a judge's evidence against the workspace, and withdraw a "met" that lacks any."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -104,7 +104,7 @@ def _check(
 
 
 def _names(text: str, path: PurePosixPath) -> bool:
-    """Tell whether the text names the file or its folder. A stray file must not let any "met" stand."""
+    """Return whether the text names the file or its folder. A stray file must not let any "met" stand."""
     folders = [f"{folder}/" if len(folder.parts) == 1 else str(folder) for folder in path.parents[:-1]]
     names = "|".join(map(re.escape, [path.name, *folders]))
     return bool(re.search(rf"(?<![\w.-])({names})(?!/?[\w-])", text))

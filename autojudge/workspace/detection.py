@@ -1,4 +1,4 @@
-"""This module finds secrets in text by their form: providers' tokens, credentials and assignments."""
+"""Find secrets in text by their form: providers' tokens, credentials and assignments."""
 
 import re
 from collections.abc import Iterator
@@ -109,7 +109,7 @@ def assignments(text: str, is_code: bool) -> Iterator[Span]:
 
 
 def names_a_secret(name: str) -> bool:
-    """Tell whether a variable of this name holds a secret. A plain "key" or "token" does so in capitals."""
+    """Return whether a variable of this name holds a secret. A plain "key" or "token" does so in capitals."""
     words = [word.lower() for word in _WORDS.findall(name)]
     if not words or words[-1] in _ABOUT or _OTHER_KINDS & set(words):
         return False
@@ -119,12 +119,12 @@ def names_a_secret(name: str) -> bool:
 
 
 def is_placeholder(value: str) -> bool:
-    """Tell whether a value only stands for a secret, as `${TOKEN}` and `<your key>` do."""
+    """Return whether a value only stands for a secret, as `${TOKEN}` and `<your key>` do."""
     return bool(_PLACEHOLDER.fullmatch(value))
 
 
 def looks_random(value: str) -> bool:
-    """Tell whether a value has a long run of letters and digits, as a generated key has."""
+    """Return whether a value has a long run of letters and digits, as a generated key has."""
     runs = re.findall(r"[A-Za-z0-9]{16,}", value)
     return any(len(re.findall(r"\d+", run)) > 1 and not run.isdigit() for run in runs)
 
@@ -155,6 +155,7 @@ def _assigned_secret(name: str, found: re.Match[str], is_code: bool) -> Span | N
 @cache
 def _token_patterns() -> list[re.Pattern[str]]:
     """Return detect-secrets' patterns and ours. Its detectors are never run, as they can verify online."""
+    # It is slow to import, and every run imports this module.
     from detect_secrets.core.plugins.util import get_mapping_from_secret_type_to_class
 
     detectors: dict[str, type] = get_mapping_from_secret_type_to_class()

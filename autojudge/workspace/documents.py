@@ -1,9 +1,8 @@
-"""This module turns a file of any format into text, within fixed bounds. Nothing is run or unpickled."""
+"""Turn a file of any format into text, within fixed bounds. Nothing is run or unpickled."""
 
 import csv
 import io
 import json
-import logging
 import re
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
@@ -27,12 +26,9 @@ Kind = Literal["text", "table", "notebook", "pdf", "parquet", "workbook", "image
 _NOTE = re.compile("⟦[^⟦⟧\n]*⟧")
 _IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".bmp", ".tif", ".tiff")
 
-# It logs each flaw that it works around, which would end up on the user's terminal.
-logging.getLogger("pypdf").addHandler(logging.NullHandler())
-
 
 class Refused(Exception):
-    """This says why something is not shown. The judge reads it, so it holds nothing from the workspace."""
+    """Something is not shown. The judge reads the reason, so it holds nothing from the workspace."""
 
 
 def note(words: str) -> str:
@@ -119,7 +115,7 @@ def _notebook(file: BinaryIO) -> Iterator[str]:
 
 
 def _pdf(file: BinaryIO) -> Iterator[str]:
-    import pypdf
+    import pypdf  # Like pyarrow below, it is slow to import, and every run imports this module.
 
     operations = unpacked = pictures = 0
 
@@ -165,6 +161,7 @@ def _parquet(file: BinaryIO) -> Iterator[str]:
 
 
 def _workbook(file: BinaryIO) -> Iterator[str]:
+    """Yield each cell as it is stored. openpyxl would convert values, and load some parts without a bound."""
     with zipfile.ZipFile(file) as archive:
         names = [name for name in archive.namelist() if re.fullmatch(r"xl/worksheets/\w+\.xml", name)]
 

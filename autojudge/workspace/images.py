@@ -1,8 +1,10 @@
-"""This module decodes a picture, makes it small and strips its metadata, before a model is given it."""
+"""Decode a picture, make it small and strip its metadata, before a model is given it."""
 
 import io
 import warnings
 from typing import BinaryIO
+
+from PIL import Image, ImageOps
 
 from autojudge.workspace.documents import Refused
 
@@ -15,8 +17,6 @@ _FORMATS = ("PNG", "JPEG", "GIF", "WEBP", "BMP", "TIFF")  # For some others, Pil
 
 def as_picture(file: BinaryIO, size: int) -> tuple[bytes, str]:
     """Return the picture's data and its media type, or raise Refused."""
-    from PIL import Image, ImageOps
-
     too_large = Refused(f"it is over the limit of {MOST_PIXELS:,} pixels or {MOST_FILE_BYTES // 2**20} MB")
     if size > MOST_FILE_BYTES:
         raise too_large

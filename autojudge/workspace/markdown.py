@@ -1,10 +1,12 @@
-"""This module finds the requirements in a Markdown document: list items, table rows and "must" sentences."""
+"""Find the requirements in a Markdown document: list items, table rows and "must" sentences."""
 
 import re
 import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
+
+from markdown_it import MarkdownIt
 
 from autojudge.errors import InputError
 from autojudge.plumbing.text import one_line
@@ -43,7 +45,7 @@ _CLAIM_COLUMNS = ("status", "done", "met", "result")  # Like a ticked box, these
 
 
 class Stated(NamedTuple):
-    """This is a requirement as the document states it, with the number that it was given, if any."""
+    """A requirement as the document states it, with the number that it was given, if any."""
 
     text: str
     section: str
@@ -128,7 +130,7 @@ def _is_background(table: _Block, titles: list[str]) -> bool:
 
 
 def _is_stated_in_prose(blocks: list[_Block], position: int, headings: list[_Block]) -> bool:
-    """Tell whether a paragraph is under a heading such as "Requirements" that has no list or table."""
+    """Return whether a paragraph is under a heading such as "Requirements" that has no list or table."""
     if not headings or not _REQUIREMENTS_TITLE.fullmatch(_title(headings[-1].text)):
         return False
     for step in (-1, 1):
@@ -198,8 +200,6 @@ def _add_sentences(document: Document, block: _Block, following: _Block, section
 
 def _blocks(text: str) -> Iterator[_Block]:
     """Yield the outermost blocks, in the document's own words."""
-    from markdown_it import MarkdownIt
-
     text = "\n".join(map(str.rstrip, _INVISIBLE.sub("", text).replace("\u00a0", " ").split("\n")))
     text = _FRONT_MATTER.sub("", text)
     text = _COMMENT.sub(lambda comment: "" if comment[1] else comment[0], text)

@@ -1,4 +1,4 @@
-"""This module holds the method for benchmarks whose cases are workspaces with requirements."""
+"""The method for benchmarks whose cases are workspaces with requirements."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -15,7 +15,7 @@ from autojudge.workspace.tree import Workspace
 
 
 class WorkspaceMethod(Method):
-    """This judges the workspace that `assignment_of(subset, trace_id)` gives."""
+    """Judges the workspace that `assignment_of(subset, trace_id)` gives."""
 
     def __init__(self, assignment_of: Callable[[str, str], Assignment], box: str, settings: Settings) -> None:
         check_settings(settings)

@@ -1,4 +1,4 @@
-"""This module finds the paths that a requirement names, and tells which of them a workspace lacks."""
+"""Find the paths that a requirement names, and tell which of them a workspace lacks."""
 
 import re
 from fnmatch import fnmatchcase

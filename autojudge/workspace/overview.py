@@ -1,4 +1,4 @@
-"""This module draws the map of a workspace: its files, and what each source file defines and imports."""
+"""Draw the map of a workspace: its files, and what each source file defines and imports."""
 
 import re
 from collections import Counter

@@ -1,8 +1,7 @@
-"""This module decides what never goes to a model: files that hold secrets, and secrets in any other text."""
+"""Decide what never goes to a model: files that hold secrets, and secrets in any other text."""
 
 import io
 import json
-import logging
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from urllib.parse import quote, quote_plus, unquote
@@ -37,22 +36,19 @@ _PRIVATE_KEY = re.compile(
 )
 _PRIVATE_KEY_SIGNS = ("PRIVATE KEY", "PuTTY-User-Key", "AGE-SECRET-KEY")
 
-# It logs each line of an agent's file that it cannot parse, which would end up on the user's terminal.
-logging.getLogger("dotenv").addHandler(logging.NullHandler())
-
 
 def is_secret(name: str) -> bool:
-    """Tell whether a file or folder with this name is withheld whole."""
+    """Return whether a file or folder with this name is withheld whole."""
     return bool(_ENV_FILE.fullmatch(name) or _KEY_FILE.fullmatch(name))
 
 
 def may_define_secrets(name: str) -> bool:
-    """Tell whether a file with this name is worth searching for secrets that other files repeat."""
+    """Return whether a file with this name is worth searching for secrets that other files repeat."""
     return bool(_ENV_FILE.fullmatch(name) or _SETTINGS_FILE.search(name))
 
 
 class Censor:
-    """A censor masks the secrets that a text shows by their form, and those that it knows from elsewhere.
+    """Masks the secrets that a text shows by their form, and those that it knows from elsewhere.
 
     It knows the secrets of our own environment, and of `settings`: the text of some files, by their path.
     """

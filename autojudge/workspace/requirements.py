@@ -1,4 +1,4 @@
-"""This module reads what a workspace is held to: a Markdown document, a DevAI task file, or a list."""
+"""Read what a workspace is held to: a Markdown document, a DevAI task file, or a list."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ _LINES_SHOWN = 10
 
 @dataclass(frozen=True)
 class Requirement:
-    """A requirement is one thing to be judged. Its `prerequisites` are the ids of others."""
+    """One thing to be judged. Its `prerequisites` are the ids of others."""
 
     id: int
     text: str
@@ -28,7 +28,7 @@ class Requirement:
 
 @dataclass(frozen=True)
 class Assignment:
-    """This pairs a workspace with its requirements. `hidden` paths in it are not the agent's work."""
+    """A workspace with its requirements. `hidden` paths in it are not the agent's work."""
 
     workspace: Path
     requirements: Sequence[Requirement]
@@ -36,7 +36,7 @@ class Assignment:
 
 
 class Spec(NamedTuple):
-    """A spec is all that was read from a requirements file. Only its `requirements` are judged."""
+    """All that was read from a requirements file. Only its `requirements` are judged."""
 
     task: str
     requirements: list[Requirement]
@@ -107,7 +107,11 @@ def _devai_item(position: int, item: Any) -> Requirement:
 
 
 def _from_markdown(text: str) -> Spec:
-    """Keep the document's own numbers if its items and rows have distinct ones. Sentences count on."""
+    """Return a Markdown document's spec.
+
+    Items and rows keep the document's own numbers if those are distinct, and sentences then take the
+    numbers after them. Otherwise all are numbered in order.
+    """
     document = read_markdown(text)
     given = [stated.number for stated in document.stated if not stated.is_sentence]
     numbers = {number for number in given if number is not None}

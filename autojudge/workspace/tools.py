@@ -1,4 +1,4 @@
-"""This module gives a judge its read-only tools for a workspace."""
+"""Give a judge its read-only tools for a workspace."""
 
 import re
 from collections.abc import Callable
@@ -24,7 +24,7 @@ _LINE = {"type": "integer", "minimum": 1}
 
 
 class WorkspaceTools:
-    """These are one judge's tools, which remember the images that it opened."""
+    """One judge's tools, which remember the images that it opened."""
 
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace

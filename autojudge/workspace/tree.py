@@ -1,4 +1,4 @@
-"""This is the one way into a workspace. It is listed once, and only a listed regular file can be opened."""
+"""The one way into a workspace. It is listed once, and only a listed regular file can be opened."""
 
 import hashlib
 import os
@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import BinaryIO, NamedTuple, TypeVar
 
 from autojudge.errors import InputError
-from autojudge.plumbing.files import reading
+from autojudge.plumbing.files import reading, real_path
 from autojudge.workspace.documents import HEAD_BYTES, PROBE_BYTES, Kind, Refused, as_text, kind_of
 from autojudge.workspace.images import as_picture
 from autojudge.workspace.privacy import Censor, is_secret, may_define_secrets
@@ -30,7 +30,7 @@ T = TypeVar("T")
 
 
 class File(NamedTuple):
-    """This is a regular file as it was when the workspace was listed."""
+    """A regular file as it was when the workspace was listed."""
 
     location: str
     size: int
@@ -38,18 +38,18 @@ class File(NamedTuple):
 
 
 class Missing(Refused):
-    """This is raised for a path that names nothing in the workspace."""
+    """A path names nothing in the workspace."""
 
 
 class Workspace:
-    """A workspace is the folder that an agent left. Its paths are relative, with slashes.
+    """The folder that an agent left. Its paths are relative, with slashes.
 
     `files` can be read. `closed` has what is there but cannot be read, with the reason. `hidden` has what
     is there but is not the agent's work, which no judge is told of.
     """
 
     def __init__(self, root: Path, hidden: Iterable[Path] = ()) -> None:
-        self.root = Path(os.path.realpath(root))
+        self.root = real_path(root)
         self.files: dict[str, File] = {}
         self.closed: dict[str, str] = {}
         self.hidden: list[str] = []
@@ -64,8 +64,8 @@ class Workspace:
         self.text = lru_cache(maxsize=8)(self._text)
 
     def holds(self, path: Path) -> bool:
-        """Tell whether a path on this machine leads into the workspace."""
-        return Path(os.path.realpath(path)).is_relative_to(self.root)
+        """Return whether a path on this machine leads into the workspace."""
+        return real_path(path).is_relative_to(self.root)
 
     def find(self, written: str) -> str:
         """Return the listed path of the file that a judge named, or raise Refused."""
@@ -119,7 +119,7 @@ class Workspace:
                 left += 0 if self.has_text(path) else efforts[path]
 
     def has_text(self, path: str) -> bool:
-        """Tell whether a path names a file that can be read as text."""
+        """Return whether a path names a file that can be read as text."""
         try:
             return path in self.files and self.kind(path) not in ("image", "binary")
         except Refused:

@@ -2,9 +2,8 @@
 
 from pathlib import Path
 
-from autojudge.objective import Objective
 from autojudge_benchmarks.aegis import reader, scorer
-from autojudge_benchmarks.base import Benchmark, DataSet, Published
+from autojudge_benchmarks.base import Benchmark, DataSet, published
 
 _METRICS = [f"{level}_f1_{mean}" for mean in ("micro", "macro") for level in ("pair", "agent", "error")]
 _PUBLISHED = {
@@ -17,12 +16,9 @@ _PUBLISHED = {
     "Aegis paper, random": (0.0033, 0.0454, 0.1123, 0.0021, 0.0356, 0.1115),
 }
 
-_FOLDER = Path(__file__).parent
-
 BENCHMARK = Benchmark(
-    name="aegis",
     title="Aegis",
-    folder=_FOLDER,
+    folder=Path(__file__).parent,
     dataset=DataSet(
         subsets=("test",),
         read=reader.read,
@@ -31,10 +27,5 @@ BENCHMARK = Benchmark(
         revision=reader.REVISION,
     ),
     scorer=scorer.SCORER,
-    objective=Objective.load(_FOLDER),
-    published=[
-        Published("test", metric, source, value)
-        for source, values in _PUBLISHED.items()
-        for metric, value in zip(_METRICS, values, strict=True)
-    ],
+    published=published([("test", metric) for metric in _METRICS], _PUBLISHED),
 )

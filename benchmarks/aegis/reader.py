@@ -1,4 +1,4 @@
-"""This module reads Aegis-Bench's test split, from JSON Lines or Parquet."""
+"""Read Aegis-Bench's test split, from JSON Lines or Parquet."""
 
 import re
 from collections.abc import Collection, Iterator, Sequence
@@ -7,12 +7,18 @@ from typing import Any
 
 from autojudge.errors import InputError
 from autojudge.importers.values import as_text
-from autojudge.plumbing.files import read_json_lines, read_parquet_rows
 from autojudge.trace import Step, Trace
 from autojudge_benchmarks.aegis.scorer import name_key
 from autojudge_benchmarks.base import Case
 from autojudge_benchmarks.reading.downloads import Download
-from autojudge_benchmarks.reading.sources import UniqueIds, choose_subsets, files_under, metadata_of
+from autojudge_benchmarks.reading.sources import (
+    UniqueIds,
+    choose_subsets,
+    errors_at,
+    files_under,
+    metadata_of,
+    read_records,
+)
 
 REVISION = "b936269a5143e4450242d8628bff026bdc5bae18"
 HOW_TO_GET = (
@@ -32,15 +38,12 @@ def read(data: Path, subsets: Sequence[str] | None) -> Iterator[Case]:
     choose_subsets(data, ["test"] if files else [], subsets, HOW_TO_GET)
     unique = UniqueIds()
     for file in files:
-        unit = "row" if file.suffix == ".parquet" else "line"
-        records = enumerate(read_parquet_rows(file), start=1) if unit == "row" else read_json_lines(file)
-        number = 0
-        for number, record in records:
-            try:
-                yield _case(record, unique)
-            except InputError as error:
-                raise InputError(f"{file}, {unit} {number}: {error}") from None
-        if not number:
+        place = None
+        for place, record in read_records(file):
+            with errors_at(place):
+                case = _case(record, unique)
+            yield case
+        if not place:
             raise InputError(f"{file}: holds no records")
 
 

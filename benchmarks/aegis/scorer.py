@@ -1,4 +1,4 @@
-"""This module scores Aegis's sets of pairs, agents and codes, each micro- and macro-averaged."""
+"""Score Aegis's sets of pairs, agents and codes, each micro- and macro-averaged."""
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any, Unpack

@@ -1,4 +1,4 @@
-"""This module finds what is new in each of a run's prompts, which all restate the task and the history.
+"""Find what is new in each of a run's prompts, which all restate the task and the history.
 
 Markers only decide how a part is treated. Text is left out only when it was seen before,
 so a prompt in a wording that is not known here comes out longer, and loses nothing.
@@ -39,7 +39,7 @@ def find_task(first_prompt: str) -> str | None:
 
 
 class Conversation:
-    """This is given a run's prompts and replies in order, and returns the text of each step."""
+    """Turns a run's prompts and replies, given in order, into the text of each step."""
 
     def __init__(self, task: str) -> None:
         self._seen = task.casefold()

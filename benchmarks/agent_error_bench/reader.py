@@ -1,10 +1,11 @@
-"""This module reads AgentErrorBench's label files, and the chat messages of each run."""
+"""Read AgentErrorBench's label files, and the chat messages of each run."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from autojudge.errors import InputError
+from autojudge.importers.values import records
 from autojudge.plumbing.files import read_json
 from autojudge.trace import Step, Trace
 from autojudge_benchmarks.agent_error_bench.prompts import Conversation, find_task
@@ -22,17 +23,8 @@ _FOLDERS = ("label", "original_failure_trajectory")
 Label = tuple[dict[str, Any], list[str]]  # with its defects
 
 
-def read(data: Path, subsets: Sequence[str] | None) -> Iterator[Case]:
-    """Yield the cases of the environments that have both labels and runs."""
-    return _read(data, subsets, need_traces=True)
-
-
-def read_labels(data: Path, subsets: Sequence[str] | None) -> Iterator[Case]:
-    """Yield the same cases as `read`, even if only the label files are there."""
-    return _read(data, subsets, need_traces=False)
-
-
-def _read(data: Path, subsets: Sequence[str] | None, *, need_traces: bool) -> Iterator[Case]:
+def read(data: Path, subsets: Sequence[str] | None, *, labels_suffice: bool = False) -> Iterator[Case]:
+    """Yield the cases of the environments that have labels and, unless `labels_suffice`, runs."""
     with unpacked(data) as start:
         chosen = files_under(start, ".json")
         files = files_under(_root(start), ".json")
@@ -42,7 +34,7 @@ def _read(data: Path, subsets: Sequence[str] | None, *, need_traces: bool) -> It
             subset
             for subset in SUBSETS
             if labels[subset]
-            and (runs[subset] or not need_traces)
+            and (runs[subset] or labels_suffice)
             and any(_is_labels(file, subset) or _is_run(file, subset) for file in chosen)
         ]
         for subset in choose_subsets(data, found, subsets, HOW_TO_GET):
@@ -100,7 +92,7 @@ def _labels(file: Path) -> dict[str, Label]:
 
 
 def _annotation(annotations: Any, module: str) -> Any:
-    entries = [a for a in annotations if isinstance(a, dict)] if isinstance(annotations, list) else []
+    entries = records(annotations)
     return next((v for entry in entries for k, v in entry.items() if canonical(k) == canonical(module)), None)
 
 

@@ -1,4 +1,4 @@
-"""This module scores exact matches of step, module and failure type. There is no official scorer."""
+"""Score exact matches of step, module and failure type. There is no official scorer."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any

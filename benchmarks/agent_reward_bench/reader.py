@@ -1,4 +1,4 @@
-"""This module reads AgentRewardBench's labels from two CSV files, and each trajectory's JSON file."""
+"""Read AgentRewardBench's labels from two CSV files, and each trajectory's JSON file."""
 
 import codecs
 import re
@@ -16,7 +16,7 @@ from autojudge.trace import Step, Trace
 from autojudge_benchmarks.agent_reward_bench.scorer import ANSWERS
 from autojudge_benchmarks.base import Case
 from autojudge_benchmarks.reading.downloads import Download
-from autojudge_benchmarks.reading.sources import choose_subsets, files_under
+from autojudge_benchmarks.reading.sources import choose_subsets, errors_at, files_under
 from autojudge_benchmarks.reading.spreadsheets import csv_rows
 
 REPOSITORY = "McGill-NLP/agent-reward-bench"
@@ -46,7 +46,7 @@ _SHOWN = {
 
 @dataclass
 class _Run:
-    """This is a labelled trajectory, whose file may be absent."""
+    """A labelled trajectory, whose file may be absent."""
 
     subset: str
     trace_id: str
@@ -132,10 +132,8 @@ def _runs(data: Path) -> list[_Run]:
         splits = {row["task_id"]: row["split"] for _, row in csv_rows(splits_file, ("task_id", "split"))}
     runs: dict[str, _Run] = {}
     for line, row in csv_rows(annotations, (*_PLACE, *_COLUMNS.values())):
-        try:
+        with errors_at(f"{annotations}, line {line}"):
             run = _run(row, splits)
-        except InputError as error:
-            raise InputError(f"{annotations}, line {line}: {error}") from None
         # The first annotator's label stands, as in the official scorer.
         if (first := runs.setdefault(run.trace_id, run)) is not run:
             disagrees = first.label["success"] != run.label["success"]
@@ -184,10 +182,8 @@ def _trace(file: Path, trace_id: str) -> Trace:
         raise InputError(f'{file}: not a trajectory, which has a "goal" and "steps"')
     if page:
         steps[-1] = replace(steps[-1], text=f"{steps[-1].text}\nfinal page:\n{page}")
-    try:
+    with errors_at(file):
         return Trace(goal.strip(), steps, trace_id)
-    except InputError as error:
-        raise InputError(f"{file}: {error}") from None
 
 
 def _stream(file: Path, prefix: str) -> Iterator[Any]:

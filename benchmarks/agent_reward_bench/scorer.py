@@ -1,4 +1,4 @@
-"""This module scores AgentRewardBench's three yes-or-no questions and its grade."""
+"""Score AgentRewardBench's three yes-or-no questions and its grade."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any

@@ -3,9 +3,8 @@
 from dataclasses import replace
 from pathlib import Path
 
-from autojudge.objective import Objective
 from autojudge_benchmarks.agentracer import reader
-from autojudge_benchmarks.base import Benchmark, DataSet, Published
+from autojudge_benchmarks.base import Benchmark, DataSet, published
 from autojudge_benchmarks.scorers import attribution
 
 # Percent: agent and step on code, then on math, then on agentic.
@@ -27,22 +26,10 @@ _PUBLISHED |= {
 }
 _COLUMNS = [(subset, metric) for subset in reader.SUBSETS for metric in ("agent_accuracy", "step_accuracy")]
 
-_FOLDER = Path(__file__).parent
-
 BENCHMARK = Benchmark(
-    name="agentracer",
     title="AgenTracer",
-    folder=_FOLDER,
-    dataset=DataSet(
-        subsets=reader.SUBSETS,
-        read=reader.read,
-        how_to_get=reader.HOW_TO_GET,
-    ),
+    folder=Path(__file__).parent,
+    dataset=DataSet(subsets=reader.SUBSETS, read=reader.read, how_to_get=reader.HOW_TO_GET),
     scorer=replace(attribution.SCORER, subsets=reader.SUBSETS),
-    objective=Objective.load(_FOLDER),
-    published=[
-        Published(subset, metric, source, round(percent / 100, 4))
-        for source, row in _PUBLISHED.items()
-        for (subset, metric), percent in zip(_COLUMNS, row, strict=False)
-    ],
+    published=published(_COLUMNS, _PUBLISHED, percent=True),
 )

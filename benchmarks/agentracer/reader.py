@@ -1,16 +1,21 @@
-"""This module reads AgenTracer's test sets, from the repository's Parquet or the release's JSON Lines."""
+"""Read AgenTracer's test sets, from the repository's Parquet or the release's JSON Lines."""
 
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from autojudge.errors import InputError
-from autojudge.plumbing.files import read_json_lines, read_parquet_rows
 from autojudge.trace import Step, StepId, Trace
 from autojudge_benchmarks.base import Case
-from autojudge_benchmarks.reading.sources import UniqueIds, choose_subsets, files_under, unpacked
+from autojudge_benchmarks.reading.sources import (
+    UniqueIds,
+    choose_subsets,
+    files_under,
+    is_parquet,
+    read_records,
+    unpacked,
+)
 from autojudge_benchmarks.scorers.attribution import read_record
 
 SUBSETS = ("code", "math", "agentic")
@@ -31,7 +36,7 @@ def read(data: Path, subsets: Sequence[str] | None) -> Iterator[Case]:
         found = _find(root, subsets)
         for subset in choose_subsets(data, found, subsets, HOW_TO_GET):
             unique = UniqueIds()
-            for source, record in _records(found[subset]):
+            for source, record in read_records(found[subset]):
                 case = read_record(record, subset, source)
                 yield _prepared(case, unique(case.trace_id))
 
@@ -39,7 +44,7 @@ def read(data: Path, subsets: Sequence[str] | None) -> Iterator[Case]:
 def _find(data: Path, subsets: Sequence[str] | None) -> dict[str, Path]:
     files = files_under(data, ".parquet", ".jsonl")
     if files and data.is_file():
-        named = "code" if _is_parquet(data) else _FOLDERS.get(files[0].parent.name.lower())
+        named = "code" if is_parquet(data) else _FOLDERS.get(files[0].parent.name.lower())
         if not named and len(subsets or ()) != 1:
             raise InputError(f"{data}: is not in a coding, math or agentic folder; say which with --subset")
         return {named or next(iter(subsets or ())): data}
@@ -52,16 +57,6 @@ def _find(data: Path, subsets: Sequence[str] | None) -> dict[str, Path]:
         if copies:
             found[subset] = copies[0]
     return found
-
-
-def _is_parquet(file: Path) -> bool:
-    return file.suffix.lower() == ".parquet"
-
-
-def _records(file: Path) -> Iterator[tuple[str, Any]]:
-    if _is_parquet(file):
-        return ((f"{file}, row {n}", record) for n, record in enumerate(read_parquet_rows(file), start=1))
-    return ((f"{file}, line {n}", record) for n, record in read_json_lines(file))
 
 
 def _prepared(case: Case, trace_id: str) -> Case:

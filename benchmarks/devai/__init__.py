@@ -3,25 +3,21 @@
 from dataclasses import replace
 from pathlib import Path
 
-from autojudge.objective import Objective
-from autojudge_benchmarks.base import Benchmark, DataSet, Published
+from autojudge_benchmarks.base import Benchmark, DataSet, published
 from autojudge_benchmarks.devai import reader, scorer
 
 _AGREEMENT = {
-    "agent judge, gray box": (0.9207, 0.8661, 0.9016),
-    "agent judge, black box": (0.8852, 0.8388, 0.9044),
-    "LLM judge, gray box": (0.6886, 0.7185, 0.7076),
-    "LLM judge, black box": (0.8415, 0.653, 0.6038),
-    "one person": (0.8934, 0.8488, 0.857),
-    "majority of three people": (0.9508, 0.9398, 0.9426),
+    "Agent-as-a-Judge paper, agent judge, gray box": (0.9207, 0.8661, 0.9016),
+    "Agent-as-a-Judge paper, agent judge, black box": (0.8852, 0.8388, 0.9044),
+    "Agent-as-a-Judge paper, LLM judge, gray box": (0.6886, 0.7185, 0.7076),
+    "Agent-as-a-Judge paper, LLM judge, black box": (0.8415, 0.653, 0.6038),
+    "Agent-as-a-Judge paper, one person": (0.8934, 0.8488, 0.857),
+    "Agent-as-a-Judge paper, majority of three people": (0.9508, 0.9398, 0.9426),
 }
 
-_FOLDER = Path(__file__).parent
-
 BENCHMARK = Benchmark(
-    name="devai",
     title="DevAI",
-    folder=_FOLDER,
+    folder=Path(__file__).parent,
     dataset=DataSet(
         subsets=tuple(reader.DEVELOPERS),
         read=reader.read,
@@ -33,10 +29,5 @@ BENCHMARK = Benchmark(
         "recounted. They are not AutoJudge's.",
     ),
     scorer=replace(scorer.SCORER, subsets=tuple(reader.DEVELOPERS)),
-    objective=Objective.load(_FOLDER),
-    published=[
-        Published(subset, "agreement", f"Agent-as-a-Judge paper, {judge}", value)
-        for judge, values in _AGREEMENT.items()
-        for subset, value in zip(reader.DEVELOPERS, values, strict=True)
-    ],
+    published=published([(subset, "agreement") for subset in reader.DEVELOPERS], _AGREEMENT),
 )

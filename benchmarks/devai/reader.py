@@ -1,4 +1,4 @@
-"""This module reads the workspaces and the verdicts in Agent-as-a-Judge's benchmark/ folder."""
+"""Read the workspaces and the verdicts in Agent-as-a-Judge's benchmark/ folder."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -11,7 +11,7 @@ from autojudge.plumbing.files import read_json, reading
 from autojudge.trace import Trace
 from autojudge.workspace.requirements import Assignment, read_requirements
 from autojudge_benchmarks.base import Case
-from autojudge_benchmarks.reading.sources import choose_subsets, files_under
+from autojudge_benchmarks.reading.sources import choose_subsets, errors_at, files_under
 
 DEVELOPERS = {"metagpt": "MetaGPT", "gpt_pilot": "GPT-Pilot", "openhands": "OpenHands"}
 HOW_TO_GET = (
@@ -147,7 +147,5 @@ def _case(subset: str, file: Path) -> Case:
 def _trace(human_file: Path, trajectory: Path) -> Trace:
     query = _record(human_file)["query"]
     steps = read_json(trajectory) if trajectory.is_file() else []
-    try:
+    with errors_at(trajectory):
         return Trace(query, read_trajectory(steps), human_file.stem)
-    except InputError as error:
-        raise InputError(f"{trajectory}: {error}") from None

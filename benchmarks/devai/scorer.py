@@ -1,4 +1,4 @@
-"""This module scores DevAI's agreement with people, pooled over requirements. A row is a task."""
+"""Score DevAI's agreement with people, pooled over requirements. A row is a task."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass

@@ -1,10 +1,10 @@
 """Pumpkin asks whether a team of agents answered a GAIA question rightly."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
-from autojudge.objective import Objective
-from autojudge_benchmarks.base import Benchmark, DataSet, Published
+from autojudge_benchmarks.base import Benchmark, DataSet, published
 from autojudge_benchmarks.pumpkin import reader, scorer
 
 _F1 = {
@@ -14,23 +14,15 @@ _F1 = {
     "AutoJudge paper, best published": (0.742, 0.689),
 }
 
-_FOLDER = Path(__file__).parent
-
 BENCHMARK = Benchmark(
-    name="pumpkin",
     title="Pumpkin",
-    folder=_FOLDER,
+    folder=Path(__file__).parent,
     dataset=DataSet(
         subsets=tuple(reader.GROUPS),
         read=reader.read,
-        read_labels=reader.read_labels,
+        read_labels=partial(reader.read, labels_suffice=True),
         how_to_get=reader.HOW_TO_GET,
     ),
     scorer=replace(scorer.SCORER, subsets=tuple(reader.GROUPS)),
-    objective=Objective.load(_FOLDER),
-    published=[
-        Published(subset, "f1", source, value)
-        for source, values in _F1.items()
-        for subset, value in zip(reader.GROUPS, values, strict=True)
-    ],
+    published=published([(subset, "f1") for subset in reader.GROUPS], _F1),
 )

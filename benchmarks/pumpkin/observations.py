@@ -1,4 +1,4 @@
-"""This module turns one Langfuse trace of PydanticAI agents into a trace.
+"""Turn one Langfuse trace of PydanticAI agents into a trace.
 
 Only named fields are taken, since the outputs of the trace and of its task span hold the answer.
 """

@@ -8,7 +8,8 @@ from typing import Any
 
 from autojudge.errors import InputError
 from autojudge.importers.values import Json, as_text, first, mapping, word
-from autojudge.plumbing.files import read_bytes, read_json, read_json_lines
+from autojudge.plumbing.csv_files import CsvTable
+from autojudge.plumbing.files import read_json, read_json_lines
 from autojudge_benchmarks.base import Case
 from autojudge_benchmarks.pumpkin.observations import field, to_trace
 from autojudge_benchmarks.reading.sources import choose_subsets, files_under, metadata_of
@@ -21,6 +22,7 @@ HOW_TO_GET = (
     "and a CSV file with the columns trace_id and ht (1 for success, 0 for failure)."
 )
 
+_COLUMNS = {"trace_id", "ht"}
 _LABELS = dict.fromkeys(("1", "1.0", "true", "yes", "ideal"), "ideal")
 _LABELS |= dict.fromkeys(("0", "0.0", "false", "no", "poor", "fair"), "poor")
 
@@ -31,17 +33,11 @@ class _Row:
     file: Path
 
 
-def read(data: Path, subsets: Sequence[str] | None) -> Iterator[Case]:
-    """Yield a case for each exported trace, and one with an error for each label without a trace."""
-    return _read(data, subsets, labels_suffice=False)
+def read(data: Path, subsets: Sequence[str] | None, *, labels_suffice: bool = False) -> Iterator[Case]:
+    """Yield a case for each exported trace, and one with an error for each label without a trace.
 
-
-def read_labels(data: Path, subsets: Sequence[str] | None) -> Iterator[Case]:
-    """Yield the cases without their traces, even if only the label files are there."""
-    return _read(data, subsets, labels_suffice=True)
-
-
-def _read(data: Path, subsets: Sequence[str] | None, *, labels_suffice: bool) -> Iterator[Case]:
+    If `labels_suffice`, the cases come without their traces, even if only the label files are there.
+    """
     labels = _labels(files_under(data, ".csv"))
     exports = files_under(data, ".json", ".jsonl")
     # A first pass keeps only each trace's group, which a label without a trace may have to borrow.
@@ -105,10 +101,8 @@ def _labels(files: Sequence[Path]) -> dict[str, _Row]:
     labels: dict[str, _Row] = {}
     for file in files:
         # The authors' file is ISO-8859-1, but ids and labels are plain ASCII.
-        named = all(re.search(rb"(?i)\b%s\b" % name, read_bytes(file)) for name in (b"trace.id", b"ht"))
-        for line, row in csv_rows(
-            file, ("trace_id", "ht") if named else _first_column(file), errors="replace"
-        ):
+        named = CsvTable.find(file, _COLUMNS.issubset, errors="replace")
+        for line, row in csv_rows(file, _COLUMNS if named else _first_column(file), errors="replace"):
             cells = list(row.values())
             trace_id, value = (
                 (row["trace_id"], row["ht"]) if named else (row.get("trace_id", cells[0]), cells[-1])
@@ -124,8 +118,8 @@ def _labels(files: Sequence[Path]) -> dict[str, _Row]:
 
 def _first_column(file: Path) -> list[str]:
     """Return the first column's name, which the authors' scorer takes as the id's."""
-    header = read_bytes(file).decode("utf-8-sig", "replace").lstrip()
-    name = re.split(r"[,;\t|\r\n]", header, maxsplit=1)[0].strip('" ')
+    table = CsvTable.find(file, any, errors="replace")
+    name = table.header.cells[0] if table else ""
     if not name or re.fullmatch(r"[0-9a-fA-F]{32}", name):
         raise InputError(f"{file}: needs a header row with the columns trace_id and ht")
     return [name]
@@ -134,10 +128,8 @@ def _first_column(file: Path) -> list[str]:
 def _records(files: Sequence[Path]) -> Iterator[tuple[Path, str, Json, str | None]]:
     """Yield each trace's file, id, record and answer. A trace is bare, or wrapped under `trace`."""
     for file in files:
-        values = (
-            (value for _, value in read_json_lines(file)) if file.suffix == ".jsonl" else [read_json(file)]
-        )
-        for outer in (item for value in values for item in _items(value)):
+        values = read_json_lines(file) if file.suffix == ".jsonl" else [(1, read_json(file))]
+        for outer in (item for _, value in values for item in _items(value)):
             if not {"id", "trace", "observations"} & mapping(outer).keys():
                 continue  # Such as a predictions file, kept in the same folder.
             record = mapping(outer) | field(mapping(outer), "trace")

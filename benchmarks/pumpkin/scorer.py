@@ -1,4 +1,4 @@
-"""This module scores Pumpkin by binary F1, with success as the positive class."""
+"""Score Pumpkin by binary F1, with success as the positive class."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any

@@ -1,1 +1,1 @@
-"""These modules read labels, predictions and spreadsheets, and find or download data sets."""
+"""Read labels, predictions and spreadsheets, and find or download data sets."""

@@ -1,4 +1,4 @@
-"""This module turns a label, as a person or a program wrote it, into the value that its field takes."""
+"""Turn a label, as a person or a program wrote it, into the value that its field takes."""
 
 import math
 import re

@@ -1,4 +1,4 @@
-"""This module holds what the benchmarks' readers share for finding their data on disk."""
+"""What the benchmarks' readers share for finding and reading their data on disk."""
 
 import os
 import re
@@ -12,7 +12,7 @@ from typing import Any
 
 from autojudge.errors import InputError
 from autojudge.importers.imported import Metadata
-from autojudge.plumbing.files import reading, walk_files
+from autojudge.plumbing.files import read_json_lines, read_parquet_rows, reading, walk_files
 from autojudge.plumbing.text import one_line
 
 MAX_UNPACKED = 2 * 2**30
@@ -26,6 +26,27 @@ def files_under(data: Path, *suffixes: str) -> list[Path]:
 
 def _natural(path: Path) -> list[str | int]:
     return [int(part) if at % 2 else part for at, part in enumerate(re.split(r"([0-9]+)", path.as_posix()))]
+
+
+def is_parquet(file: Path) -> bool:
+    """Return whether the file is named as Parquet."""
+    return file.suffix.lower() == ".parquet"
+
+
+def read_records(file: Path) -> Iterator[tuple[str, Any]]:
+    """Yield the place and the value of each row of a Parquet file, or each line of JSON Lines."""
+    if is_parquet(file):
+        return ((f"{file}, row {n}", record) for n, record in enumerate(read_parquet_rows(file), start=1))
+    return ((f"{file}, line {n}", record) for n, record in read_json_lines(file))
+
+
+@contextmanager
+def errors_at(place: object) -> Iterator[None]:
+    """Start the message of any InputError with the place in the data that it is about."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None
 
 
 @contextmanager
@@ -61,7 +82,7 @@ def choose_subsets(
 
 
 class UniqueIds:
-    """This numbers the repeats of an id in the order of the data, as in a, a#2 and a#3."""
+    """Numbers the repeats of an id in the order of the data, as in a, a#2 and a#3."""
 
     def __init__(self) -> None:
         self._uses: dict[str, int] = {}

@@ -31,10 +31,10 @@ def csv_rows(
     if not table:
         raise InputError(f"{path}: no header row with {' and '.join(required)}")
     header = list(map(column_key, table.header.cells))
-    return _rows(str(path), header, _unswallowed(table, header, is_row))
+    return _rows(str(path), header, _without_stray_quotes(table, header, is_row))
 
 
-def _unswallowed(table: CsvTable, header: list[str], is_row: IsRow) -> Iterator[_Record]:
+def _without_stray_quotes(table: CsvTable, header: list[str], is_row: IsRow) -> Iterator[_Record]:
     """Yield the records, and refuse one in which a stray quotation mark has joined cells or rows."""
     for first, cells, lines in table.records():
         place = f"{table.path}, line {first}"
@@ -63,7 +63,7 @@ def xlsx_rows(path: Path, required: Collection[str]) -> Iterator[tuple[str, Row]
 
 def _sheets(path: Path) -> dict[str, list[_Record]]:
     """Return each sheet's rows that are not empty, with the cells as text."""
-    import openpyxl
+    import openpyxl  # Every run imports this module, and few have a workbook.
 
     content = read_bytes(path)
     try:

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from autojudge.objective import Objective
 from autojudge.plumbing.files import read_json
 from autojudge_benchmarks.base import Benchmark, Case, DataSet
 from autojudge_benchmarks.reading.sources import choose_subsets, files_under
@@ -21,7 +20,6 @@ def _read(data: Path, subsets: Sequence[str] | None) -> Iterator[Case]:
 
 
 BENCHMARK = Benchmark(
-    name="sample",
     title="Sample",
     folder=_FOLDER,
     dataset=DataSet(
@@ -31,6 +29,5 @@ BENCHMARK = Benchmark(
         folder=_FOLDER / "traces",
     ),
     scorer=attribution.SCORER,
-    objective=Objective.load(_FOLDER),
     notice="The sample's traces are invented and model-labelled. They measure no judge's accuracy.",
 )

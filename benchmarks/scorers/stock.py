@@ -38,12 +38,10 @@ def own_benchmark(file: Path, names: Mapping[str, Any]) -> Benchmark:
                 yield replace(case, trace=case.trace and replace(case.trace, id=case.trace_id))
 
     return Benchmark(
-        name=folder.name,
         title=folder.name,
         folder=folder,
         dataset=DataSet(subsets=subsets, read=read, how_to_get=f"Point --data at what {file} reads."),
         scorer=replace(scorer, subsets=subsets, pooled=len(subsets) > 1),
-        objective=objective,
     )
 
 

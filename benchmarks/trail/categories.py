@@ -1,4 +1,4 @@
-"""This module lists TRAIL's error categories, and reads their names in each protocol's way."""
+"""List TRAIL's error categories, and read their names in each protocol's way."""
 
 # In the official scorer's order, on which its matching depends.
 CATEGORIES = (

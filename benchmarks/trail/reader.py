@@ -1,4 +1,4 @@
-"""This module reads TRAIL from the git repository's JSON files, or from Hugging Face's Parquet files."""
+"""Read TRAIL from the git repository's JSON files, or from Hugging Face's Parquet files."""
 
 import re
 from collections.abc import Collection, Iterator, Sequence
@@ -10,7 +10,7 @@ from autojudge.plumbing.csv_files import column_key
 from autojudge.plumbing.files import parse_json, read_json, read_text
 from autojudge_benchmarks.base import Case
 from autojudge_benchmarks.reading.downloads import Download, read_hub_table
-from autojudge_benchmarks.reading.sources import UniqueIds, choose_subsets, files_under
+from autojudge_benchmarks.reading.sources import UniqueIds, choose_subsets, errors_at, files_under
 from autojudge_benchmarks.trail.categories import CATEGORIES
 from autojudge_benchmarks.trail.spans import find_answer, to_trace
 
@@ -39,17 +39,11 @@ def plan_download(subsets: Sequence[str] | None, trace_ids: Collection[str] | No
     )
 
 
-def read(data: Path, subsets: Sequence[str] | None) -> Iterator[Case]:
-    """Yield the cases of the subsets that have traces."""
-    return _read(data, subsets, labels_suffice=False)
+def read(data: Path, subsets: Sequence[str] | None, *, labels_suffice: bool = False) -> Iterator[Case]:
+    """Yield the cases of the subsets that have traces or, if `labels_suffice`, labels.
 
-
-def read_labels(data: Path, subsets: Sequence[str] | None) -> Iterator[Case]:
-    """Yield the labelled cases, with their traces where present, since the baselines list their spans."""
-    return _read(data, subsets, labels_suffice=True)
-
-
-def _read(data: Path, subsets: Sequence[str] | None, *, labels_suffice: bool) -> Iterator[Case]:
+    Traces are read for scoring too, where present, since the baselines list their spans.
+    """
     files = files_under(data, ".json", ".parquet")
     found: dict[str, Iterator[Case]] = {}
     for subset in SUBSETS:
@@ -112,10 +106,8 @@ def _read_tables(subset: str, tables: Sequence[Path]) -> Iterator[Case]:
 def _case(subset: str, trace_id: str, record: Any, source: str, labelled: _Label | None) -> Case:
     if not isinstance(record, dict) or not isinstance(record.get("spans"), list):
         raise InputError(f'{source}: not a TRAIL trace, which has a list of "spans"')
-    try:
+    with errors_at(source):
         trace, defects = to_trace(trace_id, record["spans"])
-    except InputError as error:
-        raise InputError(f"{source}: {error}") from None
     label, label_defects = labelled or (None, ["trace without a label"])
     locations = [error["location"] for error in label["errors"]] if label else []
     if any(SPAN_ID.fullmatch(location) and not trace.step(location) for location in locations):

@@ -1,4 +1,4 @@
-"""This module scores TRAIL. The official accuracies are recall, so strict scoring adds precision and F1."""
+"""Score TRAIL. The official accuracies are recall, so strict scoring adds precision and F1."""
 
 import json
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
@@ -148,7 +148,7 @@ def _weighted_f1(tp: Array, fp: Array, fn: Array, **options: Unpack[Options]) ->
 
 @dataclass(frozen=True)
 class _Reading:
-    """This is a label or a verdict as the official scorer reads it."""
+    """A label or a verdict as the official scorer reads it."""
 
     locations: Sequence[Hashable] = ()
     categories: Sequence[str] = ()

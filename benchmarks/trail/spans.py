@@ -1,4 +1,4 @@
-"""This module turns TRAIL's tree of spans into a trace that says each thing once.
+"""Turn TRAIL's tree of spans into a trace that says each thing once.
 
 The harness's `logs` hold the task's answer. Of them, only an exception ever reaches the trace.
 """
@@ -79,7 +79,7 @@ def _task(spans: Sequence[Span]) -> tuple[str, list[str]]:
 
 
 class _Shown:
-    """This remembers what the trace has said so far, and where."""
+    """Remembers what the trace has said so far, and where."""
 
     def __init__(self, task: str) -> None:
         self._places: dict[str, str] = {}

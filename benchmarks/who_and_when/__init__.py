@@ -2,8 +2,7 @@
 
 from pathlib import Path
 
-from autojudge.objective import Objective
-from autojudge_benchmarks.base import Benchmark, DataSet, Published
+from autojudge_benchmarks.base import Benchmark, DataSet, published
 from autojudge_benchmarks.who_and_when import reader, scorer
 
 # Percent: agent and step on Algorithm-Generated, then on Hand-Crafted.
@@ -24,12 +23,9 @@ _BEST = tuple(max(column) for column in zip(*_WITH_ANSWER, strict=True))
 _PUBLISHED |= {"AutoJudge paper, the benchmark's own judge": _BEST, "AutoJudge paper, best published": _BEST}
 _COLUMNS = [(subset, metric) for subset in reader.FILES for metric in ("agent_accuracy", "step_accuracy")]
 
-_FOLDER = Path(__file__).parent
-
 BENCHMARK = Benchmark(
-    name="who_and_when",
     title="Who&When",
-    folder=_FOLDER,
+    folder=Path(__file__).parent,
     dataset=DataSet(
         subsets=tuple(reader.FILES),
         read=reader.read,
@@ -38,10 +34,5 @@ BENCHMARK = Benchmark(
         revision=reader.REVISION,
     ),
     scorer=scorer.SCORER,
-    objective=Objective.load(_FOLDER),
-    published=[
-        Published(subset, metric, source, round(percent / 100, 4))
-        for source, row in _PUBLISHED.items()
-        for (subset, metric), percent in zip(_COLUMNS, row, strict=True)
-    ],
+    published=published(_COLUMNS, _PUBLISHED, percent=True),
 )

@@ -1,4 +1,4 @@
-"""This module reads Who&When from git's JSON files, or from Hugging Face's Parquet files."""
+"""Read Who&When from git's JSON files, or from Hugging Face's Parquet files."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -10,7 +10,7 @@ from autojudge.plumbing.csv_files import column_key
 from autojudge.plumbing.files import read_json
 from autojudge_benchmarks.base import Case
 from autojudge_benchmarks.reading.downloads import Download, read_hub_table
-from autojudge_benchmarks.reading.sources import choose_subsets, files_under, unpacked
+from autojudge_benchmarks.reading.sources import choose_subsets, files_under, is_parquet, unpacked
 from autojudge_benchmarks.scorers.attribution import NO_SUCH_STEP, read_record
 from autojudge_benchmarks.scorers.verdicts import part
 
@@ -42,18 +42,18 @@ def read(data: Path, subsets: Sequence[str] | None) -> Iterator[Case]:
                         raise InputError(f"{source}: has the question_ID of {first}; keep one of the two")
                     if (level := record.get("level")) is not None:
                         case = replace(case, metadata={"level": str(level)})
-                    yield _with_origin(case) if _is_parquet(file) else case
+                    yield _with_origin(case) if is_parquet(file) else case
 
 
 def _find(data: Path) -> dict[str, list[Path]]:
     files = files_under(data, ".json", ".parquet")
-    names = {file: column_key(file.stem if _is_parquet(file) else file.parent.name) for file in files}
+    names = {file: column_key(file.stem if is_parquet(file) else file.parent.name) for file in files}
     if not FILES.keys() & names.values():
         beside = [file for file in files if data.is_file() or file.parent.samefile(data)]
         names = {file: _subset_by_content(file) for file in beside}
     found = {subset: [file for file, name in names.items() if name == subset] for subset in FILES}
     # The Hugging Face repository holds both forms, and should give the same as a download from it.
-    return {subset: [*filter(_is_parquet, own)] or own for subset, own in found.items() if own}
+    return {subset: [*filter(is_parquet, own)] or own for subset, own in found.items() if own}
 
 
 def _subset_by_content(file: Path) -> str:
@@ -64,12 +64,8 @@ def _subset_by_content(file: Path) -> str:
     return ""
 
 
-def _is_parquet(file: Path) -> bool:
-    return file.suffix.lower() == ".parquet"
-
-
 def _records(file: Path) -> Iterable[tuple[str, Any]]:
-    return read_hub_table(file) if _is_parquet(file) else [(str(file), read_json(file))]
+    return read_hub_table(file) if is_parquet(file) else [(str(file), read_json(file))]
 
 
 def _with_origin(case: Case) -> Case:

@@ -1,4 +1,4 @@
-"""This module scores Who&When strictly, and by its own rule, where a label inside the answer is a hit."""
+"""Score Who&When strictly, and by its own rule, where a label inside the answer is a hit."""
 
 import re
 from collections import Counter

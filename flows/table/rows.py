@@ -51,7 +51,7 @@ def table_rows(series: Series, absent: Mapping[str, str], runs: Sequence[CellSta
         cells = {
             cell.values["variant"]: cell for cell in series.cells if about.items() <= cell.values.items()
         }
-        published = {(p.subset, p.metric, p.source): p.value for p in registry.load(part.benchmark).published}
+        published = registry.load(part.benchmark).published
         shared = (
             _standing(part, cells, statuses) if cells else {"status": "no data", "reason": absent[part.title]}
         )

@@ -6,10 +6,9 @@ from pathlib import Path
 from typing import Any, Literal
 
 from autojudge.errors import InputError
-from autojudge.objective import Objective
 from autojudge.schemas.output import OutputSchema
 from autojudge_benchmarks import registry
-from autojudge_benchmarks.base import Benchmark, Case, DataSet, Judged, Scorer
+from autojudge_benchmarks.base import Case, Judged, Scorer
 from autojudge_benchmarks.reading.predictions import read_predictions
 from autojudge_benchmarks.stats.flips import MetricFlip, metric_flips
 from autojudge_benchmarks.stats.margins import detectable_drop
@@ -143,18 +142,9 @@ def compare_with_predictions(
         raise InputError(f"{run.path} has no labels, so predictions cannot be compared with it")
     first = {(row.subset, row.trace_id): row for row in ours}
     cases = [Case(*key, None, row.label) for key, row in first.items()]
-    if name := manifest.settings["benchmark"]:
-        benchmark = registry.load(name)
-    else:
-        benchmark = Benchmark(
-            name=manifest.benchmark,
-            title=manifest.name,
-            folder=run.path,
-            dataset=DataSet(subsets=[POOLED], read=lambda *_: iter(cases)),
-            scorer=scorer,
-            objective=Objective(manifest.taxonomy, manifest.verdict_schema),
-        )
-    read, notes = read_predictions(benchmark, cases, file)
+    name = manifest.settings["benchmark"]
+    subsets = registry.load(name).dataset.subsets if name else [POOLED]
+    read, notes = read_predictions(file, cases, subsets, scorer.scored_fields)
     theirs = [replace(first[row.subset, row.trace_id], verdict=row.verdict, repeat=0) for row in read]
     old, new = (theirs, ours) if as_baseline else (ours, theirs)
     notes = [f"{file}, against the run's {counted(len(first), 'labelled trace')}: {note}." for note in notes]

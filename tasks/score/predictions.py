@@ -38,7 +38,7 @@ def score_predictions(benchmark: Benchmark, config: RunConfig, file: Path | None
             yield case
 
     if file:
-        rows, notes = read_predictions(benchmark, cases(), file)
+        rows, notes = read_predictions(file, cases(), dataset.subsets, benchmark.scorer.scored_fields)
     else:
         said, notes = dataset.released(data) if dataset.released else {}, [dataset.released_notice]
         labelled = ((case.subset, case.trace_id, case.label) for case in cases() if case.label)

@@ -14,7 +14,8 @@ def write_lines(path, values):
 def figures_for(benchmark, cases, verdicts, folder):
     """Return the figures by subset, protocol and metric, given the verdicts by trace id."""
     lines = [{"trace_id": trace_id, "verdict": verdict} for trace_id, verdict in verdicts.items()]
-    rows, _ = read_predictions(benchmark, cases, write_lines(folder / "predictions.jsonl", lines))
+    file = write_lines(folder / "predictions.jsonl", lines)
+    rows, _ = read_predictions(file, cases, benchmark.dataset.subsets, benchmark.scorer.scored_fields)
     return {
         (figure.subset, figure.protocol, figure.metric): figure for figure in score(benchmark.scorer, rows)
     }

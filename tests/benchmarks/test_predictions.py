@@ -13,7 +13,8 @@ VERDICT = {"agent": "WebSurfer", "step": 3}
 
 def read(folder, *lines):
     cases = BENCHMARK.dataset.read(who_and_when.write(folder / "data"), None)
-    return read_predictions(BENCHMARK, cases, write_lines(folder / "p.jsonl", lines))
+    file = write_lines(folder / "p.jsonl", lines)
+    return read_predictions(file, cases, BENCHMARK.dataset.subsets, BENCHMARK.scorer.scored_fields)
 
 
 def test_every_labelled_trace_is_a_row_whatever_was_predicted(tmp_path):

@@ -14,7 +14,7 @@ def test_every_bundled_benchmark_is_whole(name):
     assert benchmark.name == name
     assert (benchmark.folder / "README.md").is_file()
     assert set(benchmark.scorer.scored_fields) <= benchmark.objective.schema.fields.keys()
-    assert {figure.subset for figure in benchmark.published} <= {*benchmark.dataset.subsets, "all"}
+    assert {subset for subset, _, _ in benchmark.published} <= {*benchmark.dataset.subsets, "all"}
 
 
 def test_an_unknown_name_lists_the_known_ones():
