@@ -14,6 +14,8 @@ from autojudge.langfuse_io.judged import JudgedTrace
 from autojudge.plumbing.environment import variable
 
 if TYPE_CHECKING:
+    from opentelemetry.sdk.trace import ReadableSpan
+
     from autojudge.langfuse_io.server import Server
 
 _BATCH = 100
@@ -85,8 +87,7 @@ class Exporter:
 
     def _send(self, batch: list[JudgedTrace]) -> None:
         """Send what Langfuse lacks of a batch. It would keep both copies of an observation sent twice."""
-        from autojudge.langfuse_io.payload import Payload, encode, trace_id_of
-        from autojudge.langfuse_io.server import in_batches
+        from autojudge.langfuse_io.payload import Payload, trace_id_of  # It needs the optional extra.
 
         if not batch:
             return
@@ -97,21 +98,21 @@ class Exporter:
             # Calls that were just paid for cannot be there yet, and no later run would count them.
             batch = [judged for judged in batch if any(not call.replayed for call in judged.calls)]
             stored = defaultdict(dict)
-        spans, scores, ready = [], [], 0
+        spans: list[ReadableSpan] = []
+        scores, ready = [], 0
         for judged in batch:
             known = stored[trace_id_of(judged)]
             try:
-                new = [span for span in Payload(judged).spans() if span.span_id.hex() not in known]
-                first_start = min(known.values()) if known else new[0].start_time_unix_nano
-                scores += Payload(judged).scores(first_start)
+                new = {key: span for key, span in Payload(judged).spans().items() if key not in known}
+                starts = {key: span.start_time or 0 for key, span in new.items()}
+                scores += Payload(judged).scores(min((known or starts).values()))
             except (ValueError, TypeError, OverflowError) as error:
                 self._note(error)
                 continue
-            known |= {span.span_id.hex(): span.start_time_unix_nano for span in new}
-            spans += new
+            known |= starts
+            spans += new.values()
             ready += 1
-        for some in in_batches(spans, lambda span: span.ByteSize()):
-            self._server.send_spans(encode(some))
+        self._server.send_spans(spans)
         self._server.send_scores(scores)
         self._delivered += ready
 

@@ -14,6 +14,7 @@ from autojudge.importers.found import Found, refused
 from autojudge.importers.spans.conventions import CONTENT_KEYS
 from autojudge.importers.values import Json, listed, moment, records, word
 from autojudge.langfuse_io.connect import connect
+from autojudge.langfuse_io.errors import BadKeys, Refused
 from autojudge.langfuse_io.judged import OWN_TAG
 from autojudge.plumbing.files import MAX_BYTES, too_large
 from autojudge.plumbing.text import encodable
@@ -32,7 +33,7 @@ _UNCLIPPED = ",".join(["attributes", *(f"attributes.{key}" for key in (*CONTENT_
 
 @dataclass(frozen=True)
 class _Selection:
-    """Says which traces the user asked for."""
+    """The traces that the user asked for."""
 
     since: datetime | None
     until: datetime | None
@@ -59,10 +60,13 @@ def fetch_traces(
     tags: Sequence[str] = (),
     group_by: str | None = None,
 ) -> Iterator[ImportedTrace | Unreadable]:
-    """Return the traces that start at `since` or later and before `until`, and have all of `tags`.
+    """Return the project's traces, oldest first.
 
-    A time without a zone is in UTC. With `group_by`, traces that have the same value for that key of their
-    metadata are joined into one.
+    Args:
+        since: The earliest start. A time without a zone is in UTC.
+        until: The first start that is too late.
+        tags: The tags that a trace must all have.
+        group_by: A key of the metadata. Traces with the same value for it are joined into one.
     """
     since, until = (time and time.replace(tzinfo=time.tzinfo or UTC) for time in (since, until))
     if since and until and since > until:
@@ -72,8 +76,6 @@ def fetch_traces(
 
 
 def _fetch(server: "Server", selection: _Selection) -> Iterator[ImportedTrace | Unreadable]:
-    from autojudge.langfuse_io.server import Refused
-
     with closing(server):
         try:
             trace_ids, read, size = _list(server, selection), _read, _TRACES_A_REQUEST
@@ -97,8 +99,6 @@ def _fetch(server: "Server", selection: _Selection) -> Iterator[ImportedTrace | 
 
 
 def _concerns_one_trace(error: Exception) -> bool:
-    from autojudge.langfuse_io.server import BadKeys, Refused
-
     return (
         error.is_too_large or error.status == 404
         if isinstance(error, Refused)

@@ -1,4 +1,4 @@
-"""These types hold what is exported of one trace that was judged."""
+"""What is exported of one trace that was judged."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

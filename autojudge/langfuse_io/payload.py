@@ -10,9 +10,10 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from langfuse import LangfuseOtelSpanAttributes as Attribute
-from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
-from opentelemetry.proto.common.v1.common_pb2 import AnyValue, ArrayValue, KeyValue
-from opentelemetry.proto.trace.v1.trace_pb2 import Span
+from opentelemetry.sdk.resources import Resource
+from opentelemetry.sdk.trace import ReadableSpan
+from opentelemetry.sdk.util.instrumentation import InstrumentationScope
+from opentelemetry.trace import SpanContext
 
 from autojudge.importers.values import Json
 from autojudge.langfuse_io.judged import OWN_TAG, JudgedCall, JudgedFinding, JudgedTrace
@@ -31,23 +32,14 @@ def trace_id_of(judged: JudgedTrace) -> str:
     return digest([judged.run_id, judged.benchmark, judged.subset, judged.trace_id, judged.repeat])[:32]
 
 
-def encode(spans: Sequence[Span]) -> bytes:
-    """Return the body of an OTLP request with these spans."""
-    request = ExportTraceServiceRequest()
-    scope = request.resource_spans.add().scope_spans.add()
-    scope.scope.name = "autojudge"
-    scope.spans.extend(spans)
-    return bytes(request.SerializeToString())
-
-
 @dataclass(frozen=True)
 class Payload:
     """Builds what is sent of one judged trace."""
 
     judged: JudgedTrace
 
-    def spans(self) -> list[Span]:
-        """Return the observations. They cannot be changed, so another outcome gets a second root."""
+    def spans(self) -> dict[str, ReadableSpan]:
+        """Return the observations by id. They cannot be changed, so another outcome gets a second root."""
         judged = self.judged
         about = {key: getattr(judged, key) for key in ("benchmark", "subset", "trace_id", "repeat", "status")}
         root = self._span(
@@ -73,9 +65,9 @@ class Payload:
             generations.append(
                 self._generation(call, [*key, times_seen[key]], judges.get(call.judge or "", root))
             )
-        return [root, *judges.values(), *generations]
+        return {f"{span.context.span_id:016x}": span for span in (root, *judges.values(), *generations)}
 
-    def _judge(self, finding: JudgedFinding, root: Span) -> Span:
+    def _judge(self, finding: JudgedFinding, root: ReadableSpan) -> ReadableSpan:
         output = {key: getattr(finding, key) for key in ("score", "justification", "evidence")}
         attributes = {
             Attribute.OBSERVATION_TYPE: "evaluator",
@@ -85,7 +77,7 @@ class Payload:
         calls = [call for call in self.judged.calls if call.judge == finding.judge]
         return self._span(_finding_key(finding), root, finding.judge, calls or self.judged.calls, attributes)
 
-    def _generation(self, call: JudgedCall, key: list[Any], parent: Span) -> Span:
+    def _generation(self, call: JudgedCall, key: list[Any], parent: ReadableSpan) -> ReadableSpan:
         """Return a call's observation. A replayed call is free, as it was counted when it was paid for."""
         usage = {
             "input": call.input_tokens - call.cached_tokens,
@@ -103,33 +95,32 @@ class Payload:
         return self._span(key, parent, call.stage, [call], attributes)
 
     def _span(
-        self, key: list[Any], parent: Span | None, name: str, calls: Sequence[JudgedCall], attributes: Json
-    ) -> Span:
+        self,
+        key: list[Any],
+        parent: ReadableSpan | None,
+        name: str,
+        calls: Sequence[JudgedCall],
+        attributes: Json,
+    ) -> ReadableSpan:
         judged = self.judged
         attributes = attributes | {
             Attribute.TRACE_NAME: "autojudge",
             Attribute.TRACE_SESSION_ID: judged.run_name[:200],
         }
-        tags = [AnyValue(string_value=encodable(tag)) for tag in (OWN_TAG, judged.benchmark) if tag]
+        texts = {name: _clipped(value, _LONGEST_TEXT) for name, value in attributes.items() if value}
+        tags = [encodable(tag) for tag in (OWN_TAG, judged.benchmark) if tag]
         start = min((call.started for call in calls), default=time.time())
         end = max((call.started + call.seconds for call in calls), default=start)
-        return Span(
-            trace_id=bytes.fromhex(trace_id_of(judged)),
-            span_id=bytes.fromhex(self._id(key)[:16]),
-            parent_span_id=parent.span_id if parent else b"",
+        return ReadableSpan(
             name=encodable(one_line(name, 200)),
-            kind=Span.SPAN_KIND_INTERNAL,
+            context=SpanContext(int(trace_id_of(judged), 16), int(self._id(key)[:16], 16), is_remote=False),
+            parent=parent and parent.context,
+            resource=Resource.get_empty(),
+            instrumentation_scope=InstrumentationScope("autojudge"),
+            attributes={Attribute.TRACE_TAGS: tags, **texts},
             # Whole milliseconds, which is how Langfuse gives times back.
-            start_time_unix_nano=int(start * 1000) * 10**6,
-            end_time_unix_nano=int(end * 1000) * 10**6,
-            attributes=[
-                KeyValue(key=Attribute.TRACE_TAGS, value=AnyValue(array_value=ArrayValue(values=tags))),
-                *(
-                    KeyValue(key=key, value=AnyValue(string_value=_clipped(value, _LONGEST_TEXT)))
-                    for key, value in attributes.items()
-                    if value
-                ),
-            ],
+            start_time=int(start * 1000) * 10**6,
+            end_time=int(end * 1000) * 10**6,
         )
 
     def _id(self, key: list[Any]) -> str:

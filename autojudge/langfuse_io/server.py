@@ -1,7 +1,8 @@
 """Make the requests to a Langfuse server, with errors of one line that hold no key.
 
-Reading goes through the SDK's API client. Writing does not go through its tracing client, which is one
-per key for the whole process, hides failures in its log, and holds up the exit while the host is silent.
+The SDKs read observations and encode spans, but sending is ours. Their senders resend spans that may have
+arrived, which Langfuse would count twice, and drop a batch that is too large or is told to wait long.
+They report a loss only in their log, and Langfuse's holds up the exit while the host is silent.
 """
 
 import gzip
@@ -16,10 +17,13 @@ from urllib.parse import quote
 import httpx
 from langfuse.api import LangfuseAPI
 from langfuse.api.core import ApiError
+from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
+from opentelemetry.sdk.trace import ReadableSpan
 from pydantic.alias_generators import to_camel
 
 from autojudge.errors import InputError, RunStopped
 from autojudge.importers.values import Json, mapping, records
+from autojudge.langfuse_io.errors import BadKeys, Refused
 from autojudge.plumbing.files import parse_json
 from autojudge.plumbing.text import encodable
 
@@ -31,30 +35,6 @@ _LONGEST_WAIT = 60
 _PAGE_ROWS = 1000
 # The cloud takes 5 MB. A proxy in front of a self-hosted server often takes only 1 MB.
 _BODY_BYTES = 1_000_000
-
-
-class BadKeys(InputError):
-    """The server refused the keys."""
-
-
-class Refused(RunStopped):
-    """The server answered with an HTTP status of failure."""
-
-    def __init__(self, address: str, response: httpx.Response) -> None:
-        super().__init__(f"Langfuse at {address} answered HTTP {response.status_code}")
-        self.status = response.status_code
-        wait = response.headers.get("retry-after", "")
-        self.retry_after = min(float(wait), _LONGEST_WAIT) if wait.isdecimal() else None
-
-    @property
-    def lacks_route(self) -> bool:
-        """Return whether the server is of a version that has no such route."""
-        return self.status in (404, 405, 501)
-
-    @property
-    def is_too_large(self) -> bool:
-        """Return whether the request or its reply was past the server's size limit."""
-        return self.status in (413, 422)
 
 
 class Server:
@@ -86,7 +66,9 @@ class Server:
 
     def _check(self, response: httpx.Response) -> None:
         if not response.is_success:
-            raise Refused(self.address, response)
+            wait = response.headers.get("retry-after", "")
+            retry_after = min(float(wait), _LONGEST_WAIT) if wait.isdecimal() else None
+            raise Refused(self.address, response.status_code, retry_after)
 
     def _ask(self, request: Callable[[], T], *, repeatable: bool = True) -> T:
         """Make a request, with retries. One that is not `repeatable` is retried only if it never arrived."""
@@ -180,19 +162,21 @@ class Server:
             raise ValueError("not a page")
         return reply
 
-    def send_spans(self, protobuf: bytes) -> None:
-        """Send spans, encoded for OTLP."""
+    def send_spans(self, spans: Sequence[ReadableSpan]) -> None:
+        """Send spans by OTLP."""
         headers = {
             "content-type": "application/x-protobuf",
             "content-encoding": "gzip",
             "x-langfuse-ingestion-version": "4",
         }
-        post = partial(self._http.post, "api/public/otel/v1/traces", content=gzip.compress(protobuf, 1))
-        self._ask(partial(post, headers=headers), repeatable=False)
+        post = partial(self._http.post, "api/public/otel/v1/traces", headers=headers)
+        for batch in _in_batches(spans, lambda span: encode_spans([span]).ByteSize()):
+            body = gzip.compress(encode_spans(batch).SerializeToString(), 1)
+            self._ask(partial(post, content=body), repeatable=False)
 
     def send_scores(self, scores: Sequence[Json]) -> None:
         """Send scores, many to a request if the server takes that. Raise if it rejects any."""
-        rejected = sum(map(self._send_batch, in_batches(scores, lambda score: len(json.dumps(score)) + 2)))
+        rejected = sum(map(self._send_batch, _in_batches(scores, lambda score: len(json.dumps(score)) + 2)))
         if rejected:
             raise RunStopped(f"Langfuse at {self.address} rejected {rejected} of {len(scores)} scores")
 
@@ -219,7 +203,7 @@ class Server:
         return int(answer.get("rejected", len(body))) if reply.status_code == 207 else 0
 
 
-def in_batches(items: Sequence[T], size_of: Callable[[T], int]) -> list[list[T]]:
+def _in_batches(items: Sequence[T], size_of: Callable[[T], int]) -> list[list[T]]:
     """Return the items in batches that each fit in the body of one request."""
     batches: list[list[T]] = []
     room = 0
