@@ -172,7 +172,7 @@ def read_json_lines(path: Path, *, keep_going: bool = False) -> Iterator[tuple[i
         yield number, value
 
 
-def read_parquet_rows(path: Path) -> Iterator[dict[str, Any]]:
+def read_parquet_rows(path: Path, batch_size: int = 8) -> Iterator[dict[str, Any]]:
     """Yield the rows of a Parquet file, of which only a few are in memory at once."""
     import pyarrow  # It is slow to load, and most runs read no Parquet.
     import pyarrow.parquet
@@ -180,7 +180,7 @@ def read_parquet_rows(path: Path) -> Iterator[dict[str, Any]]:
     with reading(path), path.open("rb") as file:
         try:
             table = pyarrow.parquet.ParquetFile(file, buffer_size=2**20, pre_buffer=False)
-            for batch in table.iter_batches(8, use_threads=False):
+            for batch in table.iter_batches(batch_size, use_threads=False):
                 yield from batch.to_pylist(maps_as_pydicts="lossy")
         except pyarrow.ArrowException as error:
             raise not_parquet(path, error) from None

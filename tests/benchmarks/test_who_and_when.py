@@ -130,6 +130,10 @@ def test_a_bad_file_is_named(tmp_path, name, content, message):
         read(tmp_path)
 
 
+def test_a_table_is_found_in_a_folder_whose_name_looks_like_a_pattern(tmp_path):
+    assert read(fixture.write_parquet(tmp_path / "[a]*")) == read(fixture.write_parquet(tmp_path / "a"))
+
+
 def test_missing_data_says_how_to_get_it(tmp_path):
     with pytest.raises(InputError, match="no such file"):
         read(tmp_path / "absent")
