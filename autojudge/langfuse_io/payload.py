@@ -114,7 +114,7 @@ class Payload:
         return ReadableSpan(
             name=encodable(one_line(name, 200)),
             context=SpanContext(int(trace_id_of(judged), 16), int(self._id(key)[:16], 16), is_remote=False),
-            parent=parent and parent.context,
+            parent=parent.context if parent else None,
             resource=Resource.get_empty(),
             instrumentation_scope=InstrumentationScope("autojudge"),
             attributes={Attribute.TRACE_TAGS: tags, **texts},

@@ -5,6 +5,7 @@ our own words, and a user's text stays in the templates, where it is escaped and
 """
 
 import io
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -113,6 +114,9 @@ class Plot:
         else:
             if self.log:
                 axes.set_xscale("log")
+                # Whole powers of ten, so that at least two ticks give the scale.
+                least, most = (math.log10(end(point.x for point in self.points)) for end in (min, max))
+                axes.set_xlim(0.9 * 10 ** math.floor(least), 1.1 * 10 ** math.ceil(most))
             else:
                 axes.set_xlim(0, 1.08 * max((point.x for point in self.points), default=0) or 1)
                 axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
