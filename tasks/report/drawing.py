@@ -16,7 +16,7 @@ from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.text import Text
-from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
+from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator
 
 from autojudge.plumbing.text import digest, one_line
 from autojudge_tasks.run.wording import plain
@@ -27,6 +27,7 @@ ACCENT, BAND, TRIVIAL = "#3352c4", "#b5c3f2", "#c2610c"
 WIDTH, HEIGHT = 440, 260  # in the SVG's units, which are matplotlib's points
 _WORDS: dict[str, Any] = {"fontsize": 12, "parse_math": False, "usetex": False}
 _BESIDE: dict[str, Any] = {"textcoords": "offset points", **_WORDS}
+_CROWD = 16  # With more points than this, dots are small, and only the joined and ringed ones have a label.
 _LINK = "{http://www.w3.org/1999/xlink}href"
 
 
@@ -102,7 +103,7 @@ class Plot:
         plot(self.line, "joined", color=ACCENT, drawstyle="steps-post" if self.steps else "default")
         circles = {"linestyle": "", "marker": "o", "markeredgewidth": 1.5}
         plot([p for p in self.points if p.ringed], "ring", color=INK, mfc="none", markersize=17, **circles)
-        size = 8 if len(self.points) < 40 else 4
+        size = 8 if len(self.points) <= _CROWD else 5
         for hollow, face in ((True, CARD), (False, ACCENT)):
             plot(self._dots(hollow), _dot_class(hollow), color=ACCENT, mfc=face, markersize=size, **circles)
 
@@ -117,12 +118,13 @@ class Plot:
                 # Whole powers of ten, so that at least two ticks give the scale.
                 least, most = (math.log10(end(point.x for point in self.points)) for end in (min, max))
                 axes.set_xlim(0.9 * 10 ** math.floor(least), 1.1 * 10 ** math.ceil(most))
+                axes.xaxis.set_major_locator(LogLocator(numticks=5))
             else:
                 axes.set_xlim(0, 1.08 * max((point.x for point in self.points), default=0) or 1)
                 axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
             axes.xaxis.set_major_formatter(_dollars if self.dollars else _amount)
         axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
-        axes.yaxis.set_major_formatter(PercentFormatter(1) if self.percent else "{x:g}")
+        axes.yaxis.set_major_formatter(_percent if self.percent else _amount)
         axes.minorticks_off()
         axes.grid(color=GRID)
         axes.set_axisbelow(True)
@@ -130,10 +132,11 @@ class Plot:
         axes.set_xlabel(self.x_title, color=QUIET)
 
     def _draw_labels(self, axes: Axes) -> None:
-        """Label each point. A label that would cover an earlier one is added to its end."""
+        """Label the points. A label that would cover an earlier one is added to its end."""
         axes.autoscale_view()
         labels: list[Text] = []
-        for point in (point for point in self.points if point.label):
+        notable = [point for point in self.points if point.ringed or point in self.line]
+        for point in (p for p in (notable if len(self.points) > _CROWD else self.points) if p.label):
             label = axes.annotate(point.label, (point.x, point.y), (4, 9), **_BESIDE, color=INK, gid="label")
             box = label.get_window_extent().padded(1)
             if earlier := next((one for one in labels if box.overlaps(one.get_window_extent())), None):
@@ -149,6 +152,10 @@ def _dot_class(hollow: bool) -> str:
 
 def _amount(amount: float, position: float) -> str:
     return f"{amount:g}" if amount < 1000 else EngFormatter(sep="")(amount)
+
+
+def _percent(fraction: float, position: float) -> str:
+    return f"{round(100 * fraction, 6):g}%"
 
 
 def _dollars(amount: float, position: float) -> str:
