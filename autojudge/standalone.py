@@ -4,7 +4,7 @@ import asyncio
 import logging
 import uuid
 from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
-from contextlib import ExitStack, asynccontextmanager
+from contextlib import asynccontextmanager
 from typing import Any, TypeVar
 
 from autojudge.errors import TraceFailed
@@ -14,7 +14,6 @@ from autojudge.records import Call, Outcome, total
 from autojudge.settings import Settings
 from autojudge.store import Store
 from autojudge.store.ledger import Payer
-from autojudge.store.spill import spill_outside_a_run
 
 T = TypeVar("T")
 
@@ -64,11 +63,8 @@ async def open_session(
     """
     name = account or f"python-{uuid.uuid4().hex}"
     location = settings.store.get_secret_value() if settings.store else None
-    with Store(location) as store, ExitStack() as stack:
-        spill = None
-        if location:
-            spill = stack.enter_context(spill_outside_a_run(location, store.ledger, settings.slots))
-        async with Gateway(settings, store, Payer(name, name), spill=spill, on_notice=on_notice) as gateway:
+    with Store(location) as store:
+        async with Gateway(settings, store, Payer(name, name), on_notice=on_notice) as gateway:
             gateway.check(models)
             await gateway.discover(models)
             with Session(gateway) as session:

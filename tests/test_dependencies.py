@@ -13,7 +13,7 @@ ROOT = Path(__file__).parents[1]
 CONFIG = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))
 PACKAGES = CONFIG["tool"]["setuptools"]["package-dir"]
 # Other packages need these for what we ask of them.
-INDIRECT = {"cryptography", "python-multipart"}
+INDIRECT = {"psycopg", "cryptography", "python-multipart"}
 # The standard library has these in later versions of Python.
 BACKPORTS = {"compression"}
 

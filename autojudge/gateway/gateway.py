@@ -4,7 +4,7 @@ import itertools
 import math
 import time
 from collections.abc import Awaitable, Callable, Iterable, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import Self, TypeVar
 
 from autojudge.errors import RunStopped, TraceFailed
@@ -30,7 +30,6 @@ from autojudge.schemas.output import Shape
 from autojudge.settings import Settings
 from autojudge.store import Store
 from autojudge.store.ledger import Payer
-from autojudge.store.spill import Spill
 
 POLL_SECONDS = 0.1
 
@@ -51,7 +50,6 @@ class Gateway:
         payer: Payer,
         *,
         transport: Transport | None = None,
-        spill: Spill | None = None,
         on_call: Callable[[Call], None] = lambda call: None,
         on_notice: Callable[[str], None] = lambda notice: None,
         on_waiting: Callable[[Sequence[WaitingBatch]], None] = lambda batches: None,
@@ -68,19 +66,19 @@ class Gateway:
         self.budget = Budget(store.ledger, payer, settings.budget, self.halt.check)
         self.endpoints = Endpoints(settings, store.models, on_notice)
         self._transport: Transport = transport or Live()
-        self.sender = Sender(self, self._transport, spill, sender)
+        self.sender = Sender(self, self._transport, sender)
+        self._stack = ExitStack()
         self.rounds = Rounds(self, pretends=self._transport.pretends)
         self._opened = time.time()
 
     async def __aenter__(self) -> Self:
         if not self._transport.pretends:
             self.store.ledger.open_account(self.payer.account)
-            if not self.store.in_memory:
-                self.sender.leases.start()
+            self._stack.enter_context(self.sender.calls.running(self.settings.slots))
         return self
 
     async def __aexit__(self, *exception: object) -> None:
-        self.sender.leases.stop()
+        self._stack.close()
         try:
             await self.rounds.close(whole=not (self.halt.reason or exception[0]))
         finally:

@@ -1,22 +1,18 @@
 """A gateway's dealings with the ledger: replaying, claiming a request, and recording its answer."""
 
 import json
-import threading
-from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from typing import Any
 
 from pydantic_ai.messages import ModelMessagesTypeAdapter, ModelResponse
 
-from autojudge.errors import RunStopped
 from autojudge.gateway.request import Request
 from autojudge.gateway.servers.faults import Fault
 from autojudge.gateway.servers.truncation import window_that_cut
 from autojudge.gateway.transports import Exchange
 from autojudge.plumbing.text import all_encodable
 from autojudge.records import Call
-from autojudge.store.ledger import LEASE_SECONDS, Ledger, Payer, Settlement, State
-from autojudge.store.senders import living
+from autojudge.store.ledger import Ledger, Payer, Settlement, State
 
 
 @dataclass(frozen=True)
@@ -29,19 +25,14 @@ class Reply:
 
 def recorded(ledger: Ledger, payer: Payer, request: Request) -> Exchange | None:
     """Return what the ledger holds for a request: an answer, or the fact that it was too long."""
-    if not (found := next(filter(None, (ledger.find(key, payer) for key in request.keys)), None)):
+    if not (found := ledger.find(request.key, payer)):
         return None
     call, stored = found
     if "overflow" in stored:
         return Exchange(call, fault=Fault("overflow", stored["overflow"], window=stored["window"]))
-    if call.batch:  # Its prompt was not at hand when it was collected.
-        return noticing_cuts(request, Exchange(call, load_response(stored)))
-    # Format 1 stored the answers to prompts that were cut like any others.
-    if window := window_that_cut(
-        request.text, call.input_tokens + call.cached_tokens, None, self_hosted=False
-    ):
-        return Exchange(call, fault=Fault("overflow", cut_message(call), window=window))
-    return Exchange(call, load_response(stored))
+    exchange = Exchange(call, load_response(stored))
+    # A batch's prompts were not at hand when it was collected.
+    return noticing_cuts(request, exchange) if call.batch else exchange
 
 
 def noticing_cuts(request: Request, exchange: Exchange) -> Exchange:
@@ -55,15 +46,10 @@ def noticing_cuts(request: Request, exchange: Exchange) -> Exchange:
         window := window_that_cut(request.text, counted, endpoint.served.window, self_hosted=endpoint.may_cut)
     ):
         return exchange
-    message = cut_message(call)
+    message = f"the server cut it, and read only {call.input_tokens:,} tokens"
     return Exchange(
         call.model_copy(update={"fault": message}), fault=Fault("overflow", message, window=window)
     )
-
-
-def cut_message(call: Call) -> str:
-    """Return the words for a prompt that the server did not read whole."""
-    return f"the server cut it, and read only {call.input_tokens:,} tokens"
 
 
 def settlement_of(sent: Call, exchange: Exchange) -> Settlement:
@@ -84,8 +70,8 @@ def settlement_of(sent: Call, exchange: Exchange) -> Settlement:
 
 
 def _dump(response: ModelResponse) -> Any:
-    plain = all_encodable(ModelMessagesTypeAdapter.dump_python([response], exclude_none=True))
-    return json.loads(json.dumps(plain, default=str))
+    text = json.dumps(ModelMessagesTypeAdapter.dump_python([response], exclude_none=True), default=str)
+    return all_encodable(json.loads(text)) if "\\ud" in text else json.loads(text)  # Few have surrogates.
 
 
 def load_response(stored: Any) -> ModelResponse:
@@ -93,29 +79,3 @@ def load_response(stored: Any) -> ModelResponse:
     [response] = ModelMessagesTypeAdapter.validate_python(stored)
     assert isinstance(response, ModelResponse)
     return response
-
-
-class Leases:
-    """Tells other senders, through the ledger, that the requests in `held` are still being waited for."""
-
-    def __init__(self, ledger: Ledger, sender: str) -> None:
-        self.held: set[str] = set()
-        self._ledger = ledger
-        self._sender = sender
-        self._over = threading.Event()
-        self._living = ExitStack()
-
-    def start(self) -> None:
-        self._living.enter_context(living(self._sender))
-        # On a thread, since a tool that searches a large workspace holds up the event loop.
-        threading.Thread(target=self._renew, daemon=True).start()
-
-    def stop(self) -> None:
-        self._over.set()
-        self._living.close()
-
-    def _renew(self) -> None:
-        while not self._over.wait(LEASE_SECONDS / 4):
-            if held := self.held.copy():
-                with suppress(RunStopped):  # The gateway meets the same fault, and reports it.
-                    self._ledger.renew(held)

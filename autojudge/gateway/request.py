@@ -154,17 +154,7 @@ class Request:
     @cached_property
     def key(self) -> str:
         """Return the hash under which the ledger keeps this request."""
-        return self._key(self.options)
-
-    @property
-    def keys(self) -> list[str]:
-        """Return the hashes to look for. Those of format 1 held the answer limit as fitted to the window."""
-        if self.doublings or self.planned_tokens == self.asked_tokens:
-            return [self.key]
-        return [self._key(self.endpoint.options(self.question.temperature, self.planned_tokens)), self.key]
-
-    def _key(self, options: dict[str, Any]) -> str:
-        sampling = json.dumps(options, sort_keys=True, default=str)
+        sampling = json.dumps(self.options, sort_keys=True, default=str)
         return digest(
             [self.prefix_key, self._tail, sampling, self.repeat, self.question.draw, self.measurement]
         )

@@ -2,9 +2,7 @@
 
 import random
 import time
-import uuid
 from collections import Counter
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
@@ -12,15 +10,14 @@ from typing import TYPE_CHECKING
 from autojudge.errors import BudgetReached, RunStopped, TraceFailed
 from autojudge.gateway import recording
 from autojudge.gateway.negotiation import check_tools, is_negotiable, negotiate, probe_like
-from autojudge.gateway.recording import Leases, Reply
+from autojudge.gateway.recording import Reply
 from autojudge.gateway.request import Request
 from autojudge.gateway.servers.faults import Fault
 from autojudge.gateway.session import Session
 from autojudge.gateway.slots import Turnstile
 from autojudge.gateway.transports import Exchange, Transport, wire
+from autojudge.store import senders
 from autojudge.store.ledger import Settlement
-from autojudge.store.senders import new_call_id
-from autojudge.store.spill import Spill
 
 if TYPE_CHECKING:
     from autojudge.gateway.gateway import Gateway
@@ -35,13 +32,11 @@ FAILING_TRACES = 10  # After so many in a row, a probe tells whether the traces 
 class Sender:
     """Sends a gateway's live requests. The ids of its calls start with `id_prefix`."""
 
-    def __init__(self, gateway: "Gateway", transport: Transport, spill: Spill | None, id_prefix: str) -> None:
+    def __init__(self, gateway: "Gateway", transport: Transport, id_prefix: str) -> None:
         self._gateway = gateway
         self._halt = gateway.halt
         self._transport = transport
-        self._spill = spill
-        self._name = id_prefix + uuid.uuid4().hex[:16]
-        self.leases = Leases(gateway.store.ledger, self._name)
+        self.calls = senders.Sender(gateway.store, id_prefix)
         self._slots = gateway.slots
         self._leaving, self._returning = Turnstile(), Turnstile()
         self._failing: set[int] = set()
@@ -90,7 +85,7 @@ class Sender:
 
     async def send_once(self, request: Request, session: Session) -> Exchange:
         """Send the request once, between its two entries in the ledger."""
-        call_id, worst = new_call_id(self._name), request.worst_cost
+        call_id, worst = self.calls.new_call_id(), request.worst_cost
         sent = session.call(call_id, request, wire.changes(request))
         try:
             await self._gateway.budget.reserve(
@@ -101,7 +96,7 @@ class Sender:
         except RunStopped as error:
             raise self._halt.set(error) from None
         sent.started = time.time()
-        self.leases.held.add(call_id)
+        self.calls.in_flight.add(call_id)
         try:
             exchange = recording.noticing_cuts(request, await self._transport.send(request, sent))
         except BaseException:
@@ -134,13 +129,9 @@ class Sender:
         return exchange
 
     def _settle(self, settlement: Settlement) -> None:
-        self.leases.held.discard(settlement.id)
         try:
-            self._gateway.store.ledger.settle(settlement)
+            self.calls.settle(settlement)
         except RunStopped as error:
-            if self._spill:
-                with suppress(OSError):
-                    self._spill.keep(settlement)
             raise self._halt.set(error) from None
 
     async def _give_up(self, request: Request, session: Session, fault: Fault) -> Exception:

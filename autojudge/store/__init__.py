@@ -11,7 +11,7 @@ __all__ = ["Store"]
 
 
 class Store(Database):
-    """This is a database, with an attribute for each kind of thing in it."""
+    """A database, with an attribute for each kind of thing in it."""
 
     def __init__(self, location: str | None = None) -> None:
         super().__init__(location)

@@ -12,7 +12,6 @@ import sqlalchemy as sa
 
 from autojudge.records import Call, total
 from autojudge.store.database import Database
-from autojudge.store.senders import has_died, sender_of
 from autojudge.store.tables import accounts, calls
 
 LEASE_SECONDS = 20  # A sender renews it while it waits. When it runs out, the sender has died.
@@ -31,7 +30,7 @@ State = Literal[
 
 @dataclass(frozen=True)
 class Payer:
-    """Names the run that sends a request, and the account whose budget it draws on."""
+    """The run that sends a request, and the account whose budget it draws on."""
 
     run: str
     account: str
@@ -39,7 +38,7 @@ class Payer:
 
 @dataclass(frozen=True)
 class Settlement:
-    """Records how a sent request ended. `call` and `response` are JSON values."""
+    """How a sent request ended. `call` and `response` are JSON values."""
 
     id: str
     state: State
@@ -59,7 +58,7 @@ class Settlement:
 
 @dataclass(frozen=True)
 class Spending:
-    """Holds what a run has paid, and the most that its unanswered requests can have cost."""
+    """What a run has paid, and the most that its unanswered requests can have cost."""
 
     paid_usd: float | None
     unconfirmed_usd: float | None
@@ -68,7 +67,7 @@ class Spending:
 
 @dataclass(frozen=True)
 class LedgerEntry:
-    """Describes a request on the bill. If it has no `call`, no answer came, and `usd` is its worst case."""
+    """A request on the bill. If it has no `call`, no answer came, and `usd` is its worst case."""
 
     run: str
     time: float
@@ -78,9 +77,10 @@ class LedgerEntry:
 
 
 # Built once: these run for every request.
+_OF_KEY = calls.c.key == sa.bindparam("key")
 _FIND = (
     sa.select(calls.c.call, calls.c.response)
-    .where(calls.c.key == sa.bindparam("key"), calls.c.state == "answered")
+    .where(_OF_KEY, calls.c.state == "answered")
     # Two runs may have paid for one request at the same time. Each goes on with the answer it had.
     .order_by(calls.c.run != sa.bindparam("run"), calls.c.time)
     .limit(1)
@@ -95,10 +95,15 @@ IS_TAKEN = (
     | (calls.c.state == "batched")
     | ((calls.c.state == "sent") & (calls.c.time > sa.bindparam("now")))
 )
-_TAKEN = sa.select(calls.c.id).where(
-    calls.c.key == sa.bindparam("key"), calls.c.id != sa.bindparam("call_id"), IS_TAKEN
+_SENT = {
+    name: sa.bindparam(name, type_=calls.c[name].type)
+    for name in ("id", "key", "run", "account", "state", "usd", "time")
+}
+_INSERT_UNLESS_TAKEN = (
+    calls.insert()
+    .from_select(list(_SENT), sa.select(*_SENT.values()).where(~sa.exists().where(_OF_KEY, IS_TAKEN)))
+    .execution_options(preserve_rowcount=True)
 )
-_INSERT = calls.insert()
 _SETTLE = calls.update().where(calls.c.id == sa.bindparam("call_id"), _OPEN)
 _DELETE = calls.delete().where(calls.c.id == sa.bindparam("call_id"), _OPEN)
 
@@ -113,7 +118,6 @@ class Ledger:
 
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._run = database.run
 
     def open_account(self, account: str) -> None:
         with self._database.transaction() as connection:
@@ -124,8 +128,8 @@ class Ledger:
     def find(self, key: str, payer: Payer) -> tuple[Call, Any] | None:
         """Return the call that answered a request, and its stored response."""
         with self._database.transaction() as connection:
-            rows = self._run(connection, _FIND, {"key": key, "run": payer.run}).fetchall()
-        return next(((Call(**json.loads(call)), json.loads(response)) for call, response in rows), None)
+            row = connection.execute(_FIND, {"key": key, "run": payer.run}).first()
+        return (Call(**json.loads(row.call)), json.loads(row.response)) if row else None
 
     def reserve(
         self, call_id: str, key: str, payer: Payer, *, usd: float | None, budget: float | None
@@ -139,13 +143,13 @@ class Ledger:
         row = {"id": call_id, "key": key, "state": "sent", "usd": usd, "time": time.time() + LEASE_SECONDS}
         with self._database.transaction() as connection:
             self._database.lock(connection, key)
-            self._run(connection, _INSERT, row | vars(payer))
-            if self._run(connection, _TAKEN, {"key": key, "call_id": call_id, "now": time.time()}).fetchall():
-                connection.rollback()
+            if not connection.execute(
+                _INSERT_UNLESS_TAKEN, row | vars(payer) | {"now": time.time()}
+            ).rowcount:
                 return "taken"
             if budget is None:
-                self._run(connection, CHARGE, charge)
-            elif not self._run(connection, _CHARGE_WITHIN, charge | {"budget": budget}).rowcount:
+                connection.execute(CHARGE, charge)
+            elif not connection.execute(_CHARGE_WITHIN, charge | {"budget": budget}).rowcount:
                 connection.rollback()
                 return "over budget"
         return "reserved"
@@ -178,17 +182,17 @@ class Ledger:
         """Swap a reservation for the cost, where that is known. Settling twice changes nothing."""
         this = {"call_id": settlement.id}
         with self._database.transaction() as connection:
-            if not (found := self._run(connection, _RESERVATION, this).fetchall()):
+            if not (found := connection.execute(_RESERVATION, this).first()):
                 return
-            [(account, reserved)] = found
+            account, reserved = found
             usd = settlement.usd(reserved)
             if settlement.state == "free":
-                changed = self._run(connection, _DELETE, this)
+                changed = connection.execute(_DELETE, this)
             else:
-                changed = self._run(connection, _SETTLE, this | settlement.columns(usd))
+                changed = connection.execute(_SETTLE, this | settlement.columns(usd))
             if changed.rowcount:  # Or else another process has just settled it.
                 amount = (usd or 0.0) - (reserved or 0.0)
-                self._run(connection, CHARGE, {"account": account, "amount": amount})
+                connection.execute(CHARGE, {"account": account, "amount": amount})
 
     def discard(self, call_ids: Sequence[str]) -> None:
         """Stop replaying answers that led nowhere. They stay on the bill."""
@@ -197,22 +201,11 @@ class Ledger:
             for page in pages(call_ids):
                 connection.execute(answered.where(calls.c.id.in_(page)))
 
-    def abandon(self, run: str) -> None:
-        """Stop waiting for what this run's senders had in flight, if they are known to be dead.
-
-        Others may be at work for the same run, such as a killed command's workers. Their leases stand.
-        """
-        sent = sa.select(calls.c.id).where(calls.c.run == run, calls.c.state == "sent")
+    def write_off(self, sender: str) -> None:
+        """Stop waiting for the requests in flight whose ids start with the name of a dead sender."""
+        lost = calls.update().where(calls.c.state == "sent", calls.c.id.startswith(sender))
         with self._database.transaction() as connection:
-            senders = set(map(sender_of, connection.scalars(sent)))
-        for sender in filter(has_died, senders):
-            self.write_off(run, sender)
-
-    def write_off(self, run: str, sender: str) -> None:
-        """Stop waiting for the run's requests in flight whose ids start with the name of a dead sender."""
-        lost = calls.c.run == run, calls.c.state == "sent", calls.c.id.startswith(sender)
-        with self._database.transaction() as connection:
-            connection.execute(calls.update().where(*lost).values(state="unconfirmed"))
+            connection.execute(lost.values(state="unconfirmed"))
 
     def committed_usd(self, account: str) -> float:
         """Return what counts against a budget: all that is paid, unconfirmed or reserved."""

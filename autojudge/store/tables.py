@@ -2,6 +2,8 @@
 
 import sqlalchemy as sa
 
+FORMAT = 2  # Format 1 lacked the last four tables, and opening a store adds them.
+
 metadata = sa.MetaData()
 formats = sa.Table("autojudge_format", metadata, sa.Column("version", sa.Integer, primary_key=True))
 calls = sa.Table(

@@ -3,7 +3,7 @@
 import os
 import uuid
 from collections.abc import Sequence
-from contextlib import closing, suppress
+from contextlib import suppress
 from pathlib import Path
 
 from autojudge.errors import AutoJudgeError, BudgetReached, InputError, RunStopped
@@ -13,7 +13,7 @@ from autojudge.plumbing.interrupts import gently
 from autojudge.records import Call, WaitingBatch, total
 from autojudge.store import Store
 from autojudge.store.ledger import Payer
-from autojudge.store.spill import Spill
+from autojudge.store.senders import recover
 from autojudge_flows.optimize.budget import cost_of_test, keep_back
 from autojudge_flows.optimize.evaluator import Evaluator
 from autojudge_flows.optimize.evolution import Population, evolve, rewrite
@@ -43,11 +43,8 @@ async def run_search(search: Search, watcher: Watcher, out: Path | None) -> Sear
             manifest = SearchManifest.read(folder) if has_manifest(folder) else _begin(search)
             had_ended = manifest.test and not manifest.summary.stopped
             if not had_ended:
-                with (
-                    Store(search.config.store_location) as store,
-                    closing(Spill(folder / ".spill", store.ledger, search.config.slots)) as spill,
-                ):
-                    await _Pass(search, manifest, store, spill, watcher).run()
+                with Store(search.config.store_location) as store:
+                    await _Pass(search, manifest, store, watcher).run()
             if out and manifest.guidelines and not (had_ended and out.exists()):
                 if out.is_file():
                     copy = folder / f"replaced-{out.name}"
@@ -90,16 +87,13 @@ def guidelines_file(search: Search, manifest: SearchManifest) -> str:
 class _Pass:
     """This takes a search from where its manifest stands to its end, or to a stop."""
 
-    def __init__(
-        self, search: Search, manifest: SearchManifest, store: Store, spill: Spill, watcher: Watcher
-    ) -> None:
+    def __init__(self, search: Search, manifest: SearchManifest, store: Store, watcher: Watcher) -> None:
         self._search, self._manifest, self._watcher, self._ledger = search, manifest, watcher, store.ledger
         payer = Payer(manifest.id, manifest.id)
         self._gateway = Gateway(
             search.config,
             store,
             payer,
-            spill=spill,
             on_call=self._paid,
             on_notice=self._notice,
             on_waiting=self._waiting,
@@ -109,7 +103,7 @@ class _Pass:
         earlier = read_table(self._calls_file).to_dicts() if self._calls_file.exists() else []
         # The bill outlives the ledger, so that the budget still holds if that was deleted.
         store.ledger.adopt((Call(**row) for row in earlier if row["paid"]), payer)
-        store.ledger.abandon(manifest.id)
+        recover(store)
         if manifest.winner is not None:
             self._evaluator.used(Call(**row) for row in earlier)
         self._evaluator.paid_usd = store.ledger.spending(manifest.id).paid_usd

@@ -30,7 +30,6 @@ async def try_model(spec: RunSpec, model: str, account: str, watcher: Watcher) -
     # The account labels the request, so that only a resume of this table replays it.
     config = spec.config.model_copy(update={"measurement": account})
     with Store(config.store_location) as store:
-        store.ledger.abandon(account)
         async with Gateway(config, store, Payer(account, account)) as gateway:
             task = await gently(gateway.try_model(model, spec.plan.prompts), gateway.stop, watcher.warn)
             if gateway.stopped:

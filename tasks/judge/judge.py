@@ -69,7 +69,6 @@ async def _judge(run: Run, reporter: ProgressReporter, watcher: Watcher, dispatc
         spec.config,
         run.store,
         run.payer,
-        spill=run.spill,
         on_call=reporter.call,
         on_notice=reporter.notice,
         on_waiting=reporter.waiting,

@@ -4,7 +4,7 @@ import json
 import os
 import uuid
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from autojudge.records import Outcome
 from autojudge.store import Store
 from autojudge.store.ledger import Payer
 from autojudge.store.outcomes import RowKey
-from autojudge.store.spill import Spill
+from autojudge.store.senders import recover
 from autojudge_benchmarks.base import Scorer
 from autojudge_benchmarks.scorers.fields import field_scorer
 from autojudge_tasks.ingest.spec import RunSpec
@@ -46,8 +46,8 @@ _PROMPTS_LOST = (
 class Run:
     """This holds a spec's folder, store and outcomes while it is being judged."""
 
-    def __init__(self, spec: RunSpec, store: Store, spill: Spill, account: str | None) -> None:
-        self.spec, self.folder, self.store, self.spill = spec, spec.folder, store, spill
+    def __init__(self, spec: RunSpec, store: Store, account: str | None) -> None:
+        self.spec, self.folder, self.store = spec, spec.folder, store
         self._before = before = spec.folder.manifest() if spec.folder.exists else None
         run_id = before.id if before else uuid.uuid4().hex
         self.payer = Payer(run_id, account or run_id)
@@ -58,7 +58,6 @@ class Run:
             restore_bill(self.folder, store, self.payer)
             restore_outcomes(self.folder, self.outcomes, spec.cases)
         restore_returned(self.folder, self.outcomes, spec.cases)
-        store.ledger.abandon(run_id)
         self.cases = RunCases(spec)
         self.announced = list(before.announced) if before else []
         self.half_judged = True  # until the files are written, and show that no pending row was paid for
@@ -190,9 +189,9 @@ def opened(spec: RunSpec, account: str | None = None) -> Iterator[Run]:
         disk_errors(),
         locked(folder.path),
         Store(spec.config.store_location) as store,
-        closing(Spill(folder.path / ".spill", store.ledger, spec.config.slots)) as spill,
     ):
-        run = Run(spec.resumed(), store, spill, account)  # Another process may have begun it meanwhile.
+        recover(store)
+        run = Run(spec.resumed(), store, account)  # Another process may have begun it meanwhile.
         if not folder.exists:
             run.save_manifest(Summary(pending=spec.row_count))
         yield run

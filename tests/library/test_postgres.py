@@ -16,7 +16,7 @@ import pytest
 import sqlalchemy as sa
 
 from autojudge.errors import RunStopped
-from autojudge.store import Store, database
+from autojudge.store import Store
 from autojudge.store.ledger import CHARGE, Payer
 from tests.batch_apis import OpenAI
 from tests.conftest import free_port
@@ -105,7 +105,7 @@ def test_runs_work_through_pgbouncer_in_transaction_mode(cli, server, pgbouncer,
 def test_a_silent_client_does_not_freeze_the_others(request, monkeypatch, route):
     url = request.getfixturevalue(route)
     other = Store(url)
-    monkeypatch.setattr(database, "SILENT_CLIENT_SECONDS", 1)
+    monkeypatch.setattr("autojudge.store.postgres.SILENT_CLIENT_SECONDS", 1)
     with other, Store(url) as silent:
         other.ledger.open_account(PAYER.account)
 
@@ -122,7 +122,7 @@ def test_a_silent_client_does_not_freeze_the_others(request, monkeypatch, route)
 def test_a_silent_server_stops_the_run_instead_of_freezing_it(stalling, monkeypatch):
     url, stalled = stalling
     Store(url).close()
-    monkeypatch.setattr(database, "SILENT_SERVER_SECONDS", 1.5)
+    monkeypatch.setattr("autojudge.store.postgres.SILENT_SERVER_SECONDS", 1.5)
     with Store(url) as store:
         with pytest.raises(RunStopped, match="no answer"), store.transaction() as connection:  # noqa: PT012
             stalled.set()

@@ -1,3 +1,4 @@
+import os
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -11,7 +12,7 @@ from autojudge.settings import Settings
 from autojudge.store import Store
 from autojudge.store.ledger import Payer, Settlement
 from autojudge.store.outcomes import RowKey
-from autojudge.store.spill import Spill
+from autojudge.store.senders import Sender, recover
 from tests.conftest import free_port
 
 PAYER = Payer("run", "account")
@@ -51,7 +52,7 @@ def test_a_refusal_is_free_and_a_killed_runs_request_is_unconfirmed(store):
     reserve(store, "killed", 2.0, key="other")
     store.ledger.settle(Settlement("refused", "free"))
     assert store.ledger.any_in_flight("account")
-    store.ledger.write_off("run", "killed")
+    store.ledger.write_off("killed")
     assert not store.ledger.any_in_flight("account")
     assert (store.ledger.spending("run").unconfirmed_usd, store.ledger.committed_usd("account")) == (2, 2)
 
@@ -60,7 +61,7 @@ def test_runs_that_paid_for_the_same_request_each_keep_their_own_answer(store):
     other = Payer("other", "account")
     for call_id, payer in (("first", other), ("mine", PAYER)):
         reserve(store, call_id, payer=payer)
-        store.ledger.write_off(payer.run, call_id)  # It is taken for dead, and its answer comes all the same.
+        store.ledger.write_off(call_id)  # It is taken for dead, and its answer comes all the same.
     for call_id in ("first", "mine"):
         store.ledger.settle(answer(call_id))
     assert [store.ledger.find("key", payer)[0].id for payer in (PAYER, other, Payer("new", ""))] == [
@@ -89,16 +90,27 @@ def test_traces_and_outcomes_come_back_whole(store):
 
 
 def test_spilled_answers_reach_the_ledger_on_the_next_start_without_growing_the_file(store):
-    spill = Spill(Path("spill"), store.ledger, slots=2)
-    size = Path("spill").stat().st_size
-    for call_id in "ab":
-        reserve(store, call_id, key=call_id)
-        spill.keep(answer(call_id))
-    spill.close()
-    assert Path("spill").stat().st_size == size
-    Spill(Path("spill"), store.ledger, slots=2).close()
+    def rename(old, new):
+        with store.transaction() as connection:
+            connection.exec_driver_sql(f"ALTER TABLE {old} RENAME TO {new}")
+
+    def spills():
+        return [*Path().rglob("*.spill"), *Path(os.environ["XDG_STATE_HOME"]).rglob("*.spill")]
+
+    with (sender := Sender(store)).running(slots=2):
+        [file] = spills()
+        size, call_ids = file.stat().st_size, [sender.new_call_id(), sender.new_call_id()]
+        for call_id in call_ids:
+            reserve(store, call_id, key=call_id)
+        rename("autojudge_calls", "away")
+        for call_id in call_ids:
+            with pytest.raises(RunStopped):
+                sender.settle(answer(call_id))
+        rename("away", "autojudge_calls")
+    assert file.stat().st_size == size
+    recover(store)
     assert store.ledger.spending("run").paid_usd == 0.5
-    assert not Path("spill").exists()
+    assert not spills()
 
 
 def test_a_ledger_from_a_later_release_is_refused():

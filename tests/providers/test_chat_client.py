@@ -1,4 +1,4 @@
-"""Our quicker Chat Completions client must send and read just what the libraries would."""
+"""Our Chat Completions models must send and read just what the libraries' own would."""
 
 from ssl import SSLError
 from unittest.mock import ANY
@@ -18,7 +18,8 @@ from pydantic_ai.providers.openai import OpenAIProvider
 from pydantic_ai.providers.openrouter import OpenRouterProvider
 from pydantic_ai.tools import ToolDefinition
 
-from autojudge.gateway.servers.chat import ChatClient, model_for
+from autojudge.gateway.servers.chat import chat_model, http_client
+from autojudge.gateway.servers.endpoint import tls
 from autojudge.gateway.servers.faults import diagnose
 from tests.stand_in import ERRORS, Error
 
@@ -37,11 +38,11 @@ PROFILE = {"supports_json_schema_output": True, "supports_json_object_output": T
 LIBRARY = {"server": (OpenAIChatModel, OpenAIProvider), "openrouter": (OpenRouterModel, OpenRouterProvider)}
 
 
-def theirs_and_ours(kind, name, url, http):
+def theirs_and_ours(kind, name, url, http, ours=None):
     model, provider = LIBRARY[kind]
     given = {"base_url": url, "api_key": "key", "http_client": http, "max_retries": 0}
     theirs = model(name, provider=provider(openai_client=AsyncOpenAI(**given)), profile=PROFILE)
-    return theirs, model_for(kind, name, ChatClient(**given))
+    return theirs, chat_model(kind, name, url, "key", ours or http)
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -51,8 +52,8 @@ async def test_requests_and_replies_are_those_of_the_libraries(server, monkeypat
     monkeypatch.setenv("OPENAI_ADMIN_KEY", "not-to-be-sent")
     monkeypatch.setenv("OPENAI_PROJECT_ID", "judging")
     asked = {"model_settings": SETTINGS, "model_request_parameters": ModelRequestParameters(**FORMS[form])}
-    async with httpx2.AsyncClient(trust_env=False) as http:
-        theirs, ours = theirs_and_ours(kind, name, server.url, http)
+    async with httpx2.AsyncClient(trust_env=False) as http, http_client(server.url, tls()) as own:
+        theirs, ours = theirs_and_ours(kind, name, server.url, http, own)
         expected, *read = [await model_request(each, QUESTION, **asked) for each in (theirs, ours, ours)]
 
     first, *others = server.requests
@@ -108,6 +109,7 @@ async def test_the_path_goes_before_a_query(base, url):
         message = {"role": "assistant", "content": str(request.url)}
         return httpx2.Response(200, json={"choices": [{"message": message, "index": 0}], "model": "any"})
 
-    http = httpx2.AsyncClient(transport=httpx2.MockTransport(answer))
-    model = model_for("server", "any", ChatClient(base_url=base, api_key="key", http_client=http))
+    hooks = http_client(base, tls()).event_hooks
+    http = httpx2.AsyncClient(transport=httpx2.MockTransport(answer), event_hooks=hooks)
+    model = chat_model("server", "any", base, "key", http)
     assert (await model_request(model, QUESTION)).text == url

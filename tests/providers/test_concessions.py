@@ -83,8 +83,12 @@ def test_a_concession_changes_no_requests_hash(server, judge, mode):
 
 
 def test_the_hash_of_a_request_is_pinned(server, monkeypatch):
-    from autojudge.gateway import Question
-    from autojudge.gateway.request import Request
+    from dataclasses import replace
+
+    from pydantic_ai.messages import ModelResponse, TextPart, ThinkingPart, ToolCallPart
+
+    from autojudge.gateway import Image, Question, Tool
+    from autojudge.gateway.request import Request, Turn
     from autojudge.gateway.servers.concessions import NO_TEMPERATURE, Concessions
     from autojudge.gateway.servers.endpoint import Endpoint
     from autojudge.prompts import Prompts
@@ -98,9 +102,22 @@ def test_the_hash_of_a_request_is_pinned(server, monkeypatch):
     endpoint = Endpoint("a/b", Settings())
     plain = Request(question, endpoint, 0, "")
     conceded = Request(question, endpoint, 0, "", 4096, Concessions(most_tokens=600).plus(NO_TEMPERATURE))
-    # Both were worked out with the first release, which hashed the limit as fitted to the window.
+    # It was worked out with the first release.
     assert plain.key == conceded.key == "fdfc7f254146a928c00998699af35e35157c6e0f69c657214c0cde40ed97f476"
-    assert conceded.keys[0] == "5769ddb02bd9b9dfed95d93516f322dad2cab862b9f385b0e30d14fd5e453886"
+
+    tool = Tool("read", "Read é.", {"type": "object"}, lambda arguments, tokens: "")
+    calls = [ToolCallPart("read", {"n": n}, f"c{n}") for n in (1, 2)]
+    turn = Turn(
+        ModelResponse([ThinkingPart("hm"), TextPart("so"), *calls]),
+        ("漢", Image(b"x", "image/png", "c")),
+        "n",
+    )
+    later = Request(replace(question, tools=[tool], draw=2), endpoint, 3, "m", 4096, doublings=1)
+    # And this with release 0.2.0.
+    assert (
+        later.then(turn, must_answer=True).key
+        == "afa1213702298daedda57151d7a9efd01d65a2c64549739bec770ab6618a7856"
+    )
 
 
 def test_a_concession_is_learnt_by_one_request_said_once_and_recorded(server, judge, caplog):

@@ -11,8 +11,7 @@ import pytest
 
 import autojudge
 from autojudge import RunStopped
-from autojudge.gateway import recording
-from autojudge.store import Store, ledger
+from autojudge.store import Store, ledger, senders
 from tests.examples import SCHEMA, TAXONOMY, TRACE, write_traces
 from tests.runs.helpers import config
 
@@ -41,7 +40,7 @@ async def test_callers_that_start_together_wait_for_each_others_requests(server,
 
 
 def test_a_request_is_waited_for_as_long_as_its_sender_lives_and_no_longer(server, judge, monkeypatch):
-    for module in (ledger, recording):
+    for module in (ledger, senders):
         monkeypatch.setattr(module, "LEASE_SECONDS", 1)
     server.delay = 2
     with ThreadPoolExecutor(2) as threads:
@@ -74,11 +73,11 @@ def test_a_runs_requests_are_written_off_at_once_when_it_is_killed_and_not_befor
     server.wait_for(1)
     with Store("results/ledger.sqlite") as store:
         [run] = {entry.run for entry in store.ledger.entries()}
-        store.ledger.abandon(run)
+        senders.recover(store)
         assert store.ledger.states(run) == {"sent": 1}
         process.kill()
         process.wait()
-        store.ledger.abandon(run)
+        senders.recover(store)
         assert store.ledger.states(run) == {"unconfirmed": 1}
 
 

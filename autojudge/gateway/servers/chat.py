@@ -1,14 +1,16 @@
-"""The pydantic-ai models that speak Chat Completions, made to spend less processor time on each call."""
+"""The pydantic-ai models that speak Chat Completions, and the HTTP client that they go through."""
 
-from dataclasses import replace
-from functools import cached_property, lru_cache
-from ssl import SSLError
-from types import SimpleNamespace
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from ssl import SSLContext
 from typing import Any
 
 import httpx2
-from anyio import EndOfStream
-from openai import APIConnectionError, APITimeoutError, AsyncOpenAI, NotGiven, Omit
+from openai import AsyncOpenAI
 from openai.types.chat import ChatCompletion
 from pydantic_ai.models import ModelRequestParameters
 from pydantic_ai.models.openai import OpenAIChatModel
@@ -17,72 +19,68 @@ from pydantic_ai.output import OutputObjectDefinition
 from pydantic_ai.profiles import ModelProfile
 from pydantic_ai.providers.openai import OpenAIProvider
 from pydantic_ai.providers.openrouter import OpenRouterProvider
-from pydantic_core import ValidationError, from_json, to_json
+from pydantic_core import from_json, to_json
 
 KEPT_SCHEMAS = 256
 # pydantic-ai insists on these, but a paid answer is worth having without them.
 _DISPENSABLE = {"id": "", "object": "chat.completion", "created": 0, "model": "", "provider": ""}
 
 
-class ChatClient(AsyncOpenAI):
-    """Sends the SDK's requests and raises its errors, without its slow walks over each request and reply."""
+@dataclass
+class RawReply:
+    """A reply's JSON. pydantic-ai drops a server's cost, and the usage of a faulty reply."""
 
-    @cached_property
-    def chat(self) -> Any:
-        return SimpleNamespace(completions=SimpleNamespace(create=self._complete))
-
-    @cached_property
-    def _chat_url(self) -> httpx2.URL:
-        # The SDK would put the path after a query, such as Azure's ?api-version=.
-        return self.base_url.join("chat/completions").copy_with(query=self.base_url.query or None)
-
-    @cached_property
-    def _chat_headers(self) -> httpx2.Headers:
-        """Return the SDK's headers, without those that describe this machine."""
-        usual = {"Authorization": f"Bearer {self.api_key}", **self.default_headers}
-        return httpx2.Headers({k: v for k, v in usual.items() if isinstance(v, str) and "Stainless" not in k})
-
-    async def _complete(self, *, extra_headers: Any, extra_body: Any, timeout: Any, **fields: Any) -> Any:
-        fields |= extra_body or {}
-        body = {name: value for name, value in fields.items() if not isinstance(value, Omit | NotGiven)}
-        (headers := self._chat_headers.copy()).update(extra_headers)
-        timeout = self.timeout if isinstance(timeout, NotGiven) else timeout
-        request = self._client.build_request(
-            "POST", self._chat_url, content=to_json(body), headers=headers, timeout=timeout
-        )
-        try:
-            response = await self._client.send(request)
-        except httpx2.TimeoutException as error:
-            raise APITimeoutError(request) from error
-        except (httpx2.RequestError, SSLError, EndOfStream) as error:  # httpx2 lets the last two through.
-            raise APIConnectionError(request=request) from error
-        if not response.is_success:
-            raise self._make_status_error_from_response(response)
-        return _completion_in(response)
+    body: Any = None
 
 
-def _completion_in(response: httpx2.Response) -> Any:
-    """Return the completion in a reply, or else whatever it holds, for pydantic-ai to refuse."""
+_raw_reply: ContextVar[RawReply] = ContextVar("raw_reply")
+
+
+@contextmanager
+def keeping_reply() -> Iterator[RawReply]:
+    """Yield what will hold the reply that this task gets through an `http_client`."""
+    token = _raw_reply.set(reply := RawReply())
     try:
-        data = response.json()
-    except ValueError:
-        return response.text
-    if not isinstance(data, dict):
-        return data
-    if data.get("choices"):
-        data |= {name: blank for name, blank in _DISPENSABLE.items() if data.get(name) is None}
-    try:
-        return ChatCompletion.model_validate(data, strict=True)
-    except ValidationError:
-        return ChatCompletion.construct(**data)  # This is slower, and takes anything.
+        yield reply
+    finally:
+        _raw_reply.reset(token)
+
+
+def http_client(url: str, tls: SSLContext) -> httpx2.AsyncClient:
+    """Return a client for the server at a URL. The gateway keeps the deadline and does the retrying."""
+    query = httpx2.URL(url).query
+
+    async def prepare(request: httpx2.Request) -> None:
+        if query:
+            request.url = request.url.copy_with(query=b"&".join(filter(None, [query, request.url.query])))
+        for name in [name for name in request.headers if name.startswith("x-stainless")]:
+            del request.headers[name]  # They describe this machine.
+
+    async def keep(response: httpx2.Response) -> None:
+        if reply := _raw_reply.get(None):
+            with suppress(ValueError):
+                reply.body = json.loads(await response.aread())
+
+    return httpx2.AsyncClient(
+        verify=tls,
+        timeout=httpx2.Timeout(None, connect=10),
+        limits=httpx2.Limits(max_connections=None, max_keepalive_connections=None),
+        event_hooks={"request": [prepare], "response": [keep]},
+    )
 
 
 class _ChatModel(OpenAIChatModel):
-    """Adapts an answer's schema to the server once, and not again for each judge of a trace."""
+    """Takes replies that lack dispensable fields, and adapts a schema once for all the judges of a trace."""
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
         self._adapted = lru_cache(KEPT_SCHEMAS)(self._adapt)
+
+    def validate_completion(self, response: ChatCompletion) -> Any:
+        lacking = {
+            name: blank for name, blank in _DISPENSABLE.items() if getattr(response, name, None) is None
+        }
+        return super().validate_completion(response.model_copy(update=lacking if response.choices else {}))
 
     def customize_request_parameters(self, parameters: ModelRequestParameters) -> ModelRequestParameters:
         if not (output := parameters.output_object):
@@ -98,8 +96,10 @@ class _OpenRouterModel(_ChatModel, OpenRouterModel):
     """Does the same for OpenRouter."""
 
 
-def model_for(kind: str, model_id: str, client: ChatClient) -> OpenAIChatModel:
+def chat_model(kind: str, model_id: str, url: str, key: str, http: httpx2.AsyncClient) -> OpenAIChatModel:
     """Return the model for an endpoint of this kind. Only a provider's own is known well enough by name."""
+    # The SDK would put the path after a query, such as Azure's ?api-version=, so `http_client` adds that.
+    client = AsyncOpenAI(base_url=url.partition("?")[0], api_key=key, http_client=http, max_retries=0)
     profile = ModelProfile(supports_json_schema_output=True, supports_json_object_output=True)
     if kind == "openrouter":
         return _OpenRouterModel(model_id, provider=OpenRouterProvider(openai_client=client), profile=profile)

@@ -1,10 +1,8 @@
 """From a model's name to the server that answers for it."""
 
 import asyncio
-import json
 from contextlib import suppress
-from contextvars import ContextVar
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache, cached_property
 from ssl import SSLContext
 from typing import TYPE_CHECKING, Any, Literal
@@ -27,7 +25,6 @@ if TYPE_CHECKING:
     from pydantic_ai.models import Model
 
 OPENROUTER_URL = "https://openrouter.ai/api/v1"
-OPENAI_URL = "https://api.openai.com/v1"
 NO_URL = "http://offline.invalid"  # Nothing is sent to it.
 NO_KEY = "none"
 USUAL_SECONDS = 300
@@ -40,16 +37,6 @@ WAYS_TO_GET_A_MODEL = (
     "or use your own server with --base-url URL --model NAME; "
     "or run a small model here with --model local:HuggingFaceTB/SmolLM2-135M-Instruct"
 )
-
-
-@dataclass
-class RawReply:
-    """Holds a reply's JSON, since pydantic-ai drops a server's cost, and the usage of a faulty reply."""
-
-    body: Any = None
-
-
-raw_reply: ContextVar[RawReply] = ContextVar("raw_reply")
 
 
 class Endpoint:
@@ -222,23 +209,10 @@ class Endpoint:
             from autojudge.gateway.servers.providers import provider_model
 
             return provider_model(self.name)
+        from autojudge.gateway.servers.chat import chat_model, http_client
 
-        # The gateway keeps the deadline and does the retrying.
-        self._client = httpx2.AsyncClient(
-            verify=tls(),
-            timeout=httpx2.Timeout(None, connect=10),
-            limits=httpx2.Limits(max_connections=None, max_keepalive_connections=None),
-            event_hooks={"response": [_keep_raw_reply]},
-        )
-        return self.chat_model(self._client)
-
-    def chat_model(self, http_client: httpx2.AsyncClient) -> "Model":
-        """Return a model that speaks Chat Completions through this client."""
-        from autojudge.gateway.servers.chat import ChatClient, model_for
-
-        url = self._url or (OPENAI_URL if self.kind == "provider" else NO_URL)
-        client = ChatClient(base_url=url, api_key=self.key, http_client=http_client, max_retries=0)
-        return model_for(self.kind, self.model_id, client)
+        self._client = http_client(self._url, tls())
+        return chat_model(self.kind, self.model_id, self._url or NO_URL, self.key, self._client)
 
     async def close(self) -> None:
         if self._client:
@@ -284,12 +258,3 @@ def _locate_offline(name: str, settings: Settings) -> tuple[Kind, str, str, str 
 def tls() -> SSLContext:
     """Read the certificates once, since that stalls every request in flight."""
     return httpx2.create_ssl_context()
-
-
-async def _keep_raw_reply(response: httpx2.Response) -> None:
-    reply = raw_reply.get()
-    content = await response.aread()
-    try:
-        reply.body = json.loads(content)
-    except ValueError:
-        reply.body = None

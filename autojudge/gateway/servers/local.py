@@ -30,10 +30,12 @@ def download(model_id: str, *patterns: str) -> Path:
     from huggingface_hub import snapshot_download
     from huggingface_hub.utils import disable_progress_bars  # type: ignore[attr-defined]
 
-    disable_progress_bars()
     try:
         token, wanted = variable("HF_TOKEN"), list(patterns)
-        return Path(snapshot_download(model_id, allow_patterns=wanted, ignore_patterns=["*/*"], token=token))
+        with disable_progress_bars():
+            return Path(
+                snapshot_download(model_id, allow_patterns=wanted, ignore_patterns=["*/*"], token=token)
+            )
     except Exception as error:  # The hub's client raises its own, httpx's and the system's.
         raise InputError(
             f"local:{model_id}: not a folder, and not downloaded: {one_line(error, 200)}"

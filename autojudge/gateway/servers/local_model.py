@@ -18,6 +18,15 @@ from autojudge.gateway.servers.bounds import bounded
 from autojudge.gateway.servers.local import download
 from autojudge.plumbing.text import one_line
 
+# It logs to standard output, where --json writes, and reads the level once, when it is imported.
+_level_is_ours = "RUST_LOG" not in os.environ
+os.environ.setdefault("RUST_LOG", "off")
+try:
+    import mistralrs
+finally:
+    if _level_is_ours:
+        del os.environ["RUST_LOG"]
+
 _NO_FREE_WHITESPACE = {"x-guidance": {"whitespace_flexible": False}}
 _one_at_a_time = threading.Lock()
 
@@ -31,24 +40,20 @@ def model(model_id: str) -> Model:
 
 @cache
 def _runner(model_id: str) -> Any:
-    from mistralrs import ModelDType, Runner, Which
-
     folder = download(model_id, "*.json", "*.safetensors", "*.jinja")
     try:
-        return Runner(which=Which.Plain(model_id=str(folder), dtype=ModelDType.F32), token_source="none")
+        which = mistralrs.Which.Plain(model_id=str(folder), dtype=mistralrs.ModelDType.F32)
+        return mistralrs.Runner(which=which, token_source="none")
     except ValueError as error:
         raise RunStopped(f"local:{model_id}: could not be loaded: {one_line(error)}") from None
 
 
 def _answer(model_id: str, messages: list[ModelMessage], info: AgentInfo) -> ModelResponse:
-    os.environ.setdefault("RUST_LOG", "off")  # It logs to standard output, where --json writes.
-    from mistralrs import ChatCompletionRequest
-
     settings = info.model_settings or {}
     output = info.model_request_parameters.output_object
     assert output is not None, "the gateway offers a local model no tools"
     roles = {SystemPromptPart: "system", UserPromptPart: "user", TextPart: "assistant"}
-    request = ChatCompletionRequest(
+    request = mistralrs.ChatCompletionRequest(
         model="default",
         messages=[
             {"role": roles[type(part)], "content": part.content}

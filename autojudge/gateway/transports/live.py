@@ -10,7 +10,8 @@ from pydantic_ai.exceptions import AgentRunError, UserError
 from pydantic_ai.messages import ModelResponse, TextPart, ThinkingPart
 
 from autojudge.gateway.request import Request
-from autojudge.gateway.servers.endpoint import Endpoint, RawReply, raw_reply
+from autojudge.gateway.servers.chat import keeping_reply
+from autojudge.gateway.servers.endpoint import Endpoint
 from autojudge.gateway.servers.faults import Fault, diagnose
 from autojudge.gateway.transports import Exchange, wire
 from autojudge.gateway.transports.billing import billed
@@ -25,19 +26,19 @@ class Live:
 
     async def send(self, request: Request, call: Call) -> Exchange:
         endpoint = request.endpoint
-        raw_reply.set(raw := RawReply())
         response = fault = None
-        try:
-            async with asyncio.timeout(endpoint.timeout):
-                response = await model_request(
-                    endpoint.connect(),
-                    wire.messages(request),
-                    model_settings=wire.model_settings(request),
-                    model_request_parameters=wire.parameters(request),
-                    instrument=False,
-                )
-        except (AgentRunError, UserError, TimeoutError) as error:
-            fault = diagnose(error, raw.body, endpoint.secrets)
+        with keeping_reply() as raw:
+            try:
+                async with asyncio.timeout(endpoint.timeout):
+                    response = await model_request(
+                        endpoint.connect(),
+                        wire.messages(request),
+                        model_settings=wire.model_settings(request),
+                        model_request_parameters=wire.parameters(request),
+                        instrument=False,
+                    )
+            except (AgentRunError, UserError, TimeoutError) as error:
+                fault = diagnose(error, raw.body, endpoint.secrets)
         return exchange_of(endpoint, call, raw.body, response, fault)
 
 

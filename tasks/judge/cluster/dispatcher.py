@@ -83,7 +83,7 @@ class _Dispatcher:
         workers = set(await _ask_dask(self._client.nthreads))
         for gone in self._workers - workers:
             # Or the others would wait for its reservations until their deadline.
-            self._run.store.ledger.write_off(self._run.payer.run, sender(gone))
+            self._run.store.ledger.write_off(sender(gone))
             self._loop.watcher.warn(
                 f"The worker at {gone} is gone. Its shard is done again; {len(workers)} left."
             )
@@ -115,8 +115,6 @@ class _Dispatcher:
         while not future.done():
             await asyncio.sleep(POLL_SECONDS / 4)
         result: ShardResult = await _ask_dask(future.result)
-        for settlement in result.unsettled:
-            self._run.spill.keep(settlement)
         for notice in result.notices:
             self._reporter.notice(notice)
         if isinstance(result.stopped, BudgetReached):

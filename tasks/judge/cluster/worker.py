@@ -14,9 +14,8 @@ from autojudge.plumbing.environment import redact
 from autojudge.plumbing.text import digest
 from autojudge.records import Outcome
 from autojudge.store import Store
-from autojudge.store.ledger import Payer, Settlement
+from autojudge.store.ledger import Payer
 from autojudge.store.outcomes import RowKey
-from autojudge.store.spill import Spill
 from autojudge_tasks.judge.rows import RowLoop
 from autojudge_tasks.run.manifests import FORMAT, VERSION
 from autojudge_tasks.run.outcomes import Row, RunOutcomes
@@ -64,27 +63,16 @@ class ShardRequest:
 
 @dataclass
 class ShardResult:
-    """This says how a shard ended. `unsettled` holds the answers that the store could not take."""
+    """This says how a shard ended."""
 
     done: list[RowKey] = field(default_factory=list)
     costs: dict[str, float | None] = field(default_factory=dict)  # by call
     notices: list[str] = field(default_factory=list)
     stopped: RunStopped | None = None
-    unsettled: list[Settlement] = field(default_factory=list)
 
 
 class _ToldToStop(RunStopped):
     """A shard was told to stop, so it has no reason of its own to give."""
-
-
-class _SpillToResult(Spill):
-    """This sends unsettled answers back with the result, since the run's spill file is on another disk."""
-
-    def __init__(self, result: ShardResult) -> None:
-        self._result = result
-
-    def keep(self, settlement: Settlement) -> None:
-        self._result.unsettled.append(settlement)
 
 
 def sender(worker_address: str) -> str:
@@ -129,7 +117,6 @@ class _ShardWorker:
             plan.settings.model_copy(update={"concurrency": request.slots}),
             store,
             request.payer,
-            spill=_SpillToResult(result),
             on_call=lambda call: result.costs.update({call.id: call.cost_usd}),
             on_notice=result.notices.append,
             sender=sender(worker.address),

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import httpx2
+from pydantic_ai.models.batch import EncodedBatchRequest
 
 from autojudge.gateway.servers.endpoint import Endpoint
 from autojudge.gateway.transports.batch.base import (
@@ -41,8 +42,6 @@ class AnthropicBatches(BatchTransport):
         self._model, self._client = model, model.client.with_options(max_retries=0)
 
     async def submit(self, batch: Batch, requests: Sequence[Encoded]) -> str:
-        from pydantic_ai.models.batch import EncodedBatchRequest
-
         rows = [
             EncodedBatchRequest(custom_id=call_id, group=request.group, body=request.body)
             for call_id, request in zip(batch.call_ids, requests, strict=True)

@@ -4,22 +4,23 @@ import json
 from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Protocol, cast
+from typing import Any, Protocol, cast
 
 import httpx2
 from pydantic_ai.direct import model_request
 from pydantic_ai.exceptions import AgentRunError, UserError
 from pydantic_ai.messages import ModelRequest, ModelResponse
+from pydantic_ai.models.batch import BatchRequest, BatchResult
 from pydantic_ai.settings import ModelSettings
 
 from autojudge.errors import RunStopped
 from autojudge.gateway.request import Request
-from autojudge.gateway.servers.endpoint import Endpoint
+from autojudge.gateway.servers.chat import chat_model
+from autojudge.gateway.servers.endpoint import NO_KEY, NO_URL, Endpoint
 from autojudge.gateway.transports import wire
 from autojudge.plumbing.text import one_line
 
-if TYPE_CHECKING:
-    from pydantic_ai.models.batch import BatchRequest
+OPENAI_URL = "https://api.openai.com/v1"
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,15 +62,11 @@ class LibraryCodec:
         return Encoded(encoded.body, encoded.group)
 
     async def decode(self, body: Any) -> ModelResponse:
-        from pydantic_ai.models.batch import BatchResult
-
         result = BatchResult(custom_id="row", status="succeeded", body=json.dumps(body))
         return self._model.batch_decode(result, _batch_request(None))
 
 
-def _batch_request(request: Request | None) -> "BatchRequest":
-    from pydantic_ai.models.batch import BatchRequest
-
+def _batch_request(request: Request | None) -> BatchRequest:
     if not request:
         return BatchRequest(custom_id="row", messages=[_ANY_QUESTION])
     settings = {name: value for name, value in wire.model_settings(request).items() if name != "timeout"}
@@ -100,9 +97,10 @@ class ChatCodec:
     is_chat = True
 
     def __init__(self, endpoint: Endpoint) -> None:
-        self._model = endpoint.chat_model(
-            httpx2.AsyncClient(transport=httpx2.MockTransport(_play), trust_env=False)
-        )
+        http = httpx2.AsyncClient(transport=httpx2.MockTransport(_play), trust_env=False)
+        # pydantic-ai adapts a request to the host that it goes to.
+        url = endpoint.url or (OPENAI_URL if endpoint.kind == "provider" else NO_URL)
+        self._model = chat_model(endpoint.kind, endpoint.model_id, url, NO_KEY, http)
 
     async def encode(self, request: Request) -> Encoded:
         _played.set(played := _Played(_ANY_REPLY))

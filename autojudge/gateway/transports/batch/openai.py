@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
-from autojudge.gateway.servers.endpoint import Endpoint, RawReply, raw_reply
+from autojudge.gateway.servers.endpoint import Endpoint
 from autojudge.gateway.transports.batch.base import (
     CLOCK_SLACK_SECONDS,
     NOT_RUN,
@@ -60,12 +60,7 @@ class OpenAIBatches(BatchTransport):
         model: Any = endpoint.connect()
         self.codec = LibraryCodec(endpoint) if model.batch_max_requests else ChatCodec(endpoint)
         self._path: Any = CHAT_PATH if self.codec.is_chat else "/v1/responses"
-        self._openai = model.client.with_options(max_retries=0, timeout=600)
-
-    @property
-    def _client(self) -> Any:
-        raw_reply.set(RawReply())  # The client of a compatible server keeps each reply there.
-        return self._openai
+        self._client = model.client.with_options(max_retries=0, timeout=600)
 
     async def submit(self, batch: Batch, requests: Sequence[Encoded]) -> str:
         content = b"".join(request_lines(batch, requests, self._path))
