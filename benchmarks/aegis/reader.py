@@ -19,6 +19,7 @@ from autojudge_benchmarks.reading.sources import (
     metadata_of,
     read_records,
 )
+from autojudge_benchmarks.scorers.verdicts import part
 
 REVISION = "b936269a5143e4450242d8628bff026bdc5bae18"
 HOW_TO_GET = (
@@ -66,15 +67,15 @@ def _test_files(data: Path) -> list[Path]:
 
 
 def _case(record: Any, unique: UniqueIds) -> Case:
-    turns, faults = _get(record, "input", "conversation_history"), _get(record, "output", "faulty_agents")
-    if not isinstance(turns, list) or not isinstance(_get(record, "id"), str):
+    turns, faults = part(record, "input", "conversation_history"), part(record, "output", "faulty_agents")
+    if not isinstance(turns, list) or not isinstance(part(record, "id"), str):
         raise InputError('not an Aegis record, which has an "id" and an "input.conversation_history"')
     if not isinstance(faults, list) or not all(
-        isinstance(_get(fault, key), str) for fault in faults for key in ("agent_name", "error_type")
+        isinstance(part(fault, key), str) for fault in faults for key in ("agent_name", "error_type")
     ):
         raise InputError('"output.faulty_agents" must list objects with "agent_name" and "error_type"')
     trace_id = unique(record["id"])
-    trace = Trace(as_text(_get(record, "input", "query")), list(_steps(turns)), trace_id)
+    trace = Trace(as_text(part(record, "input", "query")), list(_steps(turns)), trace_id)
     pairs = [(fault["agent_name"], fault["error_type"]) for fault in faults]
     strangers = {name_key(name) for name, _ in pairs if name not in trace.speakers}
     speakers = {name_key(name) for name in trace.speakers}
@@ -87,7 +88,7 @@ def _case(record: Any, unique: UniqueIds) -> Case:
         "fault labelled twice": len(set(pairs)) < len(pairs),
     }
     label = {"faulty_agents": [{"agent_name": name, "error_type": code} for name, code in pairs]}
-    answer = as_text(_get(record, "ground_truth", "correct_answer")) or None
+    answer = as_text(part(record, "ground_truth", "correct_answer")) or None
     # The number of injected agents, which stands beside these, would give away part of the label.
     metadata = metadata_of(record.get("metadata"), "framework", "benchmark", "model", "task_type")
     defects = [defect for defect, found in checks.items() if found]
@@ -98,15 +99,9 @@ def _steps(turns: Sequence[Any]) -> Iterator[Step]:
     """Yield the turns as steps. Only named fields are taken, since a turn can say that it `is_injected`."""
     unique = UniqueIds()
     for turn in turns:
-        number, speaker = _get(turn, "step"), _get(turn, "agent_name")
+        number, speaker = part(turn, "step"), part(turn, "agent_name")
         if not isinstance(number, int) or not isinstance(speaker, str):
             raise InputError('each turn must have a "step" number and an "agent_name"')
         name = unique(str(number))
         note = ", ".join(as_text(turn[key]) for key in ("agent_role", "phase") if turn.get(key))
         yield Step(number if name == str(number) else name, speaker, as_text(turn.get("content")), note)
-
-
-def _get(value: Any, *keys: str) -> Any:
-    for key in keys:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value

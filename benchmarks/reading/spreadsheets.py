@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from autojudge.errors import InputError
+from autojudge.importers.values import int_if_whole
 from autojudge.plumbing.csv_files import HEADER_WITHIN, CsvTable, by_column, repeats
 from autojudge.plumbing.csv_files import column_key as column_key
 from autojudge.plumbing.files import MAX_BYTES, read_bytes
@@ -102,9 +103,7 @@ def _sheets(path: Path) -> dict[str, list[_Record]]:
 def _cell_text(value: Any) -> str:
     if isinstance(value, bool):
         return str(value).lower()
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    return "" if value is None else str(value).strip()
+    return "" if value is None else str(int_if_whole(value)).strip()
 
 
 def _rows(source: str, header: list[str], records: Iterator[_Record]) -> Iterator[Row]:

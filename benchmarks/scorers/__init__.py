@@ -1,1 +1,1 @@
-"""These scorers serve several benchmarks, and a user's own labels."""
+"""Scorers for several benchmarks, and a user's own labels."""

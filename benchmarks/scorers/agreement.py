@@ -1,4 +1,4 @@
-"""This module measures how well verdicts agree with labels on classes and on ratings.
+"""Measure how well verdicts agree with labels on classes and on ratings.
 
 In every figure, a missing verdict does at least as badly as the worst answer could have.
 """

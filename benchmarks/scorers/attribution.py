@@ -1,4 +1,4 @@
-"""This module scores verdicts that name the `agent` and the `step` that made a run fail."""
+"""Score verdicts that name the `agent` and the `step` that made a run fail."""
 
 import math
 from collections import Counter

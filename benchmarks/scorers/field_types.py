@@ -1,4 +1,4 @@
-"""This module tells from a field's schema what kind of answer it holds."""
+"""Tell from a field's schema what kind of answer it holds."""
 
 from collections.abc import Mapping
 from typing import Any

@@ -1,4 +1,4 @@
-"""This module scores any verdict field by field, against labels that may leave fields out."""
+"""Score any verdict field by field, against labels that may leave fields out."""
 
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+from autojudge.importers.values import int_if_whole
 from autojudge.schemas.json_schema import MARK, Json
 from autojudge.schemas.output import OutputSchema
 from autojudge_benchmarks.base import Judged, Metric, Predictor, Scorer
@@ -100,9 +101,7 @@ def answer_key(value: Any, field: Json, parts: Parts | None = None) -> str:
         return str(step)
     if "speaker" in keyword(field, MARK) and (speaker := speaker_key(value)):
         return speaker
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    return text_key(value) if isinstance(value, str) else json.dumps(value)
+    return text_key(value) if isinstance(value, str) else json.dumps(int_if_whole(value))
 
 
 def _given_parts(values: Iterable[Any]) -> Parts:
@@ -115,7 +114,7 @@ def _given_parts(values: Iterable[Any]) -> Parts:
 
 @dataclass(frozen=True)
 class _Field:
-    """This scores one top-level field of a verdict."""
+    """Scores one top-level field of a verdict."""
 
     name: str
     schema: Json

@@ -1,4 +1,4 @@
-"""This module reads the parts of a verdict, which may have any shape if it was made elsewhere."""
+"""Read the parts of a verdict, which may have any shape if it was made elsewhere."""
 
 import json
 import re
@@ -7,15 +7,18 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping
 from typing import Any, TypeVar
 
+from autojudge.importers.values import int_if_whole
 from autojudge.trace import StepId
 from autojudge_benchmarks.base import Judged, Predictor
 
 Value = TypeVar("Value", bound=Hashable)
 
 
-def part(verdict: Any, name: str) -> Any:
-    """Return the named field of the verdict, or None if it has none or is not an object."""
-    return verdict.get(name) if isinstance(verdict, Mapping) else None
+def part(verdict: Any, *names: str) -> Any:
+    """Return the field that these names lead to, one inside the other, or None if there is none."""
+    for name in names:
+        verdict = verdict.get(name) if isinstance(verdict, Mapping) else None
+    return verdict
 
 
 def step_id(value: Any) -> StepId | None:
@@ -63,6 +66,6 @@ def always(verdict: Any) -> Predictor:
 
 def value_name(value: Any) -> str:
     """Return text as it is, and any other value as JSON, with 3.0 as 3."""
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+    return (
+        value if isinstance(value, str) else json.dumps(int_if_whole(value), ensure_ascii=False, default=str)
+    )

@@ -1,1 +1,1 @@
-"""These modules compute figures, their intervals, and the tests that compare runs."""
+"""Compute figures, their intervals, and the tests that compare runs."""

@@ -1,4 +1,4 @@
-"""This module lists the traces on which two runs differ, for each metric."""
+"""List the traces on which two runs differ, for each metric."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from autojudge_benchmarks.stats.traces import Traces, defined, evaluate
 
 @dataclass(frozen=True)
 class MetricFlip:
-    """This is a trace on which a metric got better or worse, with a repeat of each run that shows it."""
+    """A trace on which a metric got better or worse, with a repeat of each run that shows it."""
 
     subset: str
     trace_id: str

@@ -1,4 +1,4 @@
-"""This module gives 95% intervals that still cover the truth when there are few traces.
+"""Give 95% intervals that still cover the truth when there are few traces.
 
 The method is a Bayesian bootstrap with one more, unseen trace, which is the worst possible for the lower
 bound and the best possible for the upper. For a share, that is the Clopper-Pearson interval.
@@ -23,7 +23,7 @@ _CELLS = 2**20  # how many random numbers are held at once
 
 @dataclass(frozen=True)
 class Draws:
-    """These are plausible values of a figure: pessimistic ones in `low`, and optimistic ones in `high`."""
+    """Plausible values of a figure: pessimistic ones in `low`, and optimistic ones in `high`."""
 
     low: Array
     high: Array

@@ -1,4 +1,4 @@
-"""This module says when a run is shown to be nearly as good as its rivals, and what a gate could miss."""
+"""Say when a run is shown to be nearly as good as its rivals, and what a gate could miss."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -19,9 +19,9 @@ _MOST_TRACES = 10**6
 
 @dataclass(frozen=True)
 class Standing:
-    """This says whether a run is shown to be within the margin of every rival, on every headline metric.
+    """Whether a run is shown to be within the margin of every rival, on every headline metric.
 
-    The other fields describe its closest call. `behind` and `at_most_behind` are how far it is behind
+    The other fields describe its closest contest. `behind` and `at_most_behind` are how far it is behind
     `rival` on `metric`, as measured and at the one-sided bound. A count is given for each question,
     and a number, such as a rating's error, as a share of the most that it can be.
     """
@@ -57,7 +57,7 @@ def _standing(scorer: Scorer, name: str, runs: Mapping[str, Traces], margin: flo
         return Standing(False)
     own = runs[name]
     questions = sum(scorer.answered(own.rows[start])[1] for start in own.starts)
-    calls = []
+    contests = []
     for rival in (other for other in runs if other != name):
         for pair in Pair.each(scorer, runs[rival], own, scorer.headline):
             theirs, ours = pair.old.value(pair.was), own.value(pair.now)
@@ -66,24 +66,26 @@ def _standing(scorer: Scorer, name: str, runs: Mapping[str, Traces], margin: flo
             if ours is None:
                 return Standing(False, rival, pair.was.name)
             per = {"fraction": 1, "count": questions, "number": pair.was.limits[1]}[pair.was.unit]
-            calls.append(_Call(rival, pair, ours - theirs, tail, per))
-    if not calls:
+            contests.append(_Contest(rival, pair, ours - theirs, tail, per))
+    if not contests:
         return Standing(len(runs) == 1)
-    bounds = [(call.at_most_behind(), call) for call in calls]
-    open_calls = [(bound, call) for bound, call in bounds if bound > margin]
-    if not open_calls:
-        bound, call = max(bounds, key=lambda each: each[0])
-        return Standing(True, call.rival, call.pair.was.name, call.behind, bound)
-    # The call that needs the most traces has the least room for its uncertainty.
-    bound, call = min(
-        open_calls, key=lambda each: (margin - each[1].behind) / max(each[0] - each[1].behind, 1e-12)
+    bounds = [(contest.at_most_behind(), contest) for contest in contests]
+    undecided = [(bound, contest) for bound, contest in bounds if bound > margin]
+    if not undecided:
+        bound, contest = max(bounds, key=lambda each: each[0])
+        return Standing(True, contest.rival, contest.pair.was.name, contest.behind, bound)
+    # The contest that needs the most traces has the least room for its uncertainty.
+    bound, contest = min(
+        undecided, key=lambda each: (margin - each[1].behind) / max(each[0] - each[1].behind, 1e-12)
     )
-    return Standing(False, call.rival, call.pair.was.name, call.behind, bound, call.traces_needed(margin))
+    return Standing(
+        False, contest.rival, contest.pair.was.name, contest.behind, bound, contest.traces_needed(margin)
+    )
 
 
 @dataclass(frozen=True)
-class _Call:
-    """This compares a run with one rival on one metric."""
+class _Contest:
+    """A run against one rival on one metric."""
 
     rival: str
     pair: Pair

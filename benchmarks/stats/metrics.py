@@ -1,4 +1,4 @@
-"""These functions build metrics. Each takes one entry for each row, in the order of the rows.
+"""Build metrics. Each function takes one entry for each row, in the order of the rows.
 
 `included` marks the rows that a figure counts; the entries of the others are ignored.
 """
@@ -16,7 +16,7 @@ Numbers = Sequence[float] | NDArray[Any]
 
 
 class Options(TypedDict, total=False):
-    """These are the options that every builder of a metric takes."""
+    """The options that every builder of a metric takes."""
 
     protocol: Protocol  # "strict" unless given
     included: Sequence[bool] | NDArray[np.bool_] | None

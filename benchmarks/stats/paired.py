@@ -1,4 +1,4 @@
-"""This module tests whether a candidate really differs from a baseline on the same traces."""
+"""Test whether a candidate really differs from a baseline on the same traces."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -13,26 +13,13 @@ from autojudge_benchmarks.stats.scoring import POOLED, by_subset, coverage
 from autojudge_benchmarks.stats.significance import TEST_DRAWS, Significance, drawn_test, holm, share_test
 from autojudge_benchmarks.stats.traces import Traces, evaluate
 
-__all__ = [
-    "ALPHA",
-    "COVERAGE",
-    "SIGN",
-    "Difference",
-    "Pair",
-    "check_paired",
-    "compare",
-    "compare_coverage",
-    "decide",
-    "holm",
-]
-
 COVERAGE = "coverage"
 SIGN = {"higher": 1, "lower": -1, "neither": 0}  # turns a difference into a gain
 
 
 @dataclass(frozen=True)
 class Difference:
-    """This is the candidate's figure less the baseline's. Where either is undefined, so is the rest.
+    """The candidate's figure less the baseline's. Where either is undefined, so is the rest.
 
     `fixed` and `broke` count the traces that are right more often and less often; only a yes-or-no
     metric has them. `failed` counts those of `broke` that the candidate more often left without a
@@ -70,7 +57,7 @@ class Difference:
 
 @dataclass(frozen=True)
 class Pair:
-    """This holds one strict metric of two runs on the same traces."""
+    """One strict metric of two runs on the same traces."""
 
     old: Traces
     new: Traces
@@ -153,7 +140,14 @@ def compare(
     candidate: Sequence[Judged],
     metrics: Sequence[str] | None = None,
 ) -> list[Difference]:
-    """Return each subset's difference in the named strict metrics, or else in the headline ones."""
+    """Return each subset's difference in the named strict metrics, or else in the headline ones.
+
+    Args:
+        scorer: How verdicts are compared with labels.
+        baseline: The rows of the run that is compared against.
+        candidate: The other run's rows, on the same traces with the same labels.
+        metrics: The names of the metrics to test, which are corrected as one family.
+    """
     check_paired(baseline, candidate)
     before, after = by_subset(scorer, baseline), by_subset(scorer, candidate)
     # One subset pooled is that subset again: a copy of its tests, and not more of them to correct for.

@@ -1,4 +1,4 @@
-"""This module measures how often verdicts have each value, and corrects those rates with a few labels."""
+"""Measure how often verdicts have each value, and correct those rates with a few labels."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -23,7 +23,7 @@ JUDGED, CORRECTED = "judged", "corrected"
 
 @dataclass(frozen=True)
 class Rate:
-    """This is the share of verdicts that have one of these values at this place, in any item of a list."""
+    """The share of verdicts that have one of these values at this place, in any item of a list."""
 
     path: tuple[str, ...]
     values: tuple[str, ...]

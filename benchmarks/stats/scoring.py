@@ -1,4 +1,4 @@
-"""This module turns verdicts and labels into figures, each with its interval, coverage and baseline."""
+"""Turn verdicts and labels into figures, each with its interval, coverage and baseline."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -14,7 +14,7 @@ _Values = dict[tuple[str, str], float]  # by protocol and metric
 
 @dataclass(frozen=True)
 class Figure:
-    """This is one metric's value on one subset. `n` counts traces, and what is undefined is None."""
+    """One metric's value on one subset. `n` counts traces, and what is undefined is None."""
 
     subset: str
     protocol: str

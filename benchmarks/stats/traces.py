@@ -1,4 +1,4 @@
-"""This module adds up a metric's counts by trace, since a trace's repeats are not independent evidence."""
+"""Add up a metric's counts by trace, since a trace's repeats are not independent evidence."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -14,7 +14,7 @@ _KEY = attrgetter("subset", "trace_id")
 
 
 class Traces:
-    """This holds rows in a fixed order, grouped by trace."""
+    """Rows in a fixed order, grouped by trace."""
 
     def __init__(self, rows: Sequence[Judged]) -> None:
         self.rows = list(rows)

@@ -6,8 +6,9 @@ from typing import Any
 import polars as pl
 
 from autojudge_benchmarks import registry
-from autojudge_benchmarks.stats.paired import ALPHA, holm
+from autojudge_benchmarks.stats.intervals import ALPHA
 from autojudge_benchmarks.stats.scoring import Figure, score
+from autojudge_benchmarks.stats.significance import holm
 from autojudge_flows.series.cells import Cell, CellStatus, Series
 from autojudge_flows.table import paper
 from autojudge_flows.table.paper import BACKGROUNDS, PARTS, PUBLISHED, VARIANTS, Part

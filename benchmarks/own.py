@@ -1,46 +1,60 @@
-"""This module joins a user's own reader with one of the stock scorers. See docs/own-benchmark.md."""
+"""Load a user's own reader, and join it with one of the stock scorers. See docs/own-benchmark.md."""
 
+import importlib.util
+import sys
+import traceback
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from autojudge.errors import InputError
 from autojudge.objective import Objective
-from autojudge.plumbing.files import reading
+from autojudge.plumbing.files import read_text, reading
+from autojudge.plumbing.text import digest, one_line
 from autojudge.trace import Trace
 from autojudge_benchmarks.base import Benchmark, Case, DataSet, Scorer
 from autojudge_benchmarks.scorers import attribution, fields
 from autojudge_benchmarks.scorers.field_types import conclusions
 
 
-def own_benchmark(file: Path, names: Mapping[str, Any]) -> Benchmark:
-    """Build a benchmark from the names that the reader file defines."""
+def load_own(file: Path) -> Benchmark:
+    """Run a user's reader file, and return the benchmark that its names and its folder define."""
+    folder, source = file.parent, read_text(file)
+    version = digest([source, [read_text(helper) for helper in sorted(folder.glob("*.py"))]])[:16]
+    spec = importlib.util.spec_from_file_location(f"autojudge_reader_{version}", file)
+    assert spec is not None
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    names = vars(module)
+    with _blaming(file):
+        # Compiled from the text that was hashed: cached bytecode can be older than a quick edit.
+        exec(compile(source, file, "exec"), names)
     if not callable(names.get("read")):
         raise InputError(f"{file}: define read(data), which yields a Case for each trace")
-    folder = file.parent
-    objective = Objective.load(folder)
     subsets = _texts(file, names, "SUBSETS") or ["test"]
-    scorer = _scorer(file, names, objective)
+    scorer = _scorer(file, names, Objective.load(folder))
     required = ("agent", "step") if names.get("SCORER") == "attribution" else ()
 
     def read(data: Path, wanted: Sequence[str] | None) -> Iterator[Case]:
         with reading(data):
             data.stat()
         seen = set()
-        for case in names["read"](data):
-            if problem := _problem(case, subsets, required, scorer.scored_fields):
-                raise InputError(f"{file}: {problem}")
-            if (case.subset, case.trace_id) in seen:
-                raise InputError(f"{data}: more than one trace has the id {case.trace_id!r}")
-            seen.add((case.subset, case.trace_id))
-            if not wanted or case.subset in wanted:
-                yield replace(case, trace=case.trace and replace(case.trace, id=case.trace_id))
+        with _blaming(file):
+            for case in names["read"](data):
+                if problem := _problem(case, subsets, required, scorer.scored_fields):
+                    raise InputError(f"{file}: {problem}")
+                if (case.subset, case.trace_id) in seen:
+                    raise InputError(f"{data}: more than one trace has the id {case.trace_id!r}")
+                seen.add((case.subset, case.trace_id))
+                if not wanted or case.subset in wanted:
+                    yield replace(case, trace=case.trace and replace(case.trace, id=case.trace_id))
 
+    how_to_get = f"Point --data at what {file} reads."
     return Benchmark(
         title=folder.name,
         folder=folder,
-        dataset=DataSet(subsets=subsets, read=read, how_to_get=f"Point --data at what {file} reads."),
+        dataset=DataSet(subsets=subsets, read=read, how_to_get=how_to_get, version=version),
         scorer=replace(scorer, subsets=subsets, pooled=len(subsets) > 1),
     )
 
@@ -81,3 +95,16 @@ def _problem(case: Any, subsets: Sequence[str], required: Sequence[str], scored:
     if missing := [name for name in required if case.label.get(name) is None]:
         return f"the label of {case.trace_id!r} has no {missing[0]!r}"
     return None
+
+
+@contextmanager
+def _blaming(file: Path) -> Iterator[None]:
+    """Report what a user's code raises as bad input, with its line."""
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        lines = [f", line {frame.lineno}" for frame in frames if frame.filename == str(file)]
+        raise InputError(f"{file}{''.join(lines[-1:])}: {type(error).__name__}: {one_line(error)}") from None
