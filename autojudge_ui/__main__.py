@@ -1,3 +1,3 @@
-from autojudge_ui.main import main
+from autojudge_ui.main import program
 
-main()
+program()

@@ -1,65 +1,61 @@
 """This module runs work from the command line, with a Prefect server to report to and a progress bar."""
 
-import asyncio
-import gc
+import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import typer
 from rich import progress as bars
 
-from autojudge_flows.server import OwnServer, connect, users_server
+from autojudge.errors import RunStopped
+from autojudge_tasks.run.config import RunConfig
 from autojudge_tasks.run.watcher import Progress, Watcher
 from autojudge_tasks.run.wording import counted, dollars, plain
 from autojudge_ui.terminal import Exit, err, say
 
 if TYPE_CHECKING:
-    from autojudge_flows.configs import Config, Work
+    from autojudge_flows.configs import Config
 
 LOG_SECONDS = 30
 HANDFUL = 10  # So few rows take less than starting a Prefect server does.
 
 
-def launch(load: Callable[[], "Config"], *, no_prefect: bool, account: str | None = None) -> "Work":
-    """Carry out a run, sweep or table, and return it. `account` names a budget that it shares."""
+def launch(config: "Config", account: str | None = None) -> Path:
+    """Carry out a run, sweep or table, and return its folder. `account` names a budget that it shares."""
     with interruptible(), closing(TerminalWatcher()) as terminal:
-        with _importing():
-            from autojudge_flows.configs import check_ready, prepare, rows_left
+        from autojudge_flows import launch as flows
+        from autojudge_flows.configs import check_ready, is_first_of_many, prepare, rows_left
+        from autojudge_flows.server import users_server
 
-        work = prepare(load())
-        check_ready(work)
+        settings = flows.config_of(config)
+        if settings.no_prefect or users_server() or is_first_of_many(config, HANDFUL):
+            return Path(flows.launch(config, terminal, server_for(settings), account).folder)
+        # Only the run's folder can say whether enough is left to be worth a server's start.
+        check_ready(work := prepare(config))
         for remark in work.remarks:
-            say(remark)
-        with watching(terminal, rows_left(work), no_prefect=no_prefect) as watcher:
-            with _importing():  # Only now, so that Prefect's server starts meanwhile.
-                from autojudge_flows.execute import execute
-
-            asyncio.run(execute(work, watcher, account))
-    return work
+            terminal.warn(remark)
+        return Path(flows.launch(work, terminal, server_for(settings, rows_left(work)), account).folder)
 
 
-@contextmanager
-def watching(terminal: Watcher, rows: int, *, no_prefect: bool) -> Iterator[Watcher]:
-    """Yield the watcher for judging so many rows, which tells Prefect too where that is worth its start."""
-    if no_prefect or not (users_server() or rows > HANDFUL):
-        yield terminal
-    elif users_server():
-        wait_for_server = connect()
-        with _importing():
-            from autojudge_flows.runtime.tracking import PrefectWatcher
+def server_for(config: RunConfig, rows: float = math.inf) -> str | None:
+    """Return the Prefect server for judging so many rows: the user's, a new one of our own, or none."""
+    from autojudge_flows.server import connect, own_home, start_server, users_server
 
-        wait_for_server()
-        yield PrefectWatcher(terminal)
-    else:
-        from autojudge_flows.runtime.mirror import MirrorWatcher
-
-        server = OwnServer()
-        yield (mirror := MirrorWatcher(terminal, server.steps))
-        # A run that stopped early does not keep its user waiting for a server to start.
-        if not mirror.stopped_early and (fault := server.finish()):
-            terminal.warn(f"Prefect's local server failed ({fault}). The run's results are not affected.")
+    if config.no_prefect:
+        return None
+    if url := users_server():
+        return connect(url)
+    if rows <= HANDFUL:
+        return None
+    say(f"Starting Prefect's server. To see this run later: PREFECT_HOME={own_home()} prefect server start")
+    try:
+        return start_server()
+    except (RunStopped, OSError) as fault:
+        say(f"{fault}. The run goes on without it, and its results are not affected.")
+        return None
 
 
 @contextmanager
@@ -70,18 +66,6 @@ def interruptible() -> Iterator[None]:
     except KeyboardInterrupt:
         say("Interrupted. Run the same command again to go on.")
         raise typer.Exit(Exit.UNFINISHED) from None
-
-
-@contextmanager
-def _importing() -> Iterator[None]:
-    """Keep the garbage collector away from the libraries' objects, which stay for good."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.set_threshold(20_000)  # Each request makes thousands of objects, and few cycles.
-        gc.enable()
 
 
 class TerminalWatcher(Watcher):
@@ -121,6 +105,9 @@ class TerminalWatcher(Watcher):
         if message not in self._said:  # Each cell of a sweep may have the same to say.
             self._said.add(message)
             say(message)
+
+    def link(self, url: str) -> None:
+        say(f"In Prefect: {url}")
 
     def close(self) -> None:
         if self._bar is not None:

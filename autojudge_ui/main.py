@@ -1,9 +1,5 @@
 """This is the `autojudge` command. Commands import what is heavy only when they run, so help is quick."""
 
-import atexit
-import gc
-import logging
-import os
 import sys
 from io import TextIOWrapper
 from typing import cast
@@ -31,6 +27,7 @@ from autojudge_ui.commands import (
     themes,
     verify,
 )
+from autojudge_ui.process import exit_soon, prepare_process
 from autojudge_ui.terminal import Exit, say
 
 app = typer.Typer(
@@ -66,17 +63,12 @@ for command in (
 
 @app.callback()
 def _before(context: typer.Context) -> None:
-    if context.invoked_subcommand != "verify":  # It first looks at whose .env that is.
+    if context.invoked_subcommand not in ("verify", "estimate"):  # They first look at whose .env that is.
         export_dotenv()
 
 
 def main() -> None:
-    # NumPy's idle threads would otherwise spin on every core when it is imported.
-    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
-    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")  # Its client reads this when it is imported.
-    atexit.register(gc.freeze)  # Collecting garbage would only delay the exit.
-    for name in ("dotenv", "pypdf"):  # They log each flaw that they meet in the files of a workspace.
-        logging.getLogger(name).addHandler(logging.NullHandler())
+    prepare_process()
     # A character that the terminal's encoding lacks is spelt out, as on standard error.
     cast(TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")
     try:
@@ -84,3 +76,13 @@ def main() -> None:
     except AutoJudgeError as error:
         say(f"error: {' '.join(redact(str(error)).splitlines())}")
         sys.exit(Exit.BAD_INPUT if isinstance(error, InputError) else Exit.UNFINISHED)
+
+
+def program() -> None:
+    """Run the command as a process of its own."""
+    try:
+        main()
+    except SystemExit as ending:
+        sys.stdout.flush()
+        exit_soon(int(ending.code or 0))
+        raise

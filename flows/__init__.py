@@ -1,41 +1,42 @@
-"""These functions start runs from Python, and open their results.
+"""The flows, and the functions that start them from a script or a notebook and open their results."""
 
-They work in a script, in a notebook, and inside your own Prefect flow, where each run is a subflow.
-Anywhere else they do without Prefect.
-"""
+from typing import TYPE_CHECKING
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from autojudge.plumbing.exports import export_lazily
 
 if TYPE_CHECKING:
-    from autojudge_flows.optimize.flow import optimize_guidelines
-    from autojudge_flows.results import RunResult, SeriesResult, open_run
-    from autojudge_flows.run import judge_traces, run_benchmark
-    from autojudge_flows.sweep.flow import run_sweep
-    from autojudge_flows.table.flow import run_table
+    from autojudge_flows.api import judge_traces, optimize_guidelines, run_benchmark, run_sweep, run_table
+    from autojudge_flows.results import SeriesResult, open_run
+    from autojudge_flows.run import run_flow
+    from autojudge_flows.sweep.flow import sweep_flow
+    from autojudge_flows.table.flow import table_flow
+    from autojudge_tasks.run.parameters import RunSettings
+    from autojudge_tasks.run.result import RunResult
 
 __all__ = [
     "RunResult",
+    "RunSettings",
     "SeriesResult",
     "judge_traces",
     "open_run",
     "optimize_guidelines",
     "run_benchmark",
+    "run_flow",
     "run_sweep",
     "run_table",
+    "sweep_flow",
+    "table_flow",
 ]
 
-# Imported on first use, since `autojudge --help` must not wait for polars and pydantic-ai.
-_MODULES = {
-    **dict.fromkeys(("judge_traces", "run_benchmark"), "autojudge_flows.run"),
-    "optimize_guidelines": "autojudge_flows.optimize.flow",
-    "run_sweep": "autojudge_flows.sweep.flow",
-    "run_table": "autojudge_flows.table.flow",
-    **dict.fromkeys(("RunResult", "SeriesResult", "open_run"), "autojudge_flows.results"),
-}
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(_MODULES[name]), name)
+export_lazily(
+    __name__,
+    {
+        ".run": ["run_flow"],
+        ".sweep.flow": ["sweep_flow"],
+        ".table.flow": ["table_flow"],
+        ".api": ["judge_traces", "optimize_guidelines", "run_benchmark", "run_sweep", "run_table"],
+        ".results": ["SeriesResult", "open_run"],
+        "autojudge_tasks.run.parameters": ["RunSettings"],
+        "autojudge_tasks.run.result": ["RunResult"],
+    },
+)

@@ -1,27 +1,49 @@
-"""This module starts work from Python: as a subflow inside the caller's Prefect flow, and else directly."""
+"""The command line, the Workbench and the Python functions all start their flows through this module."""
 
-import sys
-from pathlib import Path
+from typing import Any
 
-from autojudge.plumbing.interrupts import blocking
-from autojudge_flows.configs import Config, check_ready, prepare
-from autojudge_flows.execute import execute
+from prefect import Flow
+from prefect.context import FlowRunContext
+
+from autojudge.plumbing.interrupts import stoppable
+from autojudge_flows.configs import Config, Work
+from autojudge_flows.run import run_flow
+from autojudge_flows.server import reporting_to
+from autojudge_flows.sweep import Sweep
+from autojudge_flows.sweep.flow import sweep_flow
+from autojudge_flows.table import Table
+from autojudge_flows.table.flow import table_flow
+from autojudge_tasks.ingest.spec import RunSpec
+from autojudge_tasks.run.config import RunConfig
+from autojudge_tasks.run.parameters import as_parameter
 from autojudge_tasks.run.watcher import Watcher
+from autojudge_tasks.tracking.calls import Caller, call_flow
 
 
-def launch(config: Config) -> Path:
-    """Carry out a run, sweep or table, and return its folder. An early stop is a warning, not an error."""
-    work, watcher = prepare(config), Watcher()
-    check_ready(work)
-    for remark in work.remarks:
-        watcher.warn(remark)
-    # Whoever is inside a flow has imported Prefect, and nobody else should have to.
-    if "prefect" in sys.modules and not work.config.no_prefect:
-        from autojudge_flows.runtime.tracking import PrefectWatcher, inside_flow
+def config_of(given: Config | Work) -> RunConfig:
+    """Return a run's config, or the one that the cells of a sweep or table start from."""
+    return given if isinstance(given, RunConfig) else given.config
 
-        watcher = PrefectWatcher(watcher) if inside_flow() else watcher
-    summary = blocking(execute(work, watcher))
-    if not summary.all_ok:
-        stop = f" It stopped early: {summary.stopped}." if summary.stopped else ""
-        watcher.warn(f"{work.folder.path} has {summary.statuses}.{stop} Running it again asks for the rest.")
-    return work.folder.path
+
+def launch(given: Config | Work, watcher: Watcher, server: str | None, account: str | None = None) -> Any:
+    """Carry out a run, sweep or table, and return its results. An early stop is in their summary."""
+    settings = as_parameter(config_of(given))
+    if isinstance(given, RunConfig | RunSpec):
+        return start(
+            run_flow, [config_of(given).benchmark, settings], Caller(watcher, given, account), server
+        )
+    is_sweep = isinstance(given, Sweep) or (not isinstance(given, Table) and given.kind == "sweep")
+    return start(
+        sweep_flow if is_sweep else table_flow, [str(given.file), settings], Caller(watcher, given), server
+    )
+
+
+def start(flow: Flow[Any, Any], parameters: list[Any], caller: Caller, server: str | None) -> Any:
+    """Return a flow's result. Inside a flow it is a subflow; elsewhere `server` may be None."""
+    nested = FlowRunContext.get() is not None
+    caller.tracked = bool(server or nested) and not config_of(caller.given).no_prefect
+    with stoppable() as stop, reporting_to(None if nested else server):
+        result = call_flow(flow, caller, *parameters)
+    if stop.error:
+        raise stop.error
+    return result

@@ -1,41 +1,42 @@
-"""These functions judge a benchmark or your own traces. The same call again resumes."""
+"""The pipeline: ingest the traces, write pools, judge, and write, score and report the results."""
 
-from collections.abc import Iterable
-from os import PathLike, fspath
 from typing import Any
 
-from autojudge.errors import InputError
-from autojudge.trace import Trace
-from autojudge_flows.launch import launch
-from autojudge_flows.results import RunResult
-from autojudge_tasks.ingest.objects import save_traces
-from autojudge_tasks.run.config import RunConfig
+from prefect import flow
 
-TraceSource = str | PathLike[str] | Trace
+from autojudge_tasks.generate_pool.task import generate_pool
+from autojudge_tasks.ingest.references import Rows
+from autojudge_tasks.ingest.task import ingest
+from autojudge_tasks.judge.task import judge_trace, judging
+from autojudge_tasks.report.task import report
+from autojudge_tasks.run.parameters import RunSettings
+from autojudge_tasks.score.task import score
+from autojudge_tasks.tracking.calls import call, side_by_side
+from autojudge_tasks.tracking.flow_runs import Tracking
+from autojudge_tasks.write.task import write_parquet
 
 
-def run_benchmark(benchmark: str | PathLike[str], /, **settings: Any) -> RunResult:
-    """Judge and score a benchmark, as `autojudge run` does.
+@flow(name="autojudge-run", persist_result=False)
+def run_flow(target: str | None = None, settings: RunSettings | None = None) -> Any:
+    """Judge and score a benchmark or your own traces. The same parameters again resume.
 
-    `benchmark` is a name, a folder or a config file, and `settings` are the keys of a config file.
+    Args:
+        target: A benchmark's name or folder, or a config file. Leave it out to give `traces` in `settings`.
+        settings: Keys of a config, which beat the file's.
     """
-    return RunResult(launch(RunConfig.load(fspath(benchmark), **settings)))
+    with Tracking() as tracking:
+        run = call(ingest, target, settings)
+        with judging(run) as judge:
 
+            def pool_then_verdict(places: range) -> None:
+                if judge.has_own_pool(places):
+                    call(generate_pool, Rows(run, places))
+                call(judge_trace, Rows(run, places))
 
-def judge_traces(traces: TraceSource | Iterable[TraceSource] = (), **settings: Any) -> RunResult:
-    """Judge your own traces, as `autojudge judge` does.
-
-    `traces` are files, folders or `Trace` objects, and `settings` are the keys of a config file.
-    A `Trace` without an id gets its position as one.
-    """
-    given = [traces] if isinstance(traces, str | PathLike | Trace | dict) else list(traces)
-    if wrong := [item for item in given if not isinstance(item, str | PathLike | Trace)]:
-        raise InputError(f"traces must be paths or Trace objects, not {type(wrong[0]).__name__}")
-    if not isinstance(settings.get("schema") or "", str | PathLike):
-        raise InputError("schema: give the path of a file. Save a dict, or a model's JSON Schema, as one")
-    config = RunConfig.resolve(settings | {"traces": [item for item in given if not isinstance(item, Trace)]})
-    if objects := [item for item in given if isinstance(item, Trace)]:
-        config = config.model_copy(update={"traces": [*config.traces, save_traces(objects, config)]})
-    if not config.names_a_source:
-        raise InputError("give the traces to judge: files, folders, Trace objects, or langfuse=True")
-    return RunResult(launch(config))
+            side_by_side(lambda batch: call(generate_pool, Rows(run, batch)), judge.without_shared_pool(), 1)
+            side_by_side(pool_then_verdict, judge.parts(), judge.tasks_at_once)
+            call(write_parquet, run)
+            call(score, run)
+            result = call(report, run)
+        tracking.finished(result, result.summary)
+    return tracking.ending()

@@ -1,6 +1,7 @@
 """Verifying one workspace as a run, so that it has a folder, a budget, an estimate and a report."""
 
 import json
+from contextlib import closing
 from dataclasses import astuple, replace
 from pathlib import Path
 from typing import cast
@@ -13,6 +14,7 @@ from autojudge.methods import Brief, Method, Plan
 from autojudge.objective import Objective
 from autojudge.plumbing.environment import variable
 from autojudge.plumbing.files import disk_errors
+from autojudge.plumbing.interrupts import stoppable
 from autojudge.plumbing.text import digest
 from autojudge.records import Outcome
 from autojudge.schemas.json_schema import record
@@ -22,13 +24,18 @@ from autojudge.workspace.check import RequirementCheck
 from autojudge.workspace.method import outcome_of
 from autojudge_benchmarks.base import Case
 from autojudge_benchmarks.scorers.fields import field_scorer
-from autojudge_flows.execute import execute
+from autojudge_tasks.ingest.references import RunState
 from autojudge_tasks.ingest.source import Record, Source
 from autojudge_tasks.ingest.spec import RunSpec, require_models
 from autojudge_tasks.ingest.storing import dataset_of
+from autojudge_tasks.judge.judge import open_judge
+from autojudge_tasks.report.pages import optional_report
+from autojudge_tasks.report.run import write_report
 from autojudge_tasks.run.config import RunConfig
 from autojudge_tasks.run.manifests import Summary
 from autojudge_tasks.run.watcher import Watcher
+from autojudge_tasks.write.files import write_files
+from autojudge_tasks.write.open_run import open_run
 
 NAME = "verify"
 
@@ -93,12 +100,22 @@ def prepare_spec(
     return RunSpec(config, source, dataset_of(source, config.results), plan).resumed()
 
 
-async def execute_in_turn(spec: RunSpec, watcher: Watcher) -> Summary:
-    """Carry out the spec, after any other process that is verifying the same workspace has ended."""
-    with disk_errors():
-        spec.folder.path.mkdir(parents=True, exist_ok=True)
-        with FileLock(spec.folder.path / ".turn.lock"):
-            return await execute(spec.resumed(), watcher)
+@disk_errors()
+def verify_in_turn(spec: RunSpec, watcher: Watcher) -> Summary:
+    """Judge the workspace, after any other process that is verifying the same one has ended.
+
+    It is no flow, since importing Prefect reads settings from the working folder, which may be the workspace.
+    """
+    spec.folder.path.mkdir(parents=True, exist_ok=True)
+    with FileLock(spec.folder.path / ".turn.lock"), stoppable() as stop, stop.catching_signals():
+        with closing(RunState(spec.resumed(), watcher, stop)) as state:
+            state.shared(open_judge).judge(range(1))
+            state.close(keeping=open_run)
+            write_files(run := state.shared(open_run))
+            run.bind_to_store(half_judged=False)
+        with optional_report(spec.folder.path, watcher):
+            write_report(spec.folder.path)
+    return spec.folder.manifest().summary
 
 
 def check_of(spec: RunSpec) -> RequirementCheck:

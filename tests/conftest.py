@@ -1,3 +1,4 @@
+import importlib
 import json
 import os
 import shutil
@@ -14,6 +15,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from autojudge_ui.process import prepare_process
 from tests.stand_in import StandIn
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -28,7 +30,8 @@ _THEIRS += ("OPENROUTER_", "OPENAI_", "ANTHROPIC_", "GOOGLE_", "GEMINI_", "OLLAM
 for _name in [name for name in os.environ if name.startswith(_THEIRS)]:
     del os.environ[_name]
 PREFECT_HOME = os.environ["PREFECT_HOME"] = tempfile.mkdtemp(prefix="prefect-home-")
-os.environ |= {"DO_NOT_TRACK": "1", "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL"}
+prepare_process()
+importlib.import_module("prefect.context")  # It keeps the variables that it finds, which must be no test's.
 
 # A job in the background, or under nohup, ignores these, and tests that send them would wait for ever.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -85,11 +88,20 @@ def server():
 
 
 @pytest.fixture(scope="session")
-def prefect_url():
-    """One real Prefect server for all tests. Processes that they start find it by PREFECT_API_URL."""
-    from autojudge_flows.server import connect
+def _prefect_server():
+    from autojudge_flows.server import start_server
 
-    return connect()()
+    return start_server(scheduler=True)
+
+
+@pytest.fixture
+def prefect_url(_prefect_server):
+    """One real Prefect server for all tests. Processes that they start find it by PREFECT_API_URL."""
+    from autojudge_flows.server import connect, reporting_to
+
+    os.environ["PREFECT_API_URL"] = connect(_prefect_server)
+    with reporting_to(_prefect_server):
+        yield _prefect_server
 
 
 @dataclass

@@ -1,115 +1,141 @@
-"""Ctrl-C, SIGTERM and SIGHUP: stop sending, but wait for the requests in flight, which are paid for."""
+"""Stopping gracefully: send nothing more, but wait for the requests in flight, which are paid for."""
 
 import asyncio
 import os
 import signal
 import threading
-from collections.abc import Callable, Coroutine, Iterator
+from collections.abc import Callable, Collection, Coroutine, Iterator
 from concurrent import futures
 from contextlib import contextmanager, suppress
-from contextvars import ContextVar, copy_context
-from typing import Any, TypeVar
+from contextvars import ContextVar
+from typing import Any, Self, TypeVar
 
 from autojudge.errors import RunStopped
 
 GRACE_SECONDS = 20
+INTERRUPTED = "interrupted"
 _HANG_UP = getattr(signal, "SIGHUP", None)
 _SIGNALS = [number for number in (signal.SIGINT, signal.SIGTERM, _HANG_UP) if number]
 
 T = TypeVar("T")
-Listener = Callable[[int], object]
 
 
-class _Relay:
-    """Passes each signal to the innermost listener, which may be on another thread."""
+class Stop:
+    """A request to stop, from a signal, a timeout or Prefect. Its listeners may be on any thread."""
 
     def __init__(self) -> None:
-        self.listeners: list[Listener] = []
-        self.received: list[int] = []
+        self.requested = self.abandoned = self.announced = False
+        self.signal: int | None = None  # the first one that came
+        self.error: BaseException | None = None  # for the caller, once the files are written
+        self.listeners: set[Callable[[], object]] = set()
+        self._catching = False
         self._terminals = [descriptor for descriptor in (1, 2) if os.isatty(descriptor)]
 
-    def receive(self, number: int, frame: object = None) -> None:
+    def request(self, error: BaseException | None = None) -> None:
+        """Ask all work to stop."""
+        self.requested, self.error = True, self.error or error
+        for listener in list(self.listeners):
+            with suppress(RuntimeError):  # Its event loop has just closed.
+                listener()
+
+    @contextmanager
+    def catching_signals(self) -> Iterator[None]:
+        """Take Ctrl-C, SIGTERM and SIGHUP as requests to stop. A second one abandons what is in flight."""
+        if self._catching or threading.current_thread() is not threading.main_thread():
+            yield
+            return
+        heeded = [number for number in _SIGNALS if signal.getsignal(number) not in (signal.SIG_IGN, None)]
+        before = {number: signal.signal(number, self._receive) for number in heeded}
+        self._catching = True
+        try:
+            yield
+        finally:
+            self._catching = False
+            for number, handler in before.items():
+                signal.signal(number, handler)
+
+    def _receive(self, number: int, frame: object) -> None:
         if number == _HANG_UP:
             for descriptor in self._terminals:  # Writing to a closed terminal would raise.
                 os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
-            if self.received:  # A closing terminal and its shell each send one, and neither is impatient.
-                return
-        self.received.append(number)
-        for listener in self.listeners[-1:]:
-            listener(number)
+        if self.signal and number != _HANG_UP:  # A closing terminal and its shell each send a SIGHUP.
+            self.abandoned = True
+            if not self.listeners:
+                raise KeyboardInterrupt
+        self.signal = self.signal or number
+        self.request()
+
+    def wait(self, work: Collection[futures.Future[Any]]) -> BaseException | None:
+        """Wait for work on other threads. Whatever interrupts the waiting stops the work, and is returned."""
+        interruption = None
+        while True:
+            try:
+                # An endless wait would hear no timeout of Prefect's, and on Windows no signal.
+                if not futures.wait(work, timeout=0.2).not_done:
+                    return interruption
+            except BaseException as error:
+                self.abandoned, interruption = self.abandoned or bool(interruption), error
+                self.request(error)
+
+    def resume_signal(self) -> None:
+        """Let a signal that was caught have its usual effect: Ctrl-C raises KeyboardInterrupt."""
+        if self.signal:
+            signal.raise_signal(self.signal)
 
 
-_relay: ContextVar[_Relay | None] = ContextVar("relay", default=None)
+_stop: ContextVar[Stop | None] = ContextVar("stop", default=None)
 
 
 @contextmanager
-def _listening(listener: Listener) -> Iterator[_Relay]:
-    """Send signals to the listener. Only the outermost call, on the main thread, installs handlers."""
-    outer = _relay.get()
-    relay = outer or _Relay()
-    before = {}
-    if not outer and threading.current_thread() is threading.main_thread():
-        heeded = [number for number in _SIGNALS if signal.getsignal(number) not in (signal.SIG_IGN, None)]
-        before = {number: signal.signal(number, relay.receive) for number in heeded}
-    token = _relay.set(relay)
-    relay.listeners.append(listener)
+def stoppable(stop: Stop | None = None) -> Iterator[Stop]:
+    """Yield the `Stop` of this block and of all that it starts: the given, the enclosing, or a new one."""
+    token = _stop.set(stop := stop or _stop.get() or Stop())
     try:
-        yield relay
+        yield stop
     finally:
-        relay.listeners.remove(listener)
-        _relay.reset(token)
-        for number, handler in before.items():
-            signal.signal(number, handler)
+        _stop.reset(token)
 
 
-@contextmanager
-def noting() -> Iterator[threading.Event]:
-    """Yield an event that a signal between two runs sets. That signal also stops the next `gently`."""
-    noted = threading.Event()
+async def with_graceful_stop(
+    work: Coroutine[Any, Any, T], halt: Callable[[RunStopped], object], warn: Callable[[str], None]
+) -> T:
+    """Return the work's result. On a request to stop, call `halt` and let the work end by itself.
 
-    def note(number: int) -> None:
-        if noted.is_set():
-            raise KeyboardInterrupt
-        noted.set()
-
-    with _listening(note):
-        yield noted
-
-
-async def gently(
-    work: Coroutine[Any, Any, T], stop: Callable[[RunStopped], object], warn: Callable[[str], None]
-) -> asyncio.Task[T]:
-    """Wait for the work, and return its task, which is cancelled if the work was abandoned.
-
-    The first signal calls `stop`. A second one, or the end of the grace period, abandons the work.
+    After the grace period or a second signal, the work is abandoned and RunStopped is raised.
     """
     loop, task = asyncio.get_running_loop(), asyncio.create_task(work)
-    stopping = False
+    stop = _stop.get() or Stop()
 
-    def interrupt(number: int) -> None:
-        nonlocal stopping
-        if stopping:
-            task.cancel()
-            return
-        stopping = True
-        stop(RunStopped("interrupted"))
-        if number != _HANG_UP:  # With the terminal closed, nobody is kept waiting.
-            loop.call_later(GRACE_SECONDS, task.cancel)
-        with suppress(OSError):
-            warn("Stopping once the requests in flight are answered. Ctrl-C again abandons them.")
+    def interrupt() -> None:
+        halt(RunStopped(INTERRUPTED))
+        if stop.abandoned or stop.signal != _HANG_UP:  # With the terminal closed, nobody is kept waiting.
+            loop.call_later(0 if stop.abandoned else GRACE_SECONDS, task.cancel)
+        if not stop.announced:
+            stop.announced = True
+            with suppress(OSError):
+                warn("Stopping once the requests in flight are answered. Ctrl-C again abandons them.")
 
-    with _listening(lambda number: loop.call_soon_threadsafe(interrupt, number)) as relay:
-        if relay.received:
-            interrupt(relay.received[0])
-        return await finish_if_cancelled(task, stop)
+    def listener() -> None:
+        loop.call_soon_threadsafe(interrupt)
+
+    stop.listeners.add(listener)
+    try:
+        if stop.requested:
+            interrupt()
+        await finish_if_cancelled(task, halt)
+    finally:
+        stop.listeners.remove(listener)
+    if task.cancelled():
+        raise RunStopped(INTERRUPTED)
+    return task.result()
 
 
-async def finish_if_cancelled(task: asyncio.Task[T], stop: Callable[[RunStopped], object]) -> asyncio.Task[T]:
-    """Wait for a task and return it. If the waiting is cancelled, call `stop` and allow a grace period."""
+async def finish_if_cancelled(task: asyncio.Task[T], halt: Callable[[RunStopped], object]) -> asyncio.Task[T]:
+    """Wait for a task and return it. If the waiting is cancelled, call `halt` and allow a grace period."""
     try:
         await asyncio.wait([task])
     except asyncio.CancelledError:
-        stop(RunStopped("interrupted"))
+        halt(RunStopped(INTERRUPTED))
         try:
             await asyncio.wait([task], timeout=GRACE_SECONDS)
         finally:
@@ -119,31 +145,50 @@ async def finish_if_cancelled(task: asyncio.Task[T], stop: Callable[[RunStopped]
     return task
 
 
+class BackgroundLoop:
+    """An event loop on a thread of its own, for a caller that has none or, like a notebook, runs one."""
+
+    def __enter__(self) -> Self:
+        started: futures.Future[None] = futures.Future()
+
+        async def serve() -> None:
+            self._loop, self._closing = asyncio.get_running_loop(), asyncio.Event()
+            started.set_result(None)
+            await self._closing.wait()
+
+        self._thread = threading.Thread(target=asyncio.run, args=[serve()], daemon=True)
+        self._thread.start()
+        started.result()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._loop.call_soon_threadsafe(self._closing.set)
+        self._thread.join()
+
+    def run(self, work: Coroutine[Any, Any, T]) -> T:
+        """Return the coroutine's result. Any number of threads may call this at once."""
+        with stoppable() as stop:
+            future = asyncio.run_coroutine_threadsafe(work, self._loop)
+            if interruption := stop.wait([future]):
+                raise interruption
+        return future.result()
+
+
+def run_to_its_end(work: Coroutine[Any, Any, T]) -> T:
+    """Run a coroutine that uses `with_graceful_stop`, and take signals as requests to stop meanwhile."""
+    with stoppable() as stop, stop.catching_signals(), BackgroundLoop() as loop:
+        return loop.run(work)
+
+
 def blocking(work: Coroutine[Any, Any, T]) -> T:
-    """Run a coroutine to its end, on a thread of its own, since a notebook's already runs an event loop.
+    """Run a coroutine to its end. A signal cancels it, and then has its usual effect."""
 
-    A signal stops it gently, and then has its usual effect: Ctrl-C raises KeyboardInterrupt.
-    """
-    loop = asyncio.new_event_loop()
+    async def cancellable() -> T:
+        task = asyncio.create_task(work)
+        return await with_graceful_stop(asyncio.wait_for(task, None), lambda _: task.cancel(), lambda _: None)
 
-    def cancel(number: int) -> None:
-        with suppress(RuntimeError):  # The loop has just closed.
-            loop.call_soon_threadsafe(task.cancel)
-
-    def run() -> None:
-        with asyncio.Runner(loop_factory=lambda: loop) as runner:
-            runner.run(asyncio.wait([task]))
-
-    nested = _relay.get() is not None
-    with _listening(cancel) as relay, futures.ThreadPoolExecutor(1) as thread:
-        task = loop.create_task(work, context=copy_context())
-        running = thread.submit(run)
-        while not futures.wait([running], timeout=0.1).done:  # On Windows, an endless wait hears no signal.
-            pass
-    if relay.received and not nested:
-        with suppress(asyncio.CancelledError):
-            task.exception()  # Marks it as seen.
-        signal.raise_signal(relay.received[0])
-    if task.cancelled():
-        raise RunStopped("interrupted")
-    return task.result()
+    with stoppable(Stop()) as stop:
+        try:
+            return run_to_its_end(cancellable())
+        finally:
+            stop.resume_signal()

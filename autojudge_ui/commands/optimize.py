@@ -10,7 +10,7 @@ import typer
 from autojudge.errors import InputError
 from autojudge_tasks.run.wording import amount, counted, dollars, interval, percent
 from autojudge_ui import options as shared
-from autojudge_ui.launch import TerminalWatcher, interruptible, watching
+from autojudge_ui.launch import TerminalWatcher, interruptible, server_for
 from autojudge_ui.terminal import Exit, say, show, show_json, show_table
 
 if TYPE_CHECKING:
@@ -36,8 +36,9 @@ def optimize(
 ) -> None:
     """Search for guidelines that make the judge agree better with labels. The same command again resumes."""
     from autojudge_flows.optimize.config import SearchConfig
+    from autojudge_flows.optimize.flow import launch_search
     from autojudge_flows.optimize.plan import Search
-    from autojudge_flows.optimize.search import guidelines_file, run_search
+    from autojudge_flows.optimize.search import guidelines_file
 
     options |= {"rounds": rounds, "rewrite": rewrite}
     if estimate:
@@ -49,10 +50,7 @@ def optimize(
     with interruptible(), closing(TerminalWatcher()) as terminal:
         search = Search.prepare(config)
         search.check_out(out)
-        for remark in search.remarks:
-            say(remark)
-        with watching(terminal, sum(map(len, search.splits)), no_prefect=config.no_prefect) as watcher:
-            manifest = asyncio.run(run_search(search, watcher, out))
+        manifest = launch_search(search, out, terminal, server_for(config, sum(map(len, search.splits))))
     edited = out.is_file() and out.read_text("utf-8", "replace") != guidelines_file(search, manifest)
     raise typer.Exit(_show_search(manifest, search.folder, out, edited=edited, as_json=as_json))
 

@@ -21,7 +21,7 @@ def run(
 
 def run_and_show(config: RunConfig, *, as_json: bool) -> None:
     """Carry out a run, print its results, and exit with the code that they call for."""
-    folder = launch(lambda: config, no_prefect=config.no_prefect).folder.path
+    folder = launch(config)
 
     from autojudge_ui.summaries import show_run
 

@@ -8,7 +8,6 @@ from uuid import UUID
 import typer
 
 from autojudge.errors import InputError
-from autojudge_flows.server import connect
 from autojudge_ui import options as shared
 from autojudge_ui.launch import interruptible
 from autojudge_ui.terminal import say, show, show_json
@@ -46,12 +45,12 @@ def schedule(
     """
     if os.name != "posix":
         raise InputError("schedule needs Linux or macOS; elsewhere, deploy prefect.yaml to a work pool")
-    wait_for_server = connect(lasting=True)
     with interruptible():
         from autojudge_flows.configs import check_ready
         from autojudge_flows.schedule.flow import OPTIONS, firing_flow
         from autojudge_flows.schedule.plan import LAG_SECONDS, Schedule
         from autojudge_flows.schedule.serving import deployment_name, serve, sole_server, timetable
+        from autojudge_flows.server import connect, reporting_to, start_server, users_server
 
         times, first = timetable(cron, timezone)
         options = {key: value for key, value in options.items() if value is not None}
@@ -84,5 +83,6 @@ def schedule(
 
         with sole_server(plan.folder.path):
             plan.start()
-            wait_for_server()
-            asyncio.run(serve(firing_flow, plan, times, parameters, ready))
+            url = users_server()
+            with reporting_to(connect(url) if url else start_server(scheduler=True)):
+                asyncio.run(serve(firing_flow, plan, times, parameters, ready))

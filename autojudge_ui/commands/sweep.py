@@ -3,14 +3,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from autojudge_tasks.run.config import without_prefect
 from autojudge_tasks.run.wording import NOTHING, amount, dollars, interval, p_value, percent
 from autojudge_ui import options as shared
 from autojudge_ui.launch import launch
 from autojudge_ui.terminal import show, show_table
 
 if TYPE_CHECKING:
-    from autojudge_flows.configs import Config
     from autojudge_flows.series.cells import SeriesManifest
 
 Row = Mapping[str, Any]
@@ -27,16 +25,10 @@ def sweep(
     One budget covers all cells. An option that names a key of the grid fixes that key.
     The same command again resumes.
     """
-
-    def load() -> "Config":
-        from autojudge_flows.sweep import Sweep
-
-        return Sweep.load(target, **options)
-
-    folder = launch(load, no_prefect=without_prefect(target, options)).folder.path
-
+    from autojudge_flows.sweep import Sweep
     from autojudge_ui.summaries import show_series
 
+    folder = launch(Sweep.load(target, **options))
     raise typer.Exit(show_series(folder, _show, as_json=as_json))
 
 

@@ -4,13 +4,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from autojudge_tasks.run.config import without_prefect
 from autojudge_ui import options as shared
 from autojudge_ui.launch import launch
 from autojudge_ui.terminal import out, show, show_table
 
 if TYPE_CHECKING:
-    from autojudge_flows.configs import Config
     from autojudge_flows.series.cells import SeriesManifest
 
 
@@ -28,16 +26,10 @@ def table(
 
     It covers the benchmarks whose data is at hand. The same command again resumes.
     """
-
-    def load() -> "Config":
-        from autojudge_flows.table import Table
-
-        return Table.load(target, data=data, **options)
-
-    folder = launch(load, no_prefect=without_prefect(target, options)).folder.path
-
+    from autojudge_flows.table import Table
     from autojudge_ui.summaries import show_series
 
+    folder = launch(Table.load(target, data=data, **options))
     raise typer.Exit(show_series(folder, _show, as_json=as_json))
 
 

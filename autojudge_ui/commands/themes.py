@@ -1,5 +1,3 @@
-import asyncio
-from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -8,7 +6,7 @@ import typer
 from autojudge.plumbing.text import one_line
 from autojudge_tasks.run.wording import cost_of_calls, counted, percent
 from autojudge_ui import options as shared
-from autojudge_ui.launch import interruptible
+from autojudge_ui.launch import TerminalWatcher, interruptible
 from autojudge_ui.terminal import Exit, say, show, show_json
 
 if TYPE_CHECKING:
@@ -27,22 +25,27 @@ def themes(
 
     It asks the run's own model unless you give another. The same command again resumes.
     """
-    from autojudge_flows.themes.flow import find_themes, themes_config
-    from autojudge_tasks.report.run import write_report
+    from autojudge_flows.launch import start
+    from autojudge_flows.server import users_server
+    from autojudge_flows.themes.flow import themes_config, themes_flow
     from autojudge_tasks.report.themes import NOT_ASSIGNED, read_themes
     from autojudge_tasks.run.folder import RunFolder
+    from autojudge_tasks.run.parameters import as_parameter
+    from autojudge_tasks.tracking.calls import Caller
 
     folder = RunFolder(run.expanduser())
     with interruptible():
-        outcome = asyncio.run(find_themes(folder, themes_config(folder, options), say))
+        config = themes_config(folder, options)
+        parameters = [folder.path, as_parameter(config)]
+        outcome = start(themes_flow, parameters, Caller(TerminalWatcher(), config), users_server())
     found = None if outcome.stopped else read_themes(folder)
     line, listed = say if as_json else show, found.themes if found else []
     if as_json:
-        document = {"folder": folder.path, **asdict(outcome), "failed_traces": found and found.failed}
+        document = outcome.model_dump(include={"calls", "replayed", "cost_usd", "stopped"})
+        document |= {"folder": folder.path, "failed_traces": found and found.failed}
         show_json(document | {"themes": list(map(_as_json, listed))})
     summary = folder.manifest().summary
     if found:
-        write_report(folder.path)
         for theme in () if as_json else listed:
             _show(theme, found.failed)
         line(f"{counted(found.failed, 'trace')} failed, by the judge's verdicts.")

@@ -1,4 +1,3 @@
-import asyncio
 from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -36,7 +35,7 @@ def verify(
     """Check a workspace against requirements. Exits 3 unless all are met."""
     from autojudge.plumbing.files import read_toml
     from autojudge.workspace.api import dotenv_is_ours
-    from autojudge_flows.verifying import check_of, execute_in_turn, prepare_spec, verification_of
+    from autojudge_flows.verifying import check_of, prepare_spec, verification_of, verify_in_turn
     from autojudge_ui.launch import TerminalWatcher, interruptible
 
     if not (dotenv := dotenv_is_ours(workspace)) and Path(".env").exists():
@@ -47,7 +46,7 @@ def verify(
         settings = RunConfig.of(values, options | {"method": method}, str(config))
         spec = prepare_spec(workspace, requirements, trajectory, settings)
         say(check_of(spec).spec.summary())
-        summary = asyncio.run(execute_in_turn(spec, terminal))
+        summary = verify_in_turn(spec, terminal)
     result, stopped = verification_of(spec), summary.stopped
 
     if as_json:

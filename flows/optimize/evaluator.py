@@ -98,7 +98,8 @@ class Evaluator:
 
         self.watcher.progress(progress)
         plan = replace(self.plan, guidelines=guidelines)
-        await RowLoop(plan, self.gateway, outcomes, judged, watcher=self.watcher).run(rows, self._samples)
+        judge = partial(RowLoop(plan, self.gateway, outcomes, judged).run, rows, self._samples)
+        await self.watcher.task("judge-trace", purpose, judge)
         for row in rows:
             if (outcome := outcomes.get(row.key)) and outcome.status == "failed":
                 self.watcher.warn(f"failed: {row.key.trace_id}: {one_line(outcome.error)}")

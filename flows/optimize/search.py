@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from autojudge.errors import AutoJudgeError, BudgetReached, InputError, RunStopped
+from autojudge.errors import AutoJudgeError, BudgetReached, InputError
 from autojudge.gateway import Gateway
 from autojudge.plumbing.files import disk_errors, write_text
-from autojudge.plumbing.interrupts import gently
+from autojudge.plumbing.interrupts import with_graceful_stop
 from autojudge.records import Call, WaitingBatch, total
 from autojudge.store import Store
 from autojudge.store.ledger import Payer
@@ -37,25 +37,20 @@ async def run_search(search: Search, watcher: Watcher, out: Path | None) -> Sear
     A stop is not raised: it is in the manifest's summary.
     """
     folder = search.folder
-
-    async def work() -> Summary:
-        with disk_errors(), locked(folder):
-            manifest = SearchManifest.read(folder) if has_manifest(folder) else _begin(search)
-            had_ended = manifest.test and not manifest.summary.stopped
-            if not had_ended:
-                with Store(search.config.store_location) as store:
-                    await _Pass(search, manifest, store, watcher).run()
-            if out and manifest.guidelines and not (had_ended and out.exists()):
-                if out.is_file():
-                    copy = folder / f"replaced-{out.name}"
-                    copy.write_bytes(out.read_bytes())
-                    watcher.warn(f"What {out} held before is kept in {copy}.")
-                write_text(out, guidelines_file(search, manifest))
-            write_report(folder)
-            return manifest.summary
-
-    await watcher.flow("optimize", folder.name, search.config.without_secrets(), work)
-    return SearchManifest.read(folder)
+    with disk_errors(), locked(folder):
+        manifest = SearchManifest.read(folder) if has_manifest(folder) else _begin(search)
+        had_ended = manifest.test and not manifest.summary.stopped
+        if not had_ended:
+            with Store(search.config.store_location) as store:
+                await _Pass(search, manifest, store, watcher).run()
+        if out and manifest.guidelines and not (had_ended and out.exists()):
+            if out.is_file():
+                copy = folder / f"replaced-{out.name}"
+                copy.write_bytes(out.read_bytes())
+                watcher.warn(f"What {out} held before is kept in {copy}.")
+            write_text(out, guidelines_file(search, manifest))
+        write_report(folder)
+        return manifest
 
 
 def _begin(search: Search) -> SearchManifest:
@@ -122,12 +117,9 @@ class _Pass:
 
     async def run(self) -> None:
         """Do the work, and save how it ended."""
-        async with self._gateway:
-            task = await gently(self._work(), self._gateway.stop, self._watcher.warn)
         try:
-            if task.cancelled():
-                raise RunStopped("interrupted")
-            task.result()
+            async with self._gateway:
+                await with_graceful_stop(self._work(), self._gateway.stop, self._watcher.warn)
         except AutoJudgeError as error:
             self._save(str(error))
         else:

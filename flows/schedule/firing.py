@@ -1,6 +1,5 @@
 """This module carries out one firing of a schedule: a new one, or the rest of one that crashed."""
 
-from collections.abc import Awaitable, Callable
 from contextlib import ExitStack
 from datetime import datetime
 
@@ -8,15 +7,16 @@ from autojudge.errors import AutoJudgeError, BudgetReached, InputError, NoTraces
 from autojudge.plumbing.environment import redact
 from autojudge.plumbing.files import disk_errors
 from autojudge.plumbing.text import encodable
-from autojudge_flows.configs import Work
+from autojudge_flows.launch import launch
+from autojudge_flows.reports import write_report
 from autojudge_flows.schedule.baseline import runs_in, too_few_verdicts
 from autojudge_flows.schedule.history import Firing, History
 from autojudge_flows.schedule.messages import describe, post
 from autojudge_flows.schedule.plan import Schedule
 from autojudge_flows.schedule.record import record
-from autojudge_tasks.run.manifests import VERSION, Summary, has_manifest, locked
-
-Execute = Callable[[Work], Awaitable[Summary]]
+from autojudge_tasks.report.pages import optional_report
+from autojudge_tasks.run.manifests import VERSION, has_manifest, locked
+from autojudge_tasks.run.watcher import Watcher
 
 MOST_ATTEMPTS = 3  # What crashes so often would crash again, and must not keep later firings out.
 OVERDUE = "it was due before the last firing ended"
@@ -26,8 +26,8 @@ class Skipped(AutoJudgeError):
     """There is nothing for this firing to do."""
 
 
-async def run_firing(
-    schedule: Schedule, execute: Execute, *, due: datetime | None = None, resume_only: bool = False
+def run_firing(
+    schedule: Schedule, watcher: Watcher, *, due: datetime | None = None, resume_only: bool = False
 ) -> Firing:
     """Carry out a firing and return it. It is still open if it was interrupted, or waits for a batch.
 
@@ -51,7 +51,7 @@ async def run_firing(
 
         firing.attempts, firing.waiting = firing.attempts + 1, False
         folder.save(history)
-        await _measure(schedule, history, firing, execute)
+        _measure(schedule, history, firing, watcher)
         if firing.status == "open":
             firing.attempts -= 1  # Being told to stop is no crash.
             folder.save(history)
@@ -64,12 +64,15 @@ async def run_firing(
                 "firing": firing.name,
                 "folder": str(folder.path / firing.name),
             }
-            firing.notify_error = await post(url.get_secret_value(), describe(firing, folder.path), details)
+            firing.notify_error = post(url.get_secret_value(), describe(firing, folder.path), details)
             folder.save(history)
+    if firing.ended:
+        with optional_report(folder.path, watcher):
+            write_report(folder.path)
     return firing
 
 
-async def _measure(schedule: Schedule, history: History, firing: Firing, execute: Execute) -> None:
+def _measure(schedule: Schedule, history: History, firing: Firing, watcher: Watcher) -> None:
     """Judge the firing's traces, and set its status, cost and note."""
     path, month_left = schedule.folder.path / firing.name, None
     month_reached = f"the monthly budget of ${schedule.config.monthly_budget or 0:g} is reached"
@@ -78,7 +81,8 @@ async def _measure(schedule: Schedule, history: History, firing: Firing, execute
             raise AutoJudgeError(f"it crashed {MOST_ATTEMPTS} times")
         if (month_left := schedule.monthly_cap(history, firing)) is not None and month_left <= 0:
             raise BudgetReached(month_reached)
-        summary = await execute(schedule.work_of(history, firing, budget=month_left))
+        work = schedule.work_of(history, firing, budget=month_left)
+        summary = launch(work, watcher, server=None).summary
     except AutoJudgeError as error:
         empty = isinstance(error, NoTraces) and schedule.watches
         firing.status, firing.note = "empty" if empty else "incomplete", encodable(redact(str(error)))

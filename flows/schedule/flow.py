@@ -11,9 +11,7 @@ from prefect.states import Cancelled, Completed, Failed
 
 from autojudge.errors import AutoJudgeError
 from autojudge.plumbing.environment import redact, variable
-from autojudge_flows.execute import fire
-from autojudge_flows.runtime.tracking import PrefectWatcher
-from autojudge_flows.schedule.firing import Skipped
+from autojudge_flows.schedule.firing import Skipped, run_firing
 from autojudge_flows.schedule.history import Firing
 from autojudge_flows.schedule.messages import describe, post
 from autojudge_flows.schedule.plan import LAG_SECONDS, Schedule
@@ -53,7 +51,7 @@ async def _resume(flow: Flow[Any, Any], flow_run: FlowRun, state: State[Any]) ->
 
 
 @flow(name="autojudge-schedule", persist_result=False, on_crashed=[_resume])
-async def firing_flow(
+def firing_flow(
     config: str,
     name: str | None = None,
     results: str | None = None,
@@ -70,28 +68,28 @@ async def firing_flow(
         lag: With Langfuse, the seconds for which a new trace is left for the next firing.
     """
     # Prefect pickles this function with the globals that it names, so it names only functions.
-    return await _firing(config, name, results, baseline, lag)
+    return _firing(config, name, results, baseline, lag)
 
 
-async def _firing(*parameters: Any) -> State[Any]:
+def _firing(*parameters: Any) -> State[Any]:
     """Carry out a firing, and return the flow run's last state."""
     webhook = _inherited().get("notify")
     flow_run: FlowRun = cast(Any, get_run_context()).flow_run
-    watcher = PrefectWatcher(Watcher())
+    watcher = Watcher()
     due = flow_run.expected_start_time if flow_run.auto_scheduled else None
     try:
         schedule = _schedule(*parameters)
         webhook = schedule.config.notify and schedule.config.notify.get_secret_value()
         follow_runner(schedule.folder.path)
-        firing = await fire(schedule, watcher, due=due, resume_only=RESUME in flow_run.tags)
+        firing = run_firing(schedule, watcher, due=due, resume_only=RESUME in flow_run.tags)
         state = _ending(firing, schedule.folder.path)
         if flow_run.deployment_id and firing.ended:
-            await skip_backlog(flow_run.deployment_id)
+            skip_backlog(flow_run.deployment_id)
     except Skipped as reason:
         state = skipped(reason)
     except AutoJudgeError as error:
         message = f"error: {redact(str(error))}"
-        if webhook and (problem := await post(webhook, f"{parameters[0]}: {message}", {"status": "error"})):
+        if webhook and (problem := post(webhook, f"{parameters[0]}: {message}", {"status": "error"})):
             message += f". The notification was not delivered: {problem}."
         state = Failed(message=message)
     watcher.warn(str(state.message))

@@ -1,8 +1,8 @@
 """This module words how a firing ended, and posts that to a webhook, whose URL is a secret."""
 
-import asyncio
 import html
 import logging
+import time
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -44,7 +44,7 @@ def _outcome(firing: Firing, place: str) -> str:
     return f"{about} and is complete{gate}."
 
 
-async def post(url: str, text: str, details: Mapping[str, Any]) -> str | None:
+def post(url: str, text: str, details: Mapping[str, Any]) -> str | None:
     """Post a message as JSON. Return why it was not delivered, in words that do not quote the URL."""
     # Chat services read <...> in the text as a link or a mention.
     body = to_json({"text": html.escape(text, quote=False), **details})
@@ -53,10 +53,10 @@ async def post(url: str, text: str, details: Mapping[str, Any]) -> str | None:
     was_disabled, logger.disabled = logger.disabled, True
     try:
         for pause in _PAUSES:
-            await asyncio.sleep(pause)
+            time.sleep(pause)
             try:
-                async with httpx.AsyncClient(timeout=_TIMEOUT_SECONDS) as client:
-                    reply = await client.post(url, content=body, headers={"Content-Type": "application/json"})
+                with httpx.Client(timeout=_TIMEOUT_SECONDS) as client:
+                    reply = client.post(url, content=body, headers={"Content-Type": "application/json"})
             except (httpx.HTTPError, httpx.InvalidURL) as error:
                 problem = f"the webhook could not be reached ({type(error).__name__})"
                 continue

@@ -12,8 +12,9 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 from uuid import UUID
-from zoneinfo import available_timezones
+from zoneinfo import ZoneInfo, available_timezones
 
+from cronsim import CronSim, CronSimError
 from filelock import FileLock, Timeout
 from prefect import Flow, get_client
 from prefect.client.schemas.filters import DeploymentFilter, FlowRunFilter
@@ -38,16 +39,15 @@ RESUME = "resume"  # the tag of a flow run that may only finish a firing, and no
 
 def timetable(cron: str, timezone: str) -> tuple[CronSchedule, datetime]:
     """Return the cron schedule and the next time that it names."""
-    # Only the server's class can say when it fires, and a wrong one must be refused before it is deployed.
-    from prefect.server.schemas import schedules
-
     if timezone not in available_timezones():
         raise InputError(f"--timezone: no zone is called {timezone!r}; try Europe/Paris or UTC")
+    fields = cron.split()
     try:
-        [first] = asyncio.run(schedules.CronSchedule(cron=cron, timezone=timezone).get_dates(1))
-    except ValueError:
+        # Prefect takes seconds as a sixth field, and cronsim as the first.
+        first = next(CronSim(" ".join(fields[5:] + fields[:5]), datetime.now(ZoneInfo(timezone))))
+        return CronSchedule(cron=cron, timezone=timezone), first
+    except (CronSimError, ValueError, StopIteration):
         raise InputError(f"--cron: {cron!r} names no time; '0 2 * * *' is daily at 2:00") from None
-    return CronSchedule(cron=cron, timezone=timezone), first
 
 
 def deployment_name(schedule: Schedule) -> str:
@@ -77,7 +77,7 @@ async def serve(
     parameters: Mapping[str, Any],
     ready: Callable[[UUID, str], None],
 ) -> None:
-    """Serve the flow until Ctrl-C or SIGTERM, which stop a firing gently and pause the deployment."""
+    """Serve the flow until Ctrl-C or SIGTERM, which stop a firing gracefully and pause the deployment."""
     name = deployment_name(schedule)
     runner = Runner(name=name, limit=1, pause_on_shutdown=True)
     deployment = await runner.aadd_flow(
@@ -100,19 +100,19 @@ async def ask_to_resume(
         )
 
 
-async def skip_backlog(deployment: UUID) -> None:
+def skip_backlog(deployment: UUID) -> None:
     """Skip the flow runs that fell due meanwhile, which would each start a process to find that out."""
     overdue = {
         "state": {"type": {"any_": ["SCHEDULED"]}},
         "expected_start_time": {"before_": datetime.now(UTC)},
     }
-    async with get_client() as client:
-        for late in await client.read_flow_runs(
+    with get_client(sync_client=True) as client:
+        for late in client.read_flow_runs(
             deployment_filter=DeploymentFilter.model_validate({"id": {"any_": [deployment]}}),
             flow_run_filter=FlowRunFilter.model_validate(overdue),
         ):
             if late.auto_scheduled:
-                await client.set_flow_run_state(late.id, skipped(OVERDUE), force=True)
+                client.set_flow_run_state(late.id, skipped(OVERDUE), force=True)
 
 
 def skipped(reason: object) -> State[Any]:

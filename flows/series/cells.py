@@ -149,6 +149,7 @@ class Series(ABC):
     """A series is a sweep or table made concrete. Making one spends nothing."""
 
     kind: ClassVar[SeriesKind]
+    file: Path  # its config's
     config: RunConfig
     folder: SeriesFolder
     cells: Sequence[Cell]

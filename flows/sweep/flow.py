@@ -1,13 +1,27 @@
-"""This function runs a grid of settings. The same call again resumes."""
+"""The flow of a sweep."""
 
-from os import PathLike, fspath
 from typing import Any
 
-from autojudge_flows.launch import launch
-from autojudge_flows.results import SeriesResult
+from prefect import flow
+
+from autojudge_flows.series.subflows import ingest_cells, report_cells, run_cells
 from autojudge_flows.sweep import Sweep
+from autojudge_tasks.run.parameters import RunSettings, as_options
+from autojudge_tasks.tracking.calls import call
+from autojudge_tasks.tracking.flow_runs import Tracking
 
 
-def run_sweep(config: str | PathLike[str], /, **settings: Any) -> SeriesResult:
-    """Run each cell of a config's [grid], as `autojudge sweep` does. `settings` beat the file's."""
-    return SeriesResult(launch(Sweep.load(fspath(config), **settings)))
+@flow(name="autojudge-sweep", persist_result=False)
+def sweep_flow(config: str, settings: RunSettings | None = None) -> Any:
+    """Run each cell of a config's [grid], and set cost against accuracy. The same parameters again resume.
+
+    Args:
+        config: A TOML file's path, or the name of one that ships with AutoJudge.
+        settings: Keys of a config, which beat the file's.
+    """
+    with Tracking() as tracking:
+        series = call(ingest_cells, lambda: Sweep.load(config, **as_options(settings))).unwrap()
+        run_cells(series, tracking)
+        result = call(report_cells, series.folder.path)
+        tracking.finished(result, result.summary)
+    return tracking.ending()

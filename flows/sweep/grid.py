@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import product
+from pathlib import Path
 from typing import Any, Self
 
 from autojudge.errors import InputError
@@ -42,7 +43,7 @@ class SweepSeries(Series):
 class Sweep:
     """This is a sweep's config."""
 
-    title: str
+    file: Path
     config: RunConfig  # without the grid
     keys: tuple[str, ...]  # of the grid
     configs: tuple[RunConfig, ...]  # the last key varies fastest
@@ -70,7 +71,7 @@ class Sweep:
         if not configs[0].names_a_source:
             raise InputError(f"{path}: names nothing to judge; set benchmark, traces or langfuse")
         notices = tuple(f"--{key.replace('_', '-')} replaces the grid's values of {key}." for key in fixed)
-        return cls(path.stem.removeprefix("sweep_"), config, tuple(grid), configs, notices)
+        return cls(path, config, tuple(grid), configs, notices)
 
     def prepare(self, *, check_models: bool = True) -> Series:
         """Return the cells, or raise InputError for all that is wrong with any of them before a request."""
@@ -99,12 +100,13 @@ class Sweep:
         remarks = dict.fromkeys(
             [*self.notices, *(remark for spec in specs.values() for remark in spec.remarks)]
         )
-        return SweepSeries(self.config, folder, resumed(cells), list(remarks))
+        return SweepSeries(self.file, self.config, folder, resumed(cells), list(remarks))
 
     def _folder(self, specs: dict[str, RunSpec]) -> SeriesFolder:
         """Return the folder of the given name, or else that of the same sweep, or else a new one."""
         stamp = name_hash({name: [spec.identity, spec.selection] for name, spec in specs.items()})
-        name = self.config.name or f"{slug(f'sweep-{self.title}')}-{stamp}"
+        title = self.file.stem.removeprefix("sweep_")
+        name = self.config.name or f"{slug(f'sweep-{title}')}-{stamp}"
         folder = SeriesFolder(self.config.parent_folder / name)
 
         def is_same(other: SeriesFolder) -> bool:

@@ -81,7 +81,7 @@ class TableSeries(Series):
 class Table:
     """This is a table's config."""
 
-    title: str
+    file: Path
     config: RunConfig  # its `data` holds the benchmarks' downloads, in folders named after them
     sections: Mapping[str, Section]
     notices: tuple[str, ...] = ()
@@ -126,7 +126,7 @@ class Table:
             resolved = RunConfig.of(merged, options | {"data": found or None}, where)
             return Section(resolved, download if own is None else own, bool(skip))
 
-        return cls(path.stem, config, {name: resolve(name) for name in BACKGROUNDS})
+        return cls(path, config, {name: resolve(name) for name in BACKGROUNDS})
 
     def prepare(self, *, check_models: bool = True) -> TableSeries:
         """Return the cells, or raise InputError if any is wrong. Trouble with data only marks its rows."""
@@ -153,14 +153,14 @@ class Table:
                 values = {"benchmark": part.benchmark, "subset": part.subset, "variant": variant}
                 cells.append(Cell(f"{part.title}, {variant}", values, spec))
         remarks = [f"Left out: {title}: {reason}" for title, reason in absent.items()]
-        return TableSeries(self.config, folder, resumed(cells), [*self.notices, *remarks], absent)
+        return TableSeries(self.file, self.config, folder, resumed(cells), [*self.notices, *remarks], absent)
 
     def _folder(self) -> SeriesFolder:
         """Return the folder of the given name, or else the one that follows from the settings.
 
         The data is not in the name, so that the table and its budget go on when another download arrives.
         """
-        parent, stem = self.config.parent_folder, slug(f"table-{self.title}")
+        parent, stem = self.config.parent_folder, slug(f"table-{self.file.stem}")
         if self.config.name:
             return SeriesFolder(parent / self.config.name)
         root = str(self.config.data.resolve()) if self.config.data else None

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from autojudge.gateway import Gateway
-from autojudge.plumbing.interrupts import gently
+from autojudge.plumbing.interrupts import with_graceful_stop
 from autojudge.records import Call
 from autojudge.store import Store
 from autojudge.store.ledger import Payer
@@ -31,12 +31,12 @@ async def try_model(spec: RunSpec, model: str, account: str, watcher: Watcher) -
     config = spec.config.model_copy(update={"measurement": account})
     with Store(config.store_location) as store:
         async with Gateway(config, store, Payer(account, account)) as gateway:
-            task = await gently(gateway.try_model(model, spec.plan.prompts), gateway.stop, watcher.warn)
+            calls = await with_graceful_stop(
+                gateway.try_model(model, spec.plan.prompts), gateway.stop, watcher.warn
+            )
             if gateway.stopped:
-                if not task.cancelled():
-                    task.exception()  # It is the same stop, and asyncio would report it as lost.
                 raise gateway.stopped
-            return task.result()
+            return calls
 
 
 def substitutions(pairs: Iterable[tuple[str, str | None]]) -> list[str]:

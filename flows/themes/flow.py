@@ -1,38 +1,50 @@
-"""This module finds a run's themes and writes them. The same call again replays what was paid for."""
+"""The flow that finds a run's themes. The same call again replays what was paid for."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
+from prefect import flow
 from pydantic import SecretStr
 
 from autojudge.errors import RunStopped
 from autojudge.plumbing.files import disk_errors
-from autojudge.plumbing.interrupts import gently
+from autojudge.plumbing.interrupts import run_to_its_end, with_graceful_stop
 from autojudge.records import total
 from autojudge.standalone import open_session
 from autojudge_flows.themes.failures import find_failures
 from autojudge_flows.themes.sorting import Assignment, Sorter
+from autojudge_tasks.report.run import write_report
 from autojudge_tasks.report.themes import verdicts_hash
 from autojudge_tasks.run.config import RunConfig
 from autojudge_tasks.run.folder import COLUMNS, RunFolder
-from autojudge_tasks.run.manifests import check_unlocked
+from autojudge_tasks.run.manifests import Summary, check_unlocked
+from autojudge_tasks.run.parameters import RunSettings, as_options
 from autojudge_tasks.run.parquet import writing
 from autojudge_tasks.run.wording import counted
+from autojudge_tasks.tracking.flow_runs import Tracking
 
 # By default, the verdicts go to the model that made them, and to no other server.
 _FROM_THE_RUN = ("model", "base_url", "good", "prices", "timeout", "retry_wait", "concurrency")
 _OF_ITS_MODEL = ("temperature", "max_tokens", "reasoning", "context_window", "provider_settings")
 
 
-@dataclass(frozen=True)
-class ThemesSummary:
-    """This says what finding the themes took, and why it stopped early, if it did."""
+@flow(name="autojudge-themes", persist_result=False)
+def themes_flow(run: Path, settings: RunSettings | None = None) -> Any:
+    """Name a run's commonest failures, and count them. The same parameters again resume.
 
-    calls: int = 0
-    replayed: int = 0
-    cost_usd: float | None = 0  # of every call that was used, replayed or not
-    stopped: str | None = None
+    Args:
+        run: The run's folder.
+        settings: Keys of a config, which beat the run's own.
+    """
+    with Tracking() as tracking:
+        folder, caller = RunFolder(run), tracking.caller
+        config = caller.given or themes_config(folder, as_options(settings))
+        summary = run_to_its_end(_find_themes(folder, config, caller.watcher.warn))
+        if not summary.stopped:
+            write_report(run)
+        tracking.finished(summary, summary)
+    return tracking.ending()
 
 
 def themes_config(folder: RunFolder, options: Mapping[str, Any]) -> RunConfig:
@@ -47,7 +59,7 @@ def themes_config(folder: RunFolder, options: Mapping[str, Any]) -> RunConfig:
     return config.model_copy(update={"store": SecretStr(config.store_location)})
 
 
-async def find_themes(folder: RunFolder, config: RunConfig, say: Callable[[str], None]) -> ThemesSummary:
+async def _find_themes(folder: RunFolder, config: RunConfig, say: Callable[[str], None]) -> Summary:
     """Sort the run's failed traces into themes, and write themes.parquet unless that stops early."""
     with disk_errors():
         check_unlocked(folder.path)
@@ -59,22 +71,19 @@ async def find_themes(folder: RunFolder, config: RunConfig, say: Callable[[str],
     about = {"run": manifest.run, "benchmark": manifest.benchmark, "verdicts_hash": of_verdicts}
     if not failures:
         _write(folder, about, [], {})
-        return ThemesSummary()
+        return Summary()
 
     async with open_session(config, [config.model], f"themes-{manifest.id}", say) as session:
         say(f"Finding the themes of {counted(len(failures), 'failed trace')} with {config.model}.")
         sorter, stopped = Sorter(session, say), None
-        task = await gently(sorter.sort(failures), session.gateway.stop, say)
         try:
-            if task.cancelled():
-                raise RunStopped("interrupted")
-            _write(folder, about, task.result(), sorter.descriptions)
+            assigned = await with_graceful_stop(sorter.sort(failures), session.gateway.stop, say)
+            _write(folder, about, assigned, sorter.descriptions)
         except RunStopped as reason:
             stopped = str(reason)
     calls = {call.id: call for call in reversed(sorter.calls)}.values()
-    return ThemesSummary(
-        len(calls), sum(c.replayed for c in calls), total(c.cost_usd for c in calls), stopped
-    )
+    cost, replayed = total(call.cost_usd for call in calls), sum(call.replayed for call in calls)
+    return Summary(calls=len(calls), replayed=replayed, cost_usd=cost, stopped=stopped)
 
 
 def _write(

@@ -54,6 +54,7 @@ class RunSpec:
     dataset: Dataset
     plan: Plan
     prompts_lost: bool = False  # the run began with prompts that are no longer at hand, so it asks nothing
+    only: frozenset[str] | None = None  # the content hashes of the traces that a user's own task chose
     found: RunFolder | None = None  # its folder, in a copy of a spec that has found one
 
     @classmethod
@@ -258,7 +259,8 @@ class RunSpec:
     @cached_property
     def cases(self) -> pl.DataFrame:
         """Return the rows of the data set's labels.parquet that are in the sample."""
-        return sample(self.population, self.config.limit, self.config.seed)
+        cases = sample(self.population, self.config.limit, self.config.seed)
+        return cases if self.only is None else cases.filter(pl.col("content_hash").is_in(list(self.only)))
 
     @property
     def remarks(self) -> list[str]:
@@ -280,12 +282,19 @@ class RunSpec:
         return len(self.cases) * self.config.repeats
 
     def rows(self) -> Iterator[Row]:
-        """Yield one repeat after another, so that a run that stops early has whole repeats."""
-        cases = self.cases.select("subset", "trace_id", "content_hash", "error", "answer", "group", "offset")
-        for repeat in range(self.config.repeats):
-            for case in cases.iter_rows(named=True):
-                key = RowKey(case["subset"], case["trace_id"], repeat)
-                yield Row(key, content_key(case, repeat), partial(self.trace, case), case["error"])
+        """Return one repeat after another, so that a run that stops early has whole repeats."""
+        return map(self.row, range(self.row_count))
+
+    def row(self, place: int) -> Row:
+        """Return the row at this place among `rows`."""
+        repeat, number = divmod(place, len(self.cases))
+        case = self._row_columns.row(number, named=True)
+        key = RowKey(case["subset"], case["trace_id"], repeat)
+        return Row(key, content_key(case, repeat), partial(self.trace, case), case["error"])
+
+    @cached_property
+    def _row_columns(self) -> pl.DataFrame:
+        return self.cases.select("subset", "trace_id", "content_hash", "error", "answer", "group", "offset")
 
     def trace(self, case: dict[str, Any]) -> Trace | None:
         """Return the case's trace, with the right answer added to its task if `show_answer` is set."""

@@ -1,97 +1,203 @@
-"""This module makes one pass over a run: it judges what is not finished, then writes and scores the files."""
+"""The judging of one run. Its tasks, each on a thread of its own, share one gateway on one event loop."""
 
-from collections.abc import Awaitable, Callable
+import asyncio
+import math
+from collections.abc import Coroutine, Iterator, Sequence
+from contextlib import AsyncExitStack, contextmanager
+from itertools import compress, islice
+from typing import Any
 
-from autojudge.errors import AutoJudgeError
+from autojudge.errors import AutoJudgeError, RunStopped
 from autojudge.gateway import Gateway
-from autojudge.plumbing.interrupts import gently
-from autojudge_tasks.ingest.spec import RunSpec
+from autojudge.plumbing.interrupts import INTERRUPTED, BackgroundLoop, stoppable, with_graceful_stop
+from autojudge.records import Outcome
+from autojudge.store.outcomes import RowKey
+from autojudge_tasks.ingest.references import RunState
+from autojudge_tasks.judge.cluster.connection import check_cluster
+from autojudge_tasks.judge.cluster.dispatcher import judge_on_cluster
 from autojudge_tasks.judge.progress import ProgressReporter
-from autojudge_tasks.judge.rows import RowLoop, Unfinished
+from autojudge_tasks.judge.rows import RowLoop, Tally
 from autojudge_tasks.judge.waiting import STILL_RUNNING, check_batches_are_known
-from autojudge_tasks.run.manifests import Summary
-from autojudge_tasks.run.outcomes import batch_key
-from autojudge_tasks.run.watcher import Watcher
-from autojudge_tasks.score.scores import save_scores
-from autojudge_tasks.write.files import mark_replayed, write_files, write_rows
-from autojudge_tasks.write.open_run import Run, opened
+from autojudge_tasks.run.outcomes import Row, batch_key
+from autojudge_tasks.write.files import write_files
+from autojudge_tasks.write.open_run import Run, open_run
 
-# This has the unfinished rows judged somewhere: in this process, or on a cluster.
-Dispatch = Callable[[ProgressReporter, RowLoop, Unfinished], Awaitable[None]]
+MOST_TASKS = 1000  # With more rows than this, a task takes a shard, so that Prefect's database stays small.
+SMALLEST_SHARD = 100
 
 
-async def judge_here(reporter: ProgressReporter, loop: RowLoop, rows: Unfinished) -> None:
-    await loop.judge(rows)
+class Judge:
+    """Writes pools and judges rows, which are named by their places. Any thread may call its methods."""
 
+    def __init__(self, state: RunState, run: Run, thread: BackgroundLoop) -> None:
+        self._state, self._run, self._thread, self._spec = state, run, thread, run.spec
+        self._reporter = reporter = ProgressReporter(run, state.watcher)
+        spec = run.spec
+        self._gateway = Gateway(
+            spec.config,
+            run.store,
+            run.payer,
+            on_call=reporter.call,
+            on_notice=reporter.notice,
+            on_waiting=reporter.waiting,
+        )
+        self._loop = RowLoop(spec.plan, self._gateway, run.outcomes, self._judged, reporter.skipped)
+        self._exits, self._writing_pool = AsyncExitStack(), asyncio.Lock()
+        self._unfinished = bytearray(spec.row_count)
+        self._places: dict[RowKey, int] = {}  # of the rows that are being judged
 
-async def run_job(
-    spec: RunSpec, watcher: Watcher, account: str | None = None, dispatch: Dispatch = judge_here
-) -> Summary:
-    """Carry out a spec, or what is left of it. `account` names a budget that several runs share."""
-    with opened(spec, account) as run:
-        reporter = ProgressReporter(run, watcher)
-        check_batches_are_known(run)
-
-        async def ingest() -> None:
-            if run.cases.is_new or not run.folder.file("metrics").exists():
-                write_files(run)
-
-        async def write() -> None:
-            if stamped is not None:
-                mark_replayed(run, stamped)
-            listed = write_rows(run, stopped) if stamped is None else stamped
-            summary = run.folder.manifest().summary
-            if summary.all_ok and not summary.waiting:
-                run.stamp.put(listed)
-
-        async def score() -> None:
-            await watcher.scored(run.name, save_scores(run.folder))
-
-        await watcher.task("ingest", "ingest", ingest)
-        # Langfuse may lack some rows, and a user's own scorer may have changed which are right.
-        stamped = None if reporter.exports or run.folder.has_own_reader else run.stamp.read()
-        if stamped is None:
-            run.stamp.remove()
-            with run.bound_to_store():
-                stopped = await _judge(run, reporter, watcher, dispatch)
-                await watcher.task("write-parquet", "write Parquet", write)
-        else:
-            reporter.all_skipped()
-            await watcher.task("write-parquet", "write Parquet", write)
-        await watcher.task("score", "score", score)
-        return run.folder.manifest().summary
-
-
-async def _judge(run: Run, reporter: ProgressReporter, watcher: Watcher, dispatch: Dispatch) -> str | None:
-    """Judge the rows that are not finished, and return why that stopped early, if it did."""
-    spec = run.spec
-    gateway = Gateway(
-        spec.config,
-        run.store,
-        run.payer,
-        on_call=reporter.call,
-        on_notice=reporter.notice,
-        on_waiting=reporter.waiting,
-    )
-    loop = RowLoop(spec.plan, gateway, run.outcomes, reporter.judged, reporter.skipped, watcher)
-
-    async def work() -> None:
+    async def open(self) -> None:
+        """Begin to report progress, and find the rows that earlier passes have left."""
+        run, spec = self._run, self._spec
+        await self._exits.enter_async_context(self._reporter.running())
+        await self._exits.enter_async_context(self._gateway)
         run.skipped |= {key for key in map(batch_key, range(spec.config.repeats)) if run.outcomes.get(key)}
-        for row in spec.rows() if spec.prompts_lost else ():
+        if not spec.prompts_lost:
+            self._unfinished[:] = self._loop.unfinished(spec.rows())
+            return
+        for row in spec.rows():
             if outcome := run.outcomes.get(row.outcome_key):
-                reporter.skipped(row.key, outcome)
-        if not spec.prompts_lost and (rows := await loop.prepare(spec.rows, spec.batch_samples)):
-            await dispatch(reporter, loop, rows)
-        elif gateway.waiting and not gateway.rounds.has_run:
-            await loop.judge([])  # No row needs the batches' answers, but they belong on the bill.
+                self._reporter.skipped(row.key, outcome)
 
-    async with reporter.running(), gateway:
-        task = await gently(work(), gateway.stop, watcher.warn)
-        if gateway.stopped and spec.config.batch and gateway.waiting:
-            watcher.warn(STILL_RUNNING)
+    async def close(self) -> None:
+        """Note why the judging stopped early, if it did, and close the gateway."""
+        async with self._exits:
+            if self._state.stop.requested and any(self._unfinished):
+                self._gateway.stop(RunStopped(INTERRUPTED))
+            self._run.stopped = self.stopped
+            if self.stopped and self._spec.config.batch and self._gateway.waiting:
+                self._state.watcher.warn(STILL_RUNNING)
+
+    @property
+    def stopped(self) -> str | None:
+        """Return why no further row is begun, if there is a reason."""
+        return str(self._gateway.stopped) if self._gateway.stopped else None
+
+    def without_shared_pool(self) -> list[range]:
+        """Return the rows of each repeat whose shared pool is still to be written."""
+        size = len(self._spec.cases)
+        everything = range(self._spec.row_count)
+        lacking = self._loop.lacking_pools(self._repeats(everything))
+        if lacking and self._in_one_task:
+            return [everything]
+        return [range(repeat * size, (repeat + 1) * size) for repeat in lacking]
+
+    def parts(self) -> Iterator[range]:
+        """Yield the rows of each task, until the run stops: one at a time, in shards, or all together."""
+        everything = range(self._spec.row_count)
+        if self.without_shared_pool():
+            return
+        if self._in_one_task:
+            # Even with no row left, the answers of a batch belong on the bill.
+            yield from [everything] * (any(self._unfinished) or bool(self._gateway.waiting))
+            return
+        size, waiting = self._part_size, compress(everything, self._unfinished)
+        while not (self.stopped or self._state.stop.requested) and (places := list(islice(waiting, size))):
+            yield range(places[0], places[-1] + 1)
+
+    @property
+    def tasks_at_once(self) -> int:
+        """Return how many tasks keep the slots busy."""
+        left, size = self._unfinished.count(True), self._part_size
+        return (
+            1 if self._in_one_task else max(1, min(left, math.ceil(self._loop.at_once / size) + (size > 1)))
+        )
+
+    @property
+    def _part_size(self) -> int:
+        left = self._unfinished.count(True)
+        return 1 if left <= MOST_TASKS else max(SMALLEST_SHARD, math.ceil(left / MOST_TASKS))
+
+    @property
+    def _in_one_task(self) -> bool:
+        """Return whether the rows travel together: to a cluster, or in batches."""
+        config = self._spec.config
+        return bool(config.cluster or config.batch or config.batch_dir or self._gateway.waiting)
+
+    def has_own_pool(self, places: range) -> bool:
+        """Return whether these rows are one trace, whose pool can be written as a step of its own."""
+        config = self._spec.config
+        together = config.cluster or config.batch or config.batch_dir
+        return len(places) == 1 and self._spec.plan.writes_pool_per_trace and not together
+
+    def write_pool(self, places: range) -> Tally:
+        """Write the pool that these rows share, or a single row's own."""
+        if self.has_own_pool(places) and self._unfinished[places.start]:
+            row = self._spec.row(places.start)
+            return self._call(self._loop.write_own_pool(row, judged_next=self._state.in_own_flow))
+        return self._call(self._write_shared_pools(places))
+
+    def judge(self, places: range) -> Tally:
+        """Judge those of the rows that are unfinished, with any pool that they still lack."""
+        return self._call(self._judge(places))
+
+    async def _judge(self, places: range) -> Tally:
+        await self._write_shared_pools(places)
+        if self._loop.lacking_pools(self._repeats(places)):
+            return Tally()
+        rows = _Rows(self, [place for place in places if self._unfinished[place]])
+        if self._spec.config.cluster:
+            return await judge_on_cluster(self._reporter, self._loop, rows, self._state.watcher)
+        return await self._loop.judge(rows)
+
+    async def _write_shared_pools(self, places: range) -> Tally:
+        async with self._writing_pool:
+            tally = await self._loop.write_shared_pools(self._repeats(places), self._spec.batch_samples)
+        tally.statuses["ok"] += not self._loop.lacking_pools(self._repeats(places))
+        return tally
+
+    def _repeats(self, places: range) -> set[int]:
+        return {place // len(self._spec.cases) for place in places if self._unfinished[place]}
+
+    def row(self, place: int) -> Row:
+        row = self._spec.row(place)
+        self._places[row.key] = place
+        return row
+
+    def _judged(self, key: RowKey, outcome: Outcome) -> None:
+        # A retry asks again only for what an outage cost, and not for an answer that was of no use.
+        self._unfinished[self._places.pop(key)] = outcome.cause == "outage"
+        self._reporter.judged(key, outcome)
+
+    def _call(self, work: Coroutine[Any, Any, Tally]) -> Tally:
+        async def guarded() -> Tally:
+            try:
+                return await with_graceful_stop(work, self._gateway.stop, self._state.watcher.warn)
+            except AutoJudgeError as error:
+                self._gateway.stop(error if isinstance(error, RunStopped) else RunStopped(str(error)))
+                return Tally(left=1)
+
+        with stoppable(self._state.stop):
+            return self._thread.run(guarded())
+
+
+class _Rows(Sequence[Row]):
+    """Some of a run's rows, each made only when it is needed."""
+
+    def __init__(self, judge: Judge, places: list[int]) -> None:
+        self._judge, self._places = judge, places
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._judge.row(self._places[index])
+
+
+@contextmanager
+def open_judge(state: RunState) -> Iterator[Judge]:
+    """Open the judging for the tasks that share `state`. The run's files show its rows from the start."""
+    if state.spec.config.cluster:
+        check_cluster(state.spec)
+    run = state.shared(open_run)
+    check_batches_are_known(run)
+    if run.cases.is_new or not run.folder.file("metrics").exists():
+        write_files(run)
+    run.bind_to_store(half_judged=True)
+    with BackgroundLoop() as thread:
+        judge = Judge(state, run, thread)
         try:
-            if not task.cancelled():
-                task.result()
-        except AutoJudgeError as stopped:
-            return str(stopped)
-        return str(gateway.stopped) if gateway.stopped else None
+            thread.run(judge.open())
+            yield judge
+        finally:
+            thread.run(judge.close())

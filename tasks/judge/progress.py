@@ -3,6 +3,7 @@
 import asyncio
 import json
 import time
+from collections import Counter
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 
@@ -31,6 +32,7 @@ class ProgressReporter:
         self._exporter = Exporter.from_env()
         self._progress = Progress(name=run.name, rows=run.spec.row_count)
         self._said: set[str] = set()
+        self._lost: dict[RowKey, Counter[str]] = {}  # how each row that a retry may replace was counted
         self._announcer = Announcer(watcher)
 
     def call(self, call: Call) -> None:
@@ -59,22 +61,16 @@ class ProgressReporter:
         self.run.skipped.add(key)
         self.judged(key, as_replayed(outcome) if self._exporter else outcome)
 
-    @property
-    def exports(self) -> bool:
-        """Return whether the rows go to Langfuse."""
-        return self._exporter is not None
-
-    def all_skipped(self) -> None:
-        """Report that an earlier pass finished every row."""
-        self._progress.done = self._progress.rows
-        self._watcher.progress(self._progress)
-
     def judged(self, key: RowKey, outcome: Outcome) -> None:
         right = self.run.is_right(key, outcome)
-        self._progress.done += 1
-        self._progress.failed += outcome.status == "failed"
-        self._progress.labelled += right is not None
-        self._progress.right += bool(right)
+        counts = Counter(
+            done=1, failed=outcome.status == "failed", labelled=right is not None, right=bool(right)
+        )
+        earlier = self._lost.pop(key, Counter())
+        for name, count in counts.items():
+            setattr(self._progress, name, getattr(self._progress, name) + count - earlier[name])
+        if outcome.cause == "outage":
+            self._lost[key] = counts
         if self._exporter:
             self._exporter.export(self._for_langfuse(key, outcome, right))
 

@@ -2,53 +2,45 @@
 
 import asyncio
 import traceback
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
-from functools import partial
-from itertools import compress
+from itertools import compress, tee
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from autojudge.errors import AutoJudgeError, BudgetReached, RunStopped, TraceFailed
-from autojudge.gateway import Session
-from autojudge.methods import Plan, judge_trace
+from autojudge.gateway import Gateway, Session
+from autojudge.methods import Plan, judge_trace, prepare_trace
+from autojudge.methods.attempt import Attempt
 from autojudge.methods.design import write_pool
 from autojudge.plumbing.environment import redact
 from autojudge.plumbing.text import one_line
 from autojudge.pool import Pool
-from autojudge.records import Outcome
+from autojudge.records import Call, Outcome, total
 from autojudge.store.outcomes import RowKey
 from autojudge.trace import Trace
 from autojudge_tasks.run.outcomes import Row, RunOutcomes, batch_key
-from autojudge_tasks.run.watcher import Watcher
-
-if TYPE_CHECKING:
-    from autojudge.gateway import Gateway
 
 
-# Given as a function that yields the same rows each time, they are never all in memory.
-RowSource = Iterable[Row] | Callable[[], Iterable[Row]]
+@dataclass
+class Tally:
+    """What came of judging some rows."""
 
+    statuses: Counter[str] = field(default_factory=Counter)
+    causes: Counter[str] = field(default_factory=Counter)
+    calls: int = 0  # that were paid for, and not replayed
+    paid_usd: float | None = 0
+    left: int = 0  # the rows that a stop or a batch kept from being finished
 
-class Unfinished:
-    """This yields the rows that are still to be judged. It keeps one byte for each."""
+    def add(self, outcome: Outcome) -> None:
+        self.statuses[outcome.status] += 1
+        self.causes.update([outcome.cause] if outcome.cause else [])
+        self.add_calls(outcome.calls)
 
-    def __init__(self, rows: RowSource) -> None:
-        self._rows = rows if callable(rows) else list(rows).__iter__
-        self._open = bytearray(1 for _ in self._rows())
-
-    def __len__(self) -> int:
-        return self._open.count(1)
-
-    def __iter__(self) -> Iterator[Row]:
-        return (row for _, row in self.numbered())
-
-    def numbered(self) -> Iterator[tuple[int, Row]]:
-        """Yield each unfinished row with its place among all the rows."""
-        return compress(enumerate(self._rows()), self._open)
-
-    def finish(self, place: int) -> None:
-        self._open[place] = 0
+    def add_calls(self, calls: Iterable[Call]) -> None:
+        paid = [call.cost_usd for call in calls if not call.replayed]
+        self.calls, self.paid_usd = self.calls + len(paid), total([self.paid_usd, *paid])
 
 
 def _ignore(key: RowKey, outcome: Outcome) -> None:
@@ -57,78 +49,106 @@ def _ignore(key: RowKey, outcome: Outcome) -> None:
 
 @dataclass
 class RowLoop:
-    """This judges rows through a gateway and saves their outcomes. The gateway says why it stopped."""
+    """Judges rows through a gateway and saves their outcomes. The gateway says why it stopped."""
 
     plan: Plan
-    gateway: "Gateway"
+    gateway: Gateway
     outcomes: RunOutcomes
     on_judged: Callable[[RowKey, Outcome], None] = _ignore
     on_skipped: Callable[[RowKey, Outcome], None] = _ignore
-    watcher: Watcher = field(default_factory=Watcher)
 
-    async def run(self, rows: RowSource, samples: Callable[[int], Sequence[Trace]]) -> None:
+    def __post_init__(self) -> None:
+        # More traces than slots, so that a request is ready whenever one frees.
+        self.at_once = self.gateway.settings.slots * 3 // 2
+        self._turns = asyncio.Semaphore(self.at_once)
+        self._begun: dict[RowKey, tuple[Session, Trace, Attempt]] = {}  # the rows that have their own pool
+
+    async def run(self, rows: Iterable[Row], samples: Callable[[int], Sequence[Trace]]) -> None:
         """Judge the rows that are not finished. `samples` gives the traces for a repeat's shared pool."""
-        await self.judge(await self.prepare(rows, samples))
+        rows = list(rows)
+        rows = list(compress(rows, self.unfinished(rows)))
+        repeats = {row.key.repeat for row in rows}
+        await self.write_shared_pools(repeats, samples)
+        if not self.lacking_pools(repeats):
+            await self.judge(rows)
 
-    async def prepare(self, rows: RowSource, samples: Callable[[int], Sequence[Trace]]) -> Unfinished:
-        """Report the finished rows, write the shared pools that the others need, and return the others.
-
-        While a shared pool waits in a batch, no row can be judged, so none is returned.
-        """
-        unfinished, repeats = Unfinished(rows), set()
-        stored = self.outcomes.each(row.outcome_key for row in unfinished)
-        for (place, row), outcome in zip(unfinished.numbered(), stored, strict=True):
+    def unfinished(self, rows: Iterable[Row]) -> Iterator[bool]:
+        """Yield whether each row is still to be judged, and report those that are not."""
+        rows, again = tee(rows)
+        for row, outcome in zip(rows, self.outcomes.each(row.outcome_key for row in again), strict=True):
             if outcome and outcome.status == "ok":
-                unfinished.finish(place)
                 self.on_skipped(row.key, outcome)
-            elif self.plan.needs_batch_pool:
-                repeats.add(row.key.repeat)
+            yield not outcome or outcome.status != "ok"
 
-        def without_pool() -> list[int]:
-            return [repeat for repeat in sorted(repeats) if not self.outcomes.get(batch_key(repeat))]
+    def lacking_pools(self, repeats: Iterable[int]) -> list[int]:
+        """Return those of the repeats whose shared pool is still to be written, or waits in a batch."""
+        shared = sorted(repeats) if self.plan.needs_batch_pool else []
+        return [repeat for repeat in shared if not self.outcomes.get(batch_key(repeat))]
+
+    async def write_shared_pools(
+        self, repeats: Iterable[int], samples: Callable[[int], Sequence[Trace]]
+    ) -> Tally:
+        """Write the shared pools that these repeats lack."""
+        tally = Tally()
 
         async def write_pools() -> None:
-            for repeat in without_pool():
-                write = partial(self._write_pool, samples(repeat), repeat)
-                await self.watcher.task("generate-pool", f"pool for repeat {repeat}", write)
+            for repeat in self.lacking_pools(repeats):
+                tally.add_calls(await self._write_pool(samples(repeat), repeat))
 
-        if without_pool():
+        if self.lacking_pools(repeats):
             await self.gateway.rounds.run(write_pools)
-        return Unfinished([]) if without_pool() else unfinished
+        return tally
 
-    async def judge(self, rows: Unfinished | Sequence[Row]) -> None:
+    async def write_own_pool(self, row: Row, *, judged_next: bool) -> Tally:
+        """Write a row's own pool. If it is `judged_next`, the budget keeps the money to finish it."""
+        tally = Tally()
+        async with self._turns:
+            with self._stopping_on_errors(), ExitStack() as exits:
+                if not self.gateway.stopped and row.key not in self._begun and (trace := row.load()):
+                    session = exits.enter_context(Session(self.gateway, *row.key))
+                    attempt = await prepare_trace(session, self.plan, trace)
+                    self._begun[row.key] = session, trace, attempt
+                    tally.add_calls(session.calls)
+                    tally.statuses["failed" if attempt.failure else "ok"] += 1
+                    tally.causes.update([attempt.failure.cause] if attempt.failure else [])
+                    if judged_next:
+                        exits.pop_all()
+        tally.left = row.key not in self._begun
+        return tally
+
+    async def judge(self, rows: Sequence[Row]) -> Tally:
         """Judge these rows side by side, until all are done or wait for a batch, or the gateway stops."""
-        unfinished = rows if isinstance(rows, Unfinished) else Unfinished(rows)
-        # More traces than slots, so that a request is ready whenever one frees.
-        workers = self.gateway.settings.slots * 3 // 2
+        tally, unfinished, workers = Tally(), bytearray([True]) * len(rows), min(self.at_once, len(rows))
         if self.gateway.rounds.enabled and self.gateway.budget.usd is not None:
             workers = 1  # The traces that are begun come first, and must have their money before others.
 
+        async def work(places: Iterator[int]) -> None:
+            for place in places:
+                async with self._turns:
+                    row = rows[place]
+                    # At the budget, the traces that are begun go on while there is money for them.
+                    if self.gateway.stopped and row.key not in self._begun:
+                        return
+                    with self._stopping_on_errors():
+                        unfinished[place] = not await self._judge_row(row, tally)
+
         async def one_pass() -> None:
-            waiting = unfinished.numbered()
-            await asyncio.gather(
-                *(self._work(unfinished, waiting) for _ in range(min(workers, len(unfinished))))
-            )
+            places = compress(range(len(rows)), unfinished)
+            await asyncio.gather(*(work(places) for _ in range(workers)))
 
-        try:
+        with self._stopping_on_errors():
             await self.gateway.rounds.run(one_pass)
-        except RunStopped as error:
-            self.gateway.stop(error)
+        tally.left = unfinished.count(True)
+        return tally
 
-    async def _work(self, unfinished: Unfinished, waiting: Iterator[tuple[int, Row]]) -> None:
-        while not self.gateway.stopped and (numbered := next(waiting, None)):
-            place, row = numbered
-            try:
-                if not self.gateway.rounds.enabled:
-                    await self.watcher.task("judge-trace", row.name, partial(self._judge_now, row))
-                elif outcome := await self._judge_row(row):
-                    # A row is one step, however many rounds it took.
-                    await self.watcher.task("judge-trace", row.name, partial(asyncio.sleep, 0, outcome))
-                    unfinished.finish(place)
-            except BudgetReached:
-                pass  # The traces that are begun go on while there is money for them.
-            except Exception as error:
-                self.gateway.stop(self._reason(error))
+    @contextmanager
+    def _stopping_on_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except BudgetReached:
+            pass  # The gateway knows.
+        except Exception as error:
+            self.gateway.stop(self._reason(error))
 
     def _reason(self, error: Exception) -> RunStopped:
         """Return an error as the reason to stop. One from a user's method is reported with its line."""
@@ -143,28 +163,27 @@ class RowLoop:
         cause = one_line(redact(f"{type(error).__name__}: {error}"))
         return RunStopped(f"the method {self.plan.method.name} failed at {place}: {cause}")
 
-    async def _judge_now(self, row: Row) -> Outcome:
-        outcome = await self._judge_row(row)
-        assert outcome, "only a batch makes a row wait"
-        return outcome
-
-    async def _judge_row(self, row: Row) -> Outcome | None:
-        """Judge a row and save its outcome, or return None if it waits for a batch."""
-        if trace := row.load():
+    async def _judge_row(self, row: Row, tally: Tally) -> bool:
+        """Judge a row and save its outcome. Return False if it waits for a batch."""
+        session, trace, attempt = self._begun.pop(row.key, None) or (None, row.load(), None)
+        earlier = len(session.calls) if session else 0
+        if trace:
             plan = self.plan
             if plan.needs_batch_pool and (batch := self.outcomes.get(batch_key(row.key.repeat))):
                 plan = replace(plan, pool=Pool.from_dict(batch.pool))
-            with Session(self.gateway, *row.key) as session:
-                outcome = await self.gateway.rounds.attempt(session, judge_trace(session, plan, trace))
+            with session or Session(self.gateway, *row.key) as session:
+                outcome = await self.gateway.rounds.attempt(
+                    session, judge_trace(session, plan, trace, attempt)
+                )
             if not outcome:
-                return None
+                return False
         else:
             outcome = Outcome(status="failed", error=row.error or "there is no trace", cause="unreadable")
-        outcome = self.outcomes.save(row.outcome_key, outcome)
-        self.on_judged(row.key, outcome)
-        return outcome
+        tally.add(outcome.model_copy(update={"calls": outcome.calls[earlier:]}))
+        self.on_judged(row.key, self.outcomes.save(row.outcome_key, outcome))
+        return True
 
-    async def _write_pool(self, samples: Sequence[Trace], repeat: int) -> None:
+    async def _write_pool(self, samples: Sequence[Trace], repeat: int) -> list[Call]:
         with Session(self.gateway, repeat=repeat) as session:
             try:
                 pool = await self.gateway.rounds.attempt(
@@ -172,7 +191,7 @@ class RowLoop:
                 )
             except TraceFailed as failure:
                 raise RunStopped(f"no pool could be written for the batch: {failure}") from None
-        if pool is not None:
-            self.outcomes.put(
-                batch_key(repeat), Outcome(status="ok", pool=pool.to_dict(), calls=session.calls)
-            )
+        if pool is None:
+            return []
+        self.outcomes.put(batch_key(repeat), Outcome(status="ok", pool=pool.to_dict(), calls=session.calls))
+        return session.calls

@@ -7,7 +7,7 @@ from contextlib import AsyncExitStack
 from autojudge.errors import InputError, RunStopped
 from autojudge.gateway import Gateway
 from autojudge.gateway.batches.collecting import pauses
-from autojudge.plumbing.interrupts import gently
+from autojudge.plumbing.interrupts import with_graceful_stop
 from autojudge.records import WaitingBatch
 from autojudge.store import Store
 from autojudge.store.ledger import Payer
@@ -59,12 +59,11 @@ async def wait_for_batches(specs: Sequence[RunSpec], watcher: Watcher) -> None:
                 for gateway in gateways:
                     await gateway.rounds.collect()
 
-        task = await gently(wait(), gateways[0].stop, watcher.warn)
-        if task.cancelled() or task.exception():
+        try:
+            await with_graceful_stop(wait(), gateways[0].stop, watcher.warn)
+        except RunStopped:
             watcher.warn(STILL_RUNNING)
-        if task.cancelled():
-            raise RunStopped("interrupted")
-        task.result()
+            raise
 
 
 def check_batches_are_known(run: Run) -> None:

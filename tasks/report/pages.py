@@ -3,6 +3,8 @@
 import base64
 import hashlib
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -17,6 +19,7 @@ from autojudge_benchmarks.scorers.field_types import items_of, keyword, parts_of
 from autojudge_tasks.report.charts import Scale
 from autojudge_tasks.report.verdicts import shortened
 from autojudge_tasks.run import wording
+from autojudge_tasks.run.watcher import Watcher
 
 STYLE = Path(__file__).with_name("style.css")
 
@@ -58,6 +61,17 @@ def environment(*packages: str) -> jinja2.Environment:
 
 
 _REPORTS = environment()
+
+
+@contextmanager
+def optional_report(folder: Path, watcher: Watcher) -> Iterator[None]:
+    """Only warn if a report cannot be written: the results are paid for, and whole without it."""
+    try:
+        yield
+    except Exception as error:
+        with suppress(OSError):
+            (folder / "report.html").unlink()  # An earlier one would show other figures.
+        watcher.warn(f"No report was written for {folder}, whose other files are whole: {error!r}")
 
 
 def write_page(folder: Path, template: str, **values: Any) -> None:

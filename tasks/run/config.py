@@ -172,12 +172,6 @@ def read_config(target: str, kind: Kind) -> tuple[Path, dict[str, Any]]:
     return path, read_toml(path)
 
 
-def without_prefect(target: str, options: Mapping[str, Any]) -> bool:
-    """Return whether the options or the config set `no_prefect`, without loading the rest of a series."""
-    path = find_config(target)
-    return bool(options.get("no_prefect") or (path and read_toml(path).get("no_prefect") is True))
-
-
 def find_config(target: str) -> Path | None:
     """Return the TOML file at this path, or the shipped one of this name, or None if it is neither."""
     path = Path(target).expanduser()

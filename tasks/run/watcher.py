@@ -1,21 +1,15 @@
 """A run reports what it is doing to a watcher, without knowing who that is."""
 
 import sys
-from collections.abc import Awaitable, Callable, Mapping, Sequence
-from typing import Any, Literal, TypeVar
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
 
 from pydantic import BaseModel
 
-from autojudge.records import Outcome, WaitingBatch
-from autojudge_tasks.run.manifests import Summary
+from autojudge.records import WaitingBatch
 from autojudge_tasks.run.wording import plain
 
-T = TypeVar("T", Outcome, None)
-
-FlowKind = Literal["run", "sweep", "table", "optimize"]
-TaskKind = Literal[
-    "ingest", "generate-pool", "judge-trace", "judge-shard", "write-parquet", "score", "propose"
-]
+T = TypeVar("T")
 
 
 class Progress(BaseModel):
@@ -34,10 +28,7 @@ class Progress(BaseModel):
 
 
 class Watcher:
-    """This watcher prints warnings, and runs each step directly.
-
-    The command line has one that draws progress, and the flows have one that shows the steps in Prefect.
-    """
+    """Prints warnings. The command line's watcher also draws progress, and a flow's tells Prefect."""
 
     def progress(self, progress: Progress) -> None:
         """Receive the latest progress of the run that is being judged."""
@@ -46,28 +37,9 @@ class Watcher:
         """Tell the user something that cannot wait for the end of the run."""
         print(plain(message), file=sys.stderr, flush=True)
 
-    async def flow(
-        self, kind: FlowKind, name: str, settings: Mapping[str, Any], work: Callable[[], Awaitable[Summary]]
-    ) -> Summary:
-        """Carry out a whole run, sweep or table. `settings` holds no secret."""
+    def link(self, url: str) -> None:
+        """Receive the address of the run's page in Prefect."""
+
+    async def task(self, kind: str, name: str, work: Callable[[], Awaitable[T]]) -> T:
+        """Carry out a step that arises in an event loop, such as a cluster's shard, as a task."""
         return await work()
-
-    async def task(self, kind: TaskKind, name: str, work: Callable[[], Awaitable[T]]) -> T:
-        """Carry out one step of a run."""
-        return await work()
-
-    async def scored(self, name: str, figures: Sequence[Mapping[str, Any]]) -> None:
-        """Receive the rows of a run's metrics.parquet."""
-
-
-class PassingWatcher(Watcher):
-    """This passes progress and warnings on to another watcher, for those that only follow the steps."""
-
-    def __init__(self, inner: Watcher) -> None:
-        self._inner = inner
-
-    def progress(self, progress: Progress) -> None:
-        self._inner.progress(progress)
-
-    def warn(self, message: str) -> None:
-        self._inner.warn(message)

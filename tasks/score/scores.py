@@ -153,6 +153,12 @@ def is_shown(figure: Mapping[str, Any], scorer: Scorer) -> bool:
     return figure["protocol"] in (JUDGED, CORRECTED) or figure["metric"] in names
 
 
+def shown_figures(folder: RunFolder) -> list[dict[str, Any]]:
+    """Return the rows of a run's metrics.parquet that a summary shows."""
+    scorer = folder.scorer()
+    return [figure for figure in folder.read("metrics").to_dicts() if is_shown(figure, scorer)]
+
+
 def rate_notes(folder: RunFolder) -> list[str]:
     """Return what a reader of the run's rates must know: what they leave out, and what corrects them."""
     manifest = folder.manifest()

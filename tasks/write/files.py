@@ -7,8 +7,6 @@ from contextlib import closing, contextmanager
 from itertools import chain
 from typing import Any
 
-import polars as pl
-
 from autojudge.errors import RunStopped
 from autojudge.records import Call, Outcome, total
 from autojudge.store.outcomes import RowKey
@@ -72,10 +70,10 @@ def write_files(run: Run) -> None:
     save_scores(run.folder)
 
 
-def write_rows(run: Run, stopped: str | None = None) -> int:
+def write_rows(run: Run) -> bool:
     """Write the labels, calls, findings and verdicts, and then the manifest that sums them up.
 
-    Return how many calls the outcomes list. These come first in calls.parquet.
+    Return whether any pending row has been paid for in part.
     """
     folder, ledger = run.folder, run.store.ledger
     names = {"run": run.spec.run, "benchmark": run.spec.source.name}
@@ -94,7 +92,6 @@ def write_rows(run: Run, stopped: str | None = None) -> int:
         for key, outcome in zip(every, chain(run.outcomes.each(batches), outcomes()), strict=True):
             outcome = as_replayed(outcome) if outcome and key in run.skipped else outcome
             costs.append(bill.add(outcome.calls if outcome else (), key.trace_id or None))
-        listed = bill.calls
         bill.leave_out(call["id"] for call in departed_calls(folder))
         # No outcome lists these: faulty replies before a resume, and the work on pending rows.
         for call in ledger.paid_by(run.payer.run) if bill.unwritten else ():
@@ -130,25 +127,8 @@ def write_rows(run: Run, stopped: str | None = None) -> int:
         replayed=bill.replayed,
         cost_usd=total([*costs, *unlisted.values()]),
         saved_usd=bill.saved,
-        stopped=stopped,
+        stopped=run.stopped,
         waiting=run.store.batches.waiting(run.payer.run),
     )
     run.save_manifest(summary)
-    run.half_judged = half_judged
-    return listed
-
-
-def mark_replayed(run: Run, listed: int) -> None:
-    """Leave the files as `write_rows` would after a pass that skipped every row, without the store."""
-    folder, replayed = run.folder, 0
-    run.save_labels()
-    with writing(folder.file("calls"), COLUMNS["calls"]) as calls:
-        for part in folder.parts("calls"):
-            is_listed = pl.int_range(pl.len()) < listed
-            part = part.with_columns(
-                replayed=pl.when(is_listed).then(pl.col("fault").is_null()).otherwise("replayed")
-            )
-            calls.extend(part)
-            listed -= len(part)
-            replayed += int(part["replayed"].sum())
-    run.save_manifest(folder.manifest().summary.model_copy(update={"replayed": replayed}))
+    return half_judged

@@ -4,7 +4,7 @@ import json
 import os
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
 from pathlib import Path
 
@@ -18,6 +18,7 @@ from autojudge.store.outcomes import RowKey
 from autojudge.store.senders import recover
 from autojudge_benchmarks.base import Scorer
 from autojudge_benchmarks.scorers.fields import field_scorer
+from autojudge_tasks.ingest.references import RunState
 from autojudge_tasks.ingest.spec import RunSpec
 from autojudge_tasks.run.dataset import cases_hash
 from autojudge_tasks.run.folder import Data, Manifest, as_judged
@@ -30,7 +31,6 @@ from autojudge_tasks.run.wording import counted
 from autojudge_tasks.write.cases import RunCases
 from autojudge_tasks.write.departed import departed_notice
 from autojudge_tasks.write.restore import restore_bill, restore_outcomes, restore_returned
-from autojudge_tasks.write.stamp import Stamp
 
 _SMALL_MODEL = (
     "A model as small as SmolLM2 only shows that the plumbing works: its verdicts are noise. "
@@ -52,15 +52,14 @@ class Run:
         run_id = before.id if before else uuid.uuid4().hex
         self.payer = Payer(run_id, account or run_id)
         self.outcomes = RunOutcomes(store, run_id)
-        self.stamp = Stamp(self.folder, store)
         self._check_store()
-        if before and self.stamp.read() is None:
+        if before:
             restore_bill(self.folder, store, self.payer)
             restore_outcomes(self.folder, self.outcomes, spec.cases)
         restore_returned(self.folder, self.outcomes, spec.cases)
         self.cases = RunCases(spec)
         self.announced = list(before.announced) if before else []
-        self.half_judged = True  # until the files are written, and show that no pending row was paid for
+        self.stopped: str | None = None  # why this pass ended early
         self.skipped: set[RowKey] = set()  # the rows that this pass found finished
         self._manifest = self._build_manifest()
 
@@ -69,13 +68,12 @@ class Run:
         """Return the name of the run's folder."""
         return self.folder.path.name
 
-    @contextmanager
-    def bound_to_store(self) -> Iterator[None]:
+    def bind_to_store(self, *, half_judged: bool) -> None:
         """Note the store's name in the folder, for as long as it holds answers that no verdict has used."""
-        write_text(self._store_file, self._store_name)
-        yield
-        if not self.half_judged:
-            self._store_file.unlink()
+        if half_judged:
+            write_text(self._store_file, self._store_name)
+        else:
+            self._store_file.unlink(missing_ok=True)
 
     @property
     def _store_file(self) -> Path:
@@ -195,3 +193,8 @@ def opened(spec: RunSpec, account: str | None = None) -> Iterator[Run]:
         if not folder.exists:
             run.save_manifest(Summary(pending=spec.row_count))
         yield run
+
+
+def open_run(state: RunState) -> AbstractContextManager[Run]:
+    """Open the run for the tasks that share `state`."""
+    return opened(state.spec, state.account)

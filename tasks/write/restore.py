@@ -4,7 +4,7 @@ import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import chain
+from itertools import chain, tee
 from typing import Any
 
 import polars as pl
@@ -62,8 +62,10 @@ def restore_bill(folder: RunFolder, store: Store, payer: Payer) -> None:
 
 
 def _missing(rows: Iterable[dict[str, Any]], outcomes: RunOutcomes) -> Iterator[dict[str, Any]]:
-    for row in (row for row in rows if row["status"] != "pending"):
-        stored = outcomes.get(content_key(row, row["repeat"]))
+    judged, again = tee(row for row in rows if row["status"] != "pending")
+    for row, stored in zip(
+        judged, outcomes.each(content_key(row, row["repeat"]) for row in again), strict=True
+    ):
         if not stored or _RANKS[stored.status] < _RANKS[row["status"]]:
             yield row
         elif stored.status == row["status"] == "ok" and stored.verdict != json.loads(row["verdict"]):

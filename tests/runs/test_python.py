@@ -26,10 +26,10 @@ def settings(server):
     return {"model": "any", "base_url": server.url, "max_judges": 1}
 
 
-def test_a_script_gets_frames_and_never_imports_prefect(server, tmp_path, monkeypatch):
+def test_a_script_gets_frames_and_starts_no_prefect_server(server, tmp_path, monkeypatch):
     monkeypatch.setenv("PREFECT_HOME", str(tmp_path / "prefect"))
     script = f"""
-import sys
+import psutil, sys
 from autojudge_flows import run_benchmark
 from autojudge_ui.main import main
 
@@ -39,11 +39,11 @@ sys.argv = "autojudge run sample --model any --base-url {server.url} --limit 1 -
 try:
     main()
 finally:
-    assert "prefect" not in sys.modules
+    assert not psutil.Process().children()
 """
     subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)
     assert Path("results/a/report.html").exists()
-    assert not (tmp_path / "prefect").exists()
+    assert list((tmp_path / "prefect").glob("*")) == []
 
 
 async def test_trace_objects_are_judged_in_a_running_loop_and_a_named_run_of_them_grows(server, settings):

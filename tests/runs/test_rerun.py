@@ -1,4 +1,4 @@
-"""A rerun with nothing new leaves its rows alone, and gives what a whole pass over them would."""
+"""A rerun with nothing new pays nothing, and gives the same files."""
 
 import json
 import shutil
@@ -8,21 +8,17 @@ import pytest
 
 from autojudge.plumbing.text import digest
 from autojudge.store import Store
-from autojudge.store.outcomes import Outcomes
-from autojudge_tasks.judge import judge as runner
+from autojudge_tasks.ingest.spec import RunSpec
 from autojudge_tasks.run import dataset, outcomes, parquet
+from autojudge_tasks.run.config import RunConfig
 from autojudge_tasks.run.folder import RunFolder
-from autojudge_tasks.write import stamp
+from autojudge_tasks.write.open_run import opened
 from tests.examples import write_traces
 from tests.runs.helpers import config, table
 from tests.stand_in import Text
 
 RUN = RunFolder(Path("results/r"))
 TABLES = ("verdicts", "findings", "calls", "labels", "scores", "metrics")
-
-
-def written():
-    return [RUN.file(name).stat().st_mtime_ns for name in ("verdicts", "findings")]
 
 
 def contents():
@@ -39,7 +35,7 @@ def finished(cli, server):
 
 
 @pytest.mark.parametrize("settings", [{}, {"pool": "per-batch", "repeats": 2}])
-def test_it_reads_no_outcome_and_gives_what_a_whole_pass_would(cli, server, monkeypatch, settings):
+def test_every_rerun_gives_the_same(cli, server, monkeypatch, settings):
     write_traces("traces", 3)
     server.script = lambda request: "finish error" if len(server.requests) == 2 else None
     file = config(server, max_judges=1, concurrency=1, **settings)
@@ -47,21 +43,16 @@ def test_it_reads_no_outcome_and_gives_what_a_whole_pass_would(cli, server, monk
     changed = Path("traces/t1.json")  # Its first calls stay on the bill, and are never replayed.
     changed.write_text(changed.read_text().replace("Task t1.", "Another task."))
     cli("run", file)
-    before, asked = written(), len(server.requests)
+    asked, first, files = len(server.requests), cli("run", file, "--json"), contents()
+    assert (
+        table("calls")["fault"].count() + sum('"fault": "' in calls for calls in table("departed")["calls"])
+        == 1
+    )
+    assert 0 < first.json["replayed"] == table("calls")["replayed"].sum() <= first.json["calls"]
 
-    with monkeypatch.context() as patch:
-        patch.setattr(parquet, "PART_ROWS", 2)
-        patch.delattr(Outcomes, "get_many")
-        quick = [cli("run", file, "--json") for _ in range(2)]
-    files = contents()
-    assert (written(), len(server.requests), table("calls")["fault"].count()) == (before, asked, 1)
-    assert 0 < quick[0].json["replayed"] == table("calls")["replayed"].sum() < quick[0].json["calls"]
-
-    (RUN.path / ".stamp").unlink()
-    whole = cli("run", file, "--json")
-    assert written() != before
-    assert [(one.code, one.out, one.err) for one in quick] == [(0, whole.out, whole.err)] * 2
-    assert contents() == files
+    monkeypatch.setattr(parquet, "PART_ROWS", 2)
+    again = cli("run", file, "--json")
+    assert (again, again.code, contents(), len(server.requests)) == (first, 0, files, asked)
 
 
 @pytest.mark.parametrize("name", [*(f"{name}.parquet" for name in TABLES), "report.html"])
@@ -96,22 +87,10 @@ def test_another_store_is_given_the_outcomes_and_so_is_one_that_was_emptied(cli,
         Path("other.sqlite").unlink()
 
 
-def test_another_release_writes_the_files_again(cli, finished, monkeypatch):
-    before = written()
-    monkeypatch.setattr(stamp, "VERSION", "99")
-    assert (cli("run", finished).code, written() != before) == (0, True)
-
-
-def test_files_that_a_killed_process_left_behind_the_store_catch_up(cli, finished, monkeypatch):
-    async def judge_and_die(run, *others):
+def test_files_that_a_killed_process_left_behind_the_store_catch_up(cli, finished):
+    with opened(RunSpec.prepare(RunConfig.load(finished))) as run:
         key = next(run.spec.rows()).outcome_key
         run.outcomes.put(key, run.outcomes.get(key).model_copy(update={"agreement": 0.25}))
-        raise KeyboardInterrupt
-
-    with monkeypatch.context() as patch:
-        patch.setattr(runner, "_judge", judge_and_die)
-        patch.setattr(runner.ProgressReporter, "exports", True)
-        assert cli("run", finished).code == 1
     assert (cli("run", finished).code, table("verdicts")["agreement"][0]) == (0, 0.25)
 
 
@@ -134,7 +113,6 @@ def test_files_are_the_same_however_few_rows_are_held_at_once(cli, server, monke
 
     for module, name in ((parquet, "PART_ROWS"), (dataset, "PART_ROWS"), (outcomes, "PAGE_ROWS")):
         monkeypatch.setattr(module, name, 2)
-    (RUN.path / ".stamp").unlink()
     shutil.rmtree("results/data")
     assert (cli("run", file, "--json").out, contents()) == (printed, files)
     assert RUN.manifest().data.hash == digest(

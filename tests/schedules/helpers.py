@@ -1,8 +1,7 @@
-import asyncio
 import re
 from pathlib import Path
 
-from autojudge_flows.execute import fire
+from autojudge_flows.schedule.firing import run_firing
 from autojudge_flows.schedule.history import HistoryFolder
 from autojudge_flows.schedule.plan import Schedule
 from autojudge_tasks.run.watcher import Watcher
@@ -15,7 +14,7 @@ FOLDER = HistoryFolder(Path("results/r"))
 
 def fire_once(file="run.toml", baseline=None, lag=0, **options):
     """One firing, in this process and without Prefect."""
-    return asyncio.run(fire(Schedule.load(file, options, baseline, lag), Watcher()))
+    return run_firing(Schedule.load(file, options, baseline, lag), Watcher())
 
 
 def labelled(server, **settings):

@@ -1,6 +1,5 @@
 """Firings in this process, below the served deployment."""
 
-import asyncio
 import json
 import os
 import signal
@@ -11,8 +10,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from autojudge_flows.execute import fire
-from autojudge_flows.schedule.firing import MOST_ATTEMPTS, Skipped
+from autojudge_flows.schedule.firing import MOST_ATTEMPTS, Skipped, run_firing
 from autojudge_flows.schedule.plan import Schedule
 from autojudge_tasks.run.config import RunConfig
 from autojudge_tasks.run.folder import RunFolder
@@ -91,12 +89,12 @@ def test_an_interrupted_firing_is_resumed_and_firings_neither_overlap_nor_pile_u
     with locked(FOLDER.path), pytest.raises(Skipped, match="another firing"):
         fire_once()
 
-    resumed = asyncio.run(fire(schedule, Watcher(), resume_only=True))
+    resumed = run_firing(schedule, Watcher(), resume_only=True)
     assert (resumed.name, resumed.status, len(server.requests)) == (begun.name, "complete", TRACES)
     with pytest.raises(Skipped, match="no firing"):
-        asyncio.run(fire(schedule, Watcher(), resume_only=True))
+        run_firing(schedule, Watcher(), resume_only=True)
     with pytest.raises(Skipped, match="due before"):
-        asyncio.run(fire(schedule, Watcher(), due=due))
+        run_firing(schedule, Watcher(), due=due)
 
 
 def test_a_firing_that_keeps_crashing_is_given_up(server):
@@ -180,9 +178,9 @@ def test_the_flow_completes_a_good_firing_and_posts_an_error(prefect_url, server
     from autojudge_flows.schedule.flow import OPTIONS, firing_flow
 
     os.environ[OPTIONS] = json.dumps({"notify": webhook.url})
-    done = asyncio.run(firing_flow(labelled(server, limit=1), return_state=True))
+    done = firing_flow(labelled(server, limit=1), return_state=True)
     assert (done.name, webhook.posts) == ("Completed", [])
-    failed = asyncio.run(firing_flow("gone.toml", return_state=True))
+    failed = firing_flow("gone.toml", return_state=True)
     assert (failed.name, ["gone.toml" in post["text"] for post in webhook.posts]) == ("Failed", [True])
 
 

@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 
 from autojudge.errors import InputError
-from autojudge.plumbing.interrupts import gently, noting
+from autojudge.plumbing.interrupts import stoppable, with_graceful_stop
 from autojudge_benchmarks import sample
 from autojudge_benchmarks.base import Judged
 from autojudge_flows.sweep import Sweep
@@ -127,10 +127,10 @@ def test_ctrl_c_stops_the_whole_sweep(cli, server):
 
 async def test_a_signal_while_a_cell_is_being_set_up_stops_that_cell():
     stops = []
-    with noting() as interrupted:
+    with stoppable() as stop, stop.catching_signals():
         signal.raise_signal(signal.SIGINT)
-        work = await gently(asyncio.sleep(0, "finished"), stops.append, print)
-    assert (interrupted.is_set(), list(map(str, stops)), work.result()) == (True, ["interrupted"], "finished")
+        result = await with_graceful_stop(asyncio.sleep(0, "finished"), stops.append, print)
+    assert (stop.requested, list(map(str, stops)), result) == (True, ["interrupted"], "finished")
 
 
 def written(file, plants):

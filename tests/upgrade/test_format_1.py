@@ -125,7 +125,7 @@ def test_a_table_is_found_though_its_config_has_gained_the_papers_number_of_judg
 def test_the_entrypoint_of_stored_deployments_still_loads():
     from prefect.flows import load_flow_from_entrypoint
 
-    assert load_flow_from_entrypoint("autojudge_ui.deployment.firing_flow").name == "autojudge-schedule"
+    assert load_flow_from_entrypoint("autojudge_flows.schedule.firing_flow").name == "autojudge-schedule"
 
 
 def test_the_manuals_example_finds_every_run_old_and_new(cli, model):

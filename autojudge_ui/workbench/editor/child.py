@@ -8,12 +8,14 @@ import typer
 from autojudge.errors import AutoJudgeError
 from autojudge_tasks.run.config import RunConfig
 from autojudge_ui.launch import launch
+from autojudge_ui.process import prepare_process
 
 if __name__ == "__main__":
+    prepare_process()
     request = json.load(sys.stdin)
     try:
         config = RunConfig.resolve(request["options"])
-        launch(lambda: config, no_prefect=config.no_prefect, account=request["account"])
+        launch(config, request["account"])
     except AutoJudgeError as error:
         print(error)  # Standard output says why no run began. A run's own stop is in its manifest.
     except typer.Exit:

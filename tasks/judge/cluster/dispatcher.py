@@ -4,7 +4,7 @@ import asyncio
 import math
 import time
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import partial
 from itertools import count
@@ -24,8 +24,9 @@ from autojudge_tasks.judge.cluster.worker import (
     sender,
 )
 from autojudge_tasks.judge.progress import ProgressReporter
-from autojudge_tasks.judge.rows import RowLoop
+from autojudge_tasks.judge.rows import RowLoop, Tally
 from autojudge_tasks.run.outcomes import Row, content_key
+from autojudge_tasks.run.watcher import Watcher
 
 # A shard's slots stand partly idle while its last traces end, so it has many traces for each.
 TRACES_A_SLOT = 16
@@ -33,19 +34,30 @@ POLL_SECONDS = 0.2
 NO_WORKERS_SECONDS = 300
 
 
-async def judge_on_cluster(reporter: ProgressReporter, loop: RowLoop, rows: Iterable[Row]) -> None:
+async def judge_on_cluster(
+    reporter: ProgressReporter, loop: RowLoop, rows: Sequence[Row], watcher: Watcher
+) -> Tally:
     """Have the rows judged by the cluster's workers. The loop's own gateway holds the reason for a stop."""
     with ExitStack() as stack:
         client, spec = await asyncio.to_thread(stack.enter_context, connected(reporter.run.spec))
-        await _Dispatcher(reporter, loop, rows, client, spec).work()
+        dispatcher = _Dispatcher(reporter, loop, rows, client, spec, watcher)
+        await dispatcher.work()
+    return dispatcher.tally
 
 
 class _Dispatcher:
     def __init__(
-        self, reporter: ProgressReporter, loop: RowLoop, rows: Iterable[Row], client: Any, spec: ClusterSpec
+        self,
+        reporter: ProgressReporter,
+        loop: RowLoop,
+        rows: Sequence[Row],
+        client: Any,
+        spec: ClusterSpec,
+        watcher: Watcher,
     ) -> None:
         self._reporter, self._run, self._loop, self._gateway = reporter, reporter.run, loop, loop.gateway
-        self._client, self._spec = client, spec
+        self._client, self._spec, self._watcher = client, spec, watcher
+        self.tally = Tally(left=len(rows))
         self._waiting = deque(rows)
         self._shards: dict[asyncio.Task[None], int] = {}  # those being judged, each with its slots
         self._numbers = count(1)
@@ -84,9 +96,7 @@ class _Dispatcher:
         for gone in self._workers - workers:
             # Or the others would wait for its reservations until their deadline.
             self._run.store.ledger.write_off(sender(gone))
-            self._loop.watcher.warn(
-                f"The worker at {gone} is gone. Its shard is done again; {len(workers)} left."
-            )
+            self._watcher.warn(f"The worker at {gone} is gone. Its shard is done again; {len(workers)} left.")
         self._workers = workers
         if workers:
             self._last_had_workers = time.monotonic()
@@ -103,13 +113,15 @@ class _Dispatcher:
             slots = min(math.ceil(free / idle), math.ceil(total / len(self._workers)))
             size = min(TRACES_A_SLOT * slots, math.ceil(len(self._waiting) * slots / free))
             shard = partial(self._run_shard, [self._waiting.popleft() for _ in range(size)], slots)
-            task = self._loop.watcher.task("judge-shard", f"shard {next(self._numbers)}", shard)
+            task = self._watcher.task("judge-shard", f"shard {next(self._numbers)}", shard)
             self._shards[asyncio.create_task(task)] = slots
 
     async def _run_shard(self, rows: list[Row], slots: int) -> None:
         stored = await asyncio.to_thread(self._upload, rows)
         # These have no trace, so they fail without a request.
-        await self._loop.judge([row for row in rows if row.key not in stored])
+        unread = await self._loop.judge([row for row in rows if row.key not in stored])
+        self.tally.statuses += unread.statuses
+        self.tally.left -= unread.statuses.total()
         request = ShardRequest(self._spec, self._run.payer, stored, slots)
         future = self._client.submit(judge_shard, request, pure=False)
         while not future.done():
@@ -144,7 +156,9 @@ class _Dispatcher:
             for key in (key for key in done if key not in self._counted):
                 if outcome := self._run.outcomes.get(content_key(self._run.cases[key], key.repeat)):
                     self._counted.add(key)
-                    self._reporter.judged(key, outcome)
+                    self._loop.on_judged(key, outcome)
+                    self.tally.add(outcome)
+                    self.tally.left -= 1
         except RunStopped as error:  # The other shards are still waited for: they may have answers to keep.
             self._gateway.stop(error)
 

@@ -130,7 +130,7 @@ class _ShardWorker:
             for key, (outcome_key, stored) in request.rows.items()
         ]
         self._halt: Any = Event(request.spec.name, client=worker.client)  # type: ignore[no-untyped-call]
-        self._task = worker.state.tasks[worker.get_current_task()]
+        self._task = worker.get_current_task()
         self._sent = 0, 0
 
     async def run(self) -> None:
@@ -155,10 +155,14 @@ class _ShardWorker:
                 self._gateway.stop(_ToldToStop())
 
     async def _stop_if_unwanted(self) -> None:
-        # Dask cannot end a thread. It only marks the task, when the process that wanted it is gone.
-        unwanted = self._task.state == "cancelled" or self._worker.status.name in ("closing", "closed")
-        if unwanted or await asyncio.to_thread(self._halt.is_set):
+        if self._worker.status.name in ("closing", "closed") or await asyncio.to_thread(self._is_unwanted):
             self._gateway.stop(_ToldToStop())
+
+    def _is_unwanted(self) -> bool:
+        # Dask cannot end a thread. Its scheduler only forgets the task when the command is gone.
+        client: Any = self._worker.client
+        running = client.processing([self._worker.address]).get(self._worker.address, ())
+        return self._task not in running or bool(self._halt.is_set())
 
     def _send_update(self) -> None:
         """Send what is new, for the run's progress. The shard's result has it all again."""

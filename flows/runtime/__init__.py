@@ -1,1 +1,0 @@
-"""These modules start a Prefect server, report to it, and serve deployments."""

@@ -1,0 +1,94 @@
+"""The task that judges a trace, or in a large run a shard of them."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from typing import Any
+
+from prefect import task
+from prefect.cache_policies import NO_CACHE
+from prefect.client.schemas import State
+from prefect.states import Cancelled, Failed
+
+from autojudge.plumbing.files import disk_errors
+from autojudge_tasks.ingest.references import Rows, RunRef, RunState
+from autojudge_tasks.judge.judge import Judge, open_judge
+from autojudge_tasks.judge.rows import Tally
+from autojudge_tasks.run.wording import counted, dollars
+from autojudge_tasks.tracking.calls import flow_context
+from autojudge_tasks.tracking.following import FlowRunWatcher
+from autojudge_tasks.tracking.showing import log, run_name
+
+RETRY_SECONDS = [2.0, 10.0]  # The gateway has already tried each request for half a minute.
+
+
+def name_of_rows(parameters: dict[str, Any]) -> str:
+    return run_name(parameters["rows"].name if isinstance(parameters["rows"], Rows) else "all rows")
+
+
+def _met_an_outage(task: object, task_run: object, state: State[Any]) -> bool:
+    return "outage" in (state.message or "")
+
+
+@task(
+    name="judge-trace",
+    task_run_name=name_of_rows,
+    retries=len(RETRY_SECONDS),
+    retry_delay_seconds=RETRY_SECONDS,
+    retry_condition_fn=_met_an_outage,
+    cache_policy=NO_CACHE,
+    persist_result=False,
+)
+def judge_trace(rows: Rows | RunRef) -> State[None] | None:
+    """Judge one of `run.rows()`, or a whole run. A pool that `generate_pool` has not written is written here.
+
+    A trace's failure fails this task, and is a row of the results. Prefect retries after an outage, and
+    what was answered before is replayed for nothing.
+    """
+    if isinstance(rows, RunRef):
+        rows = Rows(rows, range(rows.state.spec.row_count))
+    judge = judge_of(rows.run)
+    return ending(f"Judged {rows.name}", judge.judge(rows.places), judge)
+
+
+def ending(what: str, tally: Tally, judge: Judge) -> State[None] | None:
+    """Log what a task did, and return its state unless that is Completed.
+
+    Prefect is told only the cause of a failure, since the error's words may quote the trace.
+    """
+    counts = ", ".join(f"{count:,} {status}" for status, count in (+tally.statuses).items()) or "nothing"
+    causes = f" ({', '.join(sorted(tally.causes))})" if tally.causes else ""
+    paid = f"Paid {dollars(tally.paid_usd)} for {counted(tally.calls, 'call')}."
+    log(f"{what}: {counts}{causes}. {paid}", logging.WARNING if causes else logging.INFO)
+    if judge.stopped and (tally.left or "outage" in tally.causes):
+        return Cancelled(message=run_name(judge.stopped))
+    if tally.statuses["failed"] or "outage" in tally.causes:
+        return Failed(message=f"{counts}{causes}")
+    return None
+
+
+@contextmanager
+def judging(run: RunRef) -> Iterator[Judge]:
+    """Hold a run's folder, store and gateway for the tasks in the block. A signal stops them gracefully."""
+    try:
+        with disk_errors(), run.state.stop.catching_signals():
+            yield judge_of(run)
+    finally:
+        run.release()
+
+
+def judge_of(run: RunRef) -> Judge:
+    """Return the judge that a run's tasks share."""
+    if not run.state.in_own_flow:
+        run.state.shared(_following)
+    return run.state.shared(open_judge)
+
+
+@contextmanager
+def _following(state: RunState) -> Iterator[None]:
+    """Follow a user's flow run, so that the spending stops with it."""
+    if not (context := flow_context()):
+        yield
+        return
+    with closing(FlowRunWatcher(context, state.watcher, state.stop, on_end=state.close)) as state.watcher:
+        yield

@@ -1,0 +1,1 @@
+"""How flows and tasks deal with Prefect. It shows the work and can stop it, but keeps none of it."""
