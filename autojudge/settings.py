@@ -39,8 +39,8 @@ def _not_boolean(value: Any) -> Any:
     return value
 
 
-Count = Annotated[int, BeforeValidator(_not_boolean), Field(ge=1)]
-Amount = Annotated[float, BeforeValidator(_not_boolean), Field(ge=0, allow_inf_nan=False)]
+Count = Annotated[int, Field(ge=1), BeforeValidator(_not_boolean)]
+Amount = Annotated[float, Field(ge=0, allow_inf_nan=False), BeforeValidator(_not_boolean)]
 Name = Annotated[str, Field(min_length=1)]
 Reasoning = Literal["off", "minimal", "low", "medium", "high"]
 GraphKind = Literal["parallel", "generated"]

@@ -107,7 +107,7 @@ class _DryPass:
             written = {key for key in batches if outcomes.get(key)}
             gateway = Gateway(spec.config, store, Payer(run, ""), transport=self.transport)
             await RowLoop(spec.plan, gateway, outcomes, self._judged, self._skipped).run(
-                spec.rows, spec.batch_samples
+                spec.rows(), spec.batch_samples
             )
             if gateway.stopped:
                 raise gateway.stopped

@@ -10,9 +10,7 @@ from autojudge_flows.configs import Config, Work
 from autojudge_flows.run import run_flow
 from autojudge_flows.server import reporting_to
 from autojudge_flows.sweep import Sweep
-from autojudge_flows.sweep.flow import sweep_flow
 from autojudge_flows.table import Table
-from autojudge_flows.table.flow import table_flow
 from autojudge_tasks.ingest.spec import RunSpec
 from autojudge_tasks.run.config import RunConfig
 from autojudge_tasks.run.parameters import as_parameter
@@ -32,6 +30,10 @@ def launch(given: Config | Work, watcher: Watcher, server: str | None, account: 
         return start(
             run_flow, [config_of(given).benchmark, settings], Caller(watcher, given, account), server
         )
+    # Only now, since their reports need matplotlib.
+    from autojudge_flows.sweep.flow import sweep_flow
+    from autojudge_flows.table.flow import table_flow
+
     is_sweep = isinstance(given, Sweep) or (not isinstance(given, Table) and given.kind == "sweep")
     return start(
         sweep_flow if is_sweep else table_flow, [str(given.file), settings], Caller(watcher, given), server

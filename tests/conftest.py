@@ -12,10 +12,12 @@ import uuid
 from dataclasses import dataclass
 from pathlib import Path
 
+import httpx
 import pytest
 from hypothesis import settings
 
 from autojudge_ui.process import prepare_process
+from tests.prefect_api import PrefectApi
 from tests.stand_in import StandIn
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -40,7 +42,14 @@ signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 def pytest_collection_modifyitems(items):
     """The slowest files go first, so that neither process is left with one at the end."""
-    slow = {"test_served", "test_local_model", "test_money", "test_cluster", "test_prefect"}
+    slow = {
+        "test_served",
+        "test_local_model",
+        "test_money",
+        "test_cluster",
+        "test_prefect",
+        "test_deployments",
+    }
     items.sort(key=lambda item: item.path.stem not in slow)
 
 
@@ -102,6 +111,12 @@ def prefect_url(_prefect_server):
     os.environ["PREFECT_API_URL"] = connect(_prefect_server)
     with reporting_to(_prefect_server):
         yield _prefect_server
+
+
+@pytest.fixture
+def prefect(prefect_url):
+    with httpx.Client(base_url=prefect_url, trust_env=False, timeout=60) as http:
+        yield PrefectApi(http)
 
 
 @dataclass

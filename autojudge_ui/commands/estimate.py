@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from autojudge.errors import InputError, NoTraces
+from autojudge.plumbing.environment import export_dotenv, reading_dotenv
 from autojudge_tasks.run.config import RunConfig, find_config
 from autojudge_tasks.run.wording import counted, dollars
 from autojudge_ui import options as shared
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 @shared.with_options(shared.BENCHMARK, shared.OBJECTIVE, shared.OWN_TRACES, shared.METHOD, shared.GATEWAY)
 def estimate(
+    command: typer.Context,
     targets: Annotated[
         list[str] | None,
         typer.Argument(metavar="BENCHMARK|CONFIG|PATH...", help="As for run, table, sweep, judge or verify."),
@@ -38,12 +40,16 @@ def estimate(
     **options: Any,
 ) -> None:
     """Price some work, live and in batches, without a key or a request to a model."""
+    from autojudge.workspace.api import dotenv_is_ours
     from autojudge_flows.configs import specs_of
     from autojudge_flows.estimate import estimate
     from autojudge_flows.schedule.pricing import firing_options
     from autojudge_flows.verifying import check_of
 
     targets = targets or []
+    # As for `verify`, the .env of a workspace is its agent's, and not to be obeyed.
+    command.with_resource(reading_dotenv(not (requirements and targets) or dotenv_is_ours(Path(targets[0]))))
+    export_dotenv()
     if optimize:
         from autojudge_ui.commands.optimize import price_search
 

@@ -7,7 +7,6 @@ import typer
 
 from autojudge.errors import InputError
 from autojudge.settings import Settings
-from autojudge_flows.server import users_server
 from autojudge_tasks.run.config import RunConfig, read_config
 from autojudge_ui import options as shared
 from autojudge_ui.terminal import say
@@ -56,5 +55,7 @@ def _settings(target: str | None, options: dict[str, Any]) -> dict[str, Any]:
     RunConfig.of(values, options, target or "")
     kept = {key: values[key] for key in values.keys() & {*Settings.model_fields, "results", "no_prefect"}}
     served = kept | {key: value for key, value in options.items() if value is not None}
+    from autojudge_flows.server import users_server
+
     # A Prefect server of our own would only slow each launch down, and nobody would see it.
     return served if users_server() else served | {"no_prefect": True}

@@ -7,7 +7,9 @@ from prefect import task
 from prefect.cache_policies import NO_CACHE
 
 from autojudge.errors import InputError
+from autojudge.plumbing.files import disk_errors
 from autojudge.plumbing.interrupts import stoppable
+from autojudge.store import Store
 from autojudge_tasks.ingest.references import RunRef, RunState
 from autojudge_tasks.ingest.spec import RunSpec
 from autojudge_tasks.run.config import RunConfig
@@ -29,6 +31,8 @@ def ingest(target: str | None = None, settings: RunSettings | Mapping[str, Any] 
     spec = caller.given or _load(target, as_options(settings))
     if isinstance(spec, RunConfig):
         spec = RunSpec.prepare(spec)
+        with disk_errors():
+            Store(spec.config.store_location).close()
         for remark in spec.remarks:
             caller.watcher.warn(remark)
     describe_flow_run(spec.folder.path.name, [spec.config])

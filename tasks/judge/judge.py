@@ -5,7 +5,7 @@ import math
 from collections.abc import Coroutine, Iterator, Sequence
 from contextlib import AsyncExitStack, contextmanager
 from itertools import compress, islice
-from typing import Any
+from typing import Any, cast
 
 from autojudge.errors import AutoJudgeError, RunStopped
 from autojudge.gateway import Gateway
@@ -44,6 +44,7 @@ class Judge:
         self._loop = RowLoop(spec.plan, self._gateway, run.outcomes, self._judged, reporter.skipped)
         self._exits, self._writing_pool = AsyncExitStack(), asyncio.Lock()
         self._unfinished = bytearray(spec.row_count)
+        self._working: set[asyncio.Task[Tally]] = set()
         self._places: dict[RowKey, int] = {}  # of the rows that are being judged
 
     async def open(self) -> None:
@@ -60,8 +61,9 @@ class Judge:
                 self._reporter.skipped(row.key, outcome)
 
     async def close(self) -> None:
-        """Note why the judging stopped early, if it did, and close the gateway."""
+        """Wait for the tasks that are still at work, note why the judging stopped, and close the gateway."""
         async with self._exits:
+            await asyncio.gather(*self._working, return_exceptions=True)
             if self._state.stop.requested and any(self._unfinished):
                 self._gateway.stop(RunStopped(INTERRUPTED))
             self._run.stopped = self.stopped
@@ -161,6 +163,8 @@ class Judge:
 
     def _call(self, work: Coroutine[Any, Any, Tally]) -> Tally:
         async def guarded() -> Tally:
+            self._working.add(task := cast(asyncio.Task[Tally], asyncio.current_task()))
+            task.add_done_callback(self._working.discard)
             try:
                 return await with_graceful_stop(work, self._gateway.stop, self._state.watcher.warn)
             except AutoJudgeError as error:

@@ -118,7 +118,12 @@ def write_rows(run: Run) -> bool:
             verdicts.add(keys | row | about | {"cost_usd": cost})
             for finding in outcome.findings if outcome else ():
                 findings.add(keys | vars(finding) | {"evidence": evidence_column(finding.evidence)})
-            tally.update([row["status"], *["lost_to_outage"] * (row.get("cause") == "outage")])
+            tally.update(
+                [
+                    outcome.status if outcome else "pending",
+                    *["lost_to_outage"] * (row.get("cause") == "outage"),
+                ]
+            )
 
     summary = Summary(
         **dict[str, Any](tally),

@@ -12,7 +12,7 @@ from autojudge.errors import InputError
 from autojudge.records import Outcome
 from autojudge_flows.reports import write_report
 from autojudge_flows.sweep import Sweep
-from autojudge_tasks import report
+from autojudge_tasks.report import run as report
 from tests.pages.helpers import (
     NASTY,
     NASTY_SHOWN,

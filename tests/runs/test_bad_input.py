@@ -100,7 +100,7 @@ def test_an_option_beats_the_file_which_beats_the_environment():
     ("module", "heavy"),
     [
         ("autojudge_ui.main", {"polars", "numpy", "sqlalchemy"}),
-        ("autojudge_flows.configs", {"openai"}),
+        ("autojudge_tasks.ingest.spec", {"openai"}),
     ],
     ids=["help", "checking a run"],
 )

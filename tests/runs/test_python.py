@@ -144,7 +144,7 @@ def test_a_better_bundled_taxonomy_changes_new_runs_only(cli, server, monkeypatc
     file = config(server, benchmark="sample", name=None, method="single", max_tokens=200, concurrency=1)
     first = cli("run", file, "--budget", 0.003, "--json").json
     better = replace(sample.BENCHMARK.objective, taxonomy="A better taxonomy.")
-    monkeypatch.setattr(sample, "BENCHMARK", replace(sample.BENCHMARK, objective=better))
+    monkeypatch.setitem(vars(sample.BENCHMARK), "objective", better)
     assert (first["pending"] > 0, cli("run", file, "--json").json["folder"]) == (True, first["folder"])
     assert cli("run", file, "--name", "new").code == 0
     assert ["A better taxonomy." in request.prompt for request in server.requests] == [False] * 6 + [True] * 6
