@@ -3,7 +3,7 @@
 import time
 
 
-def eventually(look, seconds=180):
+def eventually(look, seconds=90):
     deadline = time.time() + seconds
     while not (found := look()):
         assert time.time() < deadline

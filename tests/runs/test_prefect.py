@@ -94,14 +94,14 @@ def test_it_shows_what_happened_and_when_and_the_files_are_the_same_without_it(i
     logs = eventually(lambda: "Report: " in (text := str(prefect.of(flow_run, "logs"))) and text)
     assert "Judged test/catering_order: 1 failed (invalid_answer). Paid $" in logs
     assert b"boxed lunches" not in everything_stored(PREFECT_HOME)
-    of_run = {
-        "related": {"id": [f"prefect.flow-run.{flow_run['id']}"]},
-        "event": {"prefix": ["prefect.asset."]},
-    }
-    assets = eventually(
-        lambda: len(found := prefect.post("/events/filter", filter=of_run)["events"]) == 6 and found
-    )
-    assert any(event["resource"]["prefect.resource.id"].endswith("/verdicts.parquet") for event in assets)
+    written = {"event": {"name": ["prefect.asset.materialization.succeeded"]}}
+
+    def assets():
+        events = prefect.post("/events/filter", filter=written)["events"]
+        found = (event["resource"]["prefect.resource.id"] for event in events)
+        return {Path(uri).stem for uri in found if name[-32:] in uri}
+
+    eventually(lambda: assets() == {"verdicts", "findings", "calls", "labels", "scores", "metrics"}, 20)
 
     cli("run", file, "--results", "plain")
     files = [{path.name for path in Path(root, name).rglob("*")} for root in ("results", "plain")]
