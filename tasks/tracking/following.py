@@ -20,6 +20,7 @@ from autojudge_tasks.run.wording import dollars, plain
 from autojudge_tasks.tracking.calls import deadline_of, flow_context
 
 POLL_SECONDS = 2
+LAST_REPORT_SECONDS = 5
 # Prefect interrupts a flow at its timeout by itself, unless the flow is async and we block its event loop.
 LATE = timedelta(seconds=1)
 
@@ -79,7 +80,7 @@ class FlowRunWatcher(Watcher):
         self._timer.cancel()
         self._closing.set()
         if threading.current_thread() is not self._thread:
-            self._thread.join(POLL_SECONDS)
+            self._thread.join(LAST_REPORT_SECONDS)
 
     def _follow(self) -> None:
         while not self._closing.is_set():

@@ -20,6 +20,7 @@ from autojudge_tasks.ingest.downloads import locate
 from tests.examples import long_trace
 from tests.perf import start
 from tests.perf.meter import MODELS, PROGRAMS, SLOTS, Meter, environment
+from tests.perf.prefect_server import running_server
 from tests.stand_in import CHARACTERS_A_TOKEN, Use
 from tests.workspace.scripts import MODEL, QUOTED, playing, read, says, write
 
@@ -65,7 +66,7 @@ class Measured:
         return self
 
 
-def measure(command, work, **server):
+def measure(command, work, variables=None, **server):
     """`command(url)` runs in a new folder, so that nothing is replayed."""
     own = every = 0
     with (
@@ -75,7 +76,11 @@ def measure(command, work, **server):
     ):
         started = time.perf_counter()
         process = psutil.Popen(
-            list(map(str, command(meter.url))), cwd=folder, env=environment(work), stdout=log, stderr=log
+            list(map(str, command(meter.url))),
+            cwd=folder,
+            env=environment(work) | (variables or {}),
+            stdout=log,
+            stderr=log,
         )
         members = [process]
         for sample in itertools.takewhile(lambda _: process.poll() is None, itertools.count()):
@@ -132,28 +137,41 @@ def answers_of(tokens):
     return script
 
 
-def first_run(data, work):
+def without_prefect(data, work, delay=0):
+    name = f"AutoJudge, --no-prefect, {f'{delay} s' if delay else 'instant'} replies"
+    return measure(ours(data, "--no-prefect"), work, delay=delay).report(name)
+
+
+def with_a_server(data, work, prefect, delay=0):
+    prefect.wait_until_idle()
+    measured = measure(ours(data), work, prefect.variables, delay=delay)
+    prefect.wait_until_idle()
+    return measured.report(f"AutoJudge, a running server, {f'{delay} s' if delay else 'instant'} replies")
+
+
+def own_server(data, work):
     with tempfile.TemporaryDirectory(dir=work) as home:
-        return measure(ours(data), Path(home)).report("AutoJudge, instant replies, a new Prefect home")
+        for start in ("its first start", "a later start"):
+            measure(ours(data), Path(home)).report(f"AutoJudge, its own server at {start}, instant replies")
 
 
-def beside_scout(data, cases, characters, work):
-    """The two take turns, since a shared machine's speed changes from one minute to the next."""
+def beside_scout(data, cases, work, prefect, rounds):
+    """They take turns, since a shared machine's speed changes from one minute to the next."""
     scout = scouts(copies(cases, work / "one", 1), work)
-    as_long = answers_of(statistics.mean(first_run(data, work).meter.findings))
+    as_long = answers_of(statistics.mean(without_prefect(data, work).meter.findings))
 
-    def scan(processes, delay=0):
-        name = f"Scout, max_processes={processes}, {f'{delay} s' if delay else 'instant'} replies"
-        return measure(scout(processes), work, script=as_long, delay=delay).report(name, delay and characters)
+    def scan(processes):
+        measured = measure(scout(processes), work, script=as_long)
+        return measured.report(f"Scout, max_processes={processes}, instant replies")
 
-    rounds = [
-        [first_run(data, work).rate, *(scan(processes).rate for processes in SCOUT_PROCESSES)]
-        for _ in range(ROUNDS)
-    ]
-    own, *its = map(statistics.median, zip(*rounds, strict=True))
-    print(f"Medians: {own:.1f} calls a second, {own / max(its):.2f} times the {max(its):.1f} of Scout's best")
-    for processes in SCOUT_PROCESSES:
-        scan(processes, REPLY_SECONDS)
+    def turn():
+        own = without_prefect(data, work), with_a_server(data, work, prefect)
+        return [measured.rate for measured in (*own, *map(scan, SCOUT_PROCESSES))]
+
+    plain, tracked, *its = map(statistics.median, zip(*(turn() for _ in range(rounds)), strict=True))
+    print(f"Medians of {rounds} rounds, beside the {max(its):.1f} calls a second of Scout's best:")
+    for name, rate in {"without Prefect": plain, "with a running server": tracked}.items():
+        print(f"  {name}: {rate:.1f} calls a second, {rate / max(its):.2f} times")
 
 
 def one_long_trace(megabytes, work):
@@ -181,10 +199,11 @@ def workspaces(work):
 
 
 def main():
-    parts = ["speed", "slots", "scale", "long", "workspace", "scout", *start.PARTS]
+    parts = ["speed", "server", "slots", "scale", "long", "workspace", "scout", *start.PARTS]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, help="Who&When on disk. It is downloaded otherwise.")
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
+    parser.add_argument("--rounds", type=int, default=ROUNDS, help="How often slots and scout are measured.")
     arguments = parser.parse_args()
     benchmark = registry.load("who_and_when")
     data = locate(benchmark, arguments.data, []).resolve()
@@ -192,15 +211,18 @@ def main():
     characters = sum(len(case.trace.task) + case.trace.characters for case in cases)
     print(f"{len(cases)} traces, {characters:,} characters, {os.cpu_count()} cores, {SLOTS} slots")
 
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, running_server(Path(folder)) as prefect:
         work = Path(folder)
-        measure(ours(data), work).report("AutoJudge, instant replies, a new Prefect home")
         if "speed" in arguments.only:
-            measure(ours(data), work).report("AutoJudge, instant replies")
-        for _ in range(ROUNDS if "slots" in arguments.only else 0):
-            measure(ours(data), work, delay=REPLY_SECONDS).report("AutoJudge, 2 s replies", characters)
+            without_prefect(data, work)
+            with_a_server(data, work, prefect)
+        if "server" in arguments.only:
+            own_server(data, work)
+        for _ in range(arguments.rounds if "slots" in arguments.only else 0):
+            without_prefect(data, work, REPLY_SECONDS)
+            with_a_server(data, work, prefect, REPLY_SECONDS)
         if "scale" in arguments.only:
-            measure(ours(copies(cases, work / "ten", 10)), work).report("AutoJudge, ten times the traces")
+            with_a_server(copies(cases, work / "ten", 10), work, prefect)
         for megabytes in (1, 10) if "long" in arguments.only else ():
             measure(one_long_trace(megabytes, work), work, window=32_000).report(
                 f"One trace of {megabytes} MB"
@@ -208,7 +230,7 @@ def main():
         if "workspace" in arguments.only:
             workspaces(work)
         if "scout" in arguments.only:
-            beside_scout(data, cases, characters, work)
+            beside_scout(data, cases, work, prefect, arguments.rounds)
         for name in (name for name in start.PARTS if name in arguments.only):
             with Meter() as meter:
                 start.PARTS[name](work, meter.url)
