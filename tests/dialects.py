@@ -2,6 +2,8 @@
 
 import json
 
+MARKERS = {"cache_control", "prompt_cache_breakpoint"}
+
 
 def dialect_of(path):
     """Return the pair of translators for a request's path, or None for Chat Completions."""
@@ -43,6 +45,16 @@ def _text(content):
     return content if isinstance(content, str) else "".join(part.get("text", "") for part in content or [])
 
 
+def _content(content):
+    """Return a message's text, or its parts if one of them is marked for the cache."""
+    marked = isinstance(content, list) and any(part.keys() & MARKERS for part in content)
+    return content if marked else _text(content)
+
+
+def _stored(completion):
+    return completion["usage"]["prompt_tokens_details"].get("cache_write_tokens", 0)
+
+
 def from_anthropic(body):
     messages = [{"role": "system", "content": _text(body.get("system"))}]
     for message in body["messages"]:
@@ -50,7 +62,7 @@ def from_anthropic(body):
         messages += [
             {"role": "tool", "content": _text(b["content"])} for b in blocks if b["type"] == "tool_result"
         ]
-        messages.append({"role": message["role"], "content": _text(message["content"])})
+        messages.append({"role": message["role"], "content": _content(message["content"])})
     return _chat(
         body["model"],
         messages,
@@ -72,7 +84,12 @@ def to_anthropic(completion):
         "model": completion["model"],
         "content": content or [{"type": "text", "text": text}],
         "stop_reason": "max_tokens" if cut else "tool_use" if calls else "end_turn",
-        "usage": {"input_tokens": read - cached, "cache_read_input_tokens": cached, "output_tokens": written},
+        "usage": {
+            "input_tokens": read - cached - _stored(completion),
+            "cache_read_input_tokens": cached,
+            "cache_creation_input_tokens": _stored(completion),
+            "output_tokens": written,
+        },
     }
 
 
@@ -80,7 +97,7 @@ def from_responses(body):
     messages = [
         {"role": "tool", "content": _text(item["output"])}
         if item.get("type") == "function_call_output"
-        else {"role": item.get("role", "assistant"), "content": _text(item.get("content"))}
+        else {"role": item.get("role", "assistant"), "content": _content(item.get("content"))}
         for item in body["input"]
     ]
     return _chat(
@@ -91,6 +108,7 @@ def from_responses(body):
         schema=body.get("text", {}).get("format", {}).get("schema"),
         temperature=body.get("temperature"),
         service_tier=body.get("service_tier"),
+        prompt_cache_options=body.get("prompt_cache_options"),
     )
 
 
@@ -116,7 +134,7 @@ def to_responses(completion):
     }
     usage = {"input_tokens": read, "output_tokens": written, "total_tokens": read + written}
     usage |= {
-        "input_tokens_details": {"cached_tokens": cached},
+        "input_tokens_details": {"cached_tokens": cached, "cache_write_tokens": _stored(completion)},
         "output_tokens_details": {"reasoning_tokens": 0},
     }
     return {

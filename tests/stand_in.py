@@ -16,11 +16,10 @@ from functools import cached_property
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
-from tests.dialects import dialect_of
+from tests.dialects import MARKERS, dialect_of
 
 PRICE = {"input": 0.30, "cached_input": 0.03, "output": 2.50}  # dollars a million tokens
 CHARACTERS_A_TOKEN = 4
-SHORTEST_CACHED = 4096
 CACHE_BLOCK = 64
 LENGTHS = {"instructions": 900, "quote": 50, "name": 12}
 
@@ -38,6 +37,26 @@ PASSING_FAULTS = [
     *("429", "500", "503", "transient 402", "drop", "hang", "html"),
     *("cut-off", "error in 200", "finish error", "prose"),
 ]
+
+
+@dataclass(frozen=True)
+class Billing:
+    """How a provider caches and bills the start of a prompt. A write's price is a multiple of the input's."""
+
+    shortest: int  # in tokens
+    minutes: int  # A server's `delay` stands for one minute. Without a delay, nothing expires.
+    unmarked_write: float | None = 1  # None if only a marked start is cached
+    marked_write: float | None = None  # None if a marker changes nothing
+    renews_marked: bool = True  # whether a read prolongs the life of a marked start
+
+
+BILLING = {
+    "openai": Billing(1024, 5),
+    "gpt-5.6": Billing(1024, 30, unmarked_write=1.25, marked_write=1.25),
+    "anthropic": Billing(1024, 5, unmarked_write=None, marked_write=1.25),
+    # Only OpenRouter takes a marker for Gemini, and adds five minutes of storage to the input's price.
+    "gemini": Billing(4096, 5, marked_write=1 + 0.0833 / 0.30, renews_marked=False),
+}
 
 
 @dataclass
@@ -85,7 +104,9 @@ class Request:
     in_batch: bool = False
     answered: float | None = None
     fault: str | None = None
-    cached: int = 0
+    cached: int = 0  # characters read from the cache
+    stored: int = 0  # characters written to it at a surcharge
+    surcharge: float = 0.0  # on those, as a share of the input's price
     written: int = 0
     cost: float = 0.0  # stays 0 unless the reply carried usage
 
@@ -105,7 +126,19 @@ class Request:
 
     @property
     def billed(self):
-        return len(self.text) - 0.9 * self.cached
+        return len(self.text) - 0.9 * self.cached + self.surcharge * self.stored
+
+    @property
+    def marked(self):
+        """The length of the text up to its last cache marker, or 0."""
+        end, marked = len(self.text) - len(self.prompt), 0
+        for message in self.body["messages"]:
+            within = end
+            for part in message["content"] if isinstance(message.get("content"), list) else []:
+                within += len(part.get("text", ""))
+                marked = within if part.keys() & MARKERS else marked
+            end += len(text_of(message)) + 1
+        return marked
 
     @property
     def tools(self):
@@ -210,7 +243,9 @@ def example(schema, rng, key=""):
 class StandIn:
     """`script(request)` returns an answer, a `Text`, `Use` or `Error`, a fault's name, or None for any."""
 
-    def __init__(self, *, delay=0.0, window=None, port=0, mode=None):
+    def __init__(self, *, delay=0.0, window=None, port=0, mode=None, billing="openai"):
+        self.billing = BILLING[billing]
+        self.caches_in_batches = False  # Rows may all run at once, and then each writes and none reads.
         self.mode = mode or Lenient()
         self.delay = delay
         self.window = window
@@ -292,16 +327,31 @@ class StandIn:
         return 200, json.dumps(completion), {}
 
     def _look_up(self, request):
-        """Sets how much of the request is cached, and returns the hashes of its prefixes."""
-        prefixes = [hash(request.model)]
-        for start in range(0, len(request.text) - CACHE_BLOCK + 1, CACHE_BLOCK):
-            prefixes.append(hash((prefixes[-1], request.text[start : start + CACHE_BLOCK])))
-        oldest = time.time() - 5 * self.delay if self.delay else 0
-        warm = [prefix for prefix in prefixes[1:] if self._cache.get(prefix, -1) >= oldest]
-        if len(warm) * CACHE_BLOCK >= SHORTEST_CACHED:
-            request.cached = len(warm) * CACHE_BLOCK
-            self._cache.update(dict.fromkeys(warm, time.time()))
-        return prefixes[1:]
+        """Set how much of the request is read from the cache and written to it, and return what to keep."""
+        billing, text = self.billing, request.text
+        shortest = billing.shortest * CHARACTERS_A_TOKEN
+        marked = request.marked if billing.marked_write else 0
+        if marked >= shortest:
+            price, starts = billing.marked_write, {hash((request.model, text[:marked])): marked}
+        elif (
+            billing.unmarked_write and request.body.get("prompt_cache_options", {}).get("mode") != "explicit"
+        ):
+            price, starts, key = billing.unmarked_write, {}, hash(request.model)
+            for end in range(CACHE_BLOCK, len(text) + 1, CACHE_BLOCK):
+                key = hash((key, text[end - CACHE_BLOCK : end]))
+                if end >= shortest:
+                    starts[key] = end
+        else:
+            return []
+        oldest = time.time() - billing.minutes * self.delay if self.delay else 0
+        visible = self.caches_in_batches or not request.in_batch
+        warm = [key for key in starts if visible and self._cache.get(key, -1) >= oldest]
+        request.cached, request.surcharge = max(map(starts.get, warm), default=0), price - 1
+        request.stored = max(starts.values(), default=0) - request.cached if request.surcharge else 0
+        if warm and marked >= shortest and not billing.renews_marked:
+            return []
+        self._cache.update(dict.fromkeys(warm, time.time()))
+        return list(starts)
 
     def _completion(self, request, answer):
         use = answer if isinstance(answer, Use) else Use("final_result", answer)
@@ -328,9 +378,9 @@ class StandIn:
         )
 
         read, cached = len(request.text) // CHARACTERS_A_TOKEN, request.cached // CHARACTERS_A_TOKEN
-        request.written = len(text) // CHARACTERS_A_TOKEN
+        request.written, stored = len(text) // CHARACTERS_A_TOKEN, request.stored // CHARACTERS_A_TOKEN
         request.cost = (
-            (read - cached) * PRICE["input"]
+            (read - cached + request.surcharge * stored) * PRICE["input"]
             + cached * PRICE["cached_input"]
             + request.written * PRICE["output"]
         ) / 1e6
@@ -339,7 +389,7 @@ class StandIn:
             "completion_tokens": request.written,
             "total_tokens": read + request.written,
         }
-        usage["prompt_tokens_details"] = {"cached_tokens": cached}
+        usage["prompt_tokens_details"] = {"cached_tokens": cached, "cache_write_tokens": stored}
         return {
             "id": f"gen-{len(self.requests)}",
             "object": "chat.completion",
@@ -435,6 +485,7 @@ if __name__ == "__main__":
     parser.add_argument("--port", type=int, default=8000)
     parser.add_argument("--delay", type=float, default=0.0)
     parser.add_argument("--window", type=int)
+    parser.add_argument("--billing", choices=BILLING, default="openai", help="cache as this provider does")
     parser.add_argument("--mode", choices=MODES, help="be as strict as this provider")
     options = vars(parser.parse_args())
     with stand_in_class(**options | {"mode": options["mode"] and MODES[options["mode"]]()}) as stand_in:
