@@ -93,7 +93,7 @@ class Settings(BaseModel):
 
     method: Annotated[Name, BeforeValidator(_import_path)] = option(
         "pool",
-        "pool (the default), single, cascade, challenge, step-by-step, binary-search or your MODULE:NAME.",
+        "pool (the default), panel, single, cascade, challenge, step-by-step, binary-search or MODULE:NAME.",
     )
     prompts: Annotated[Path, AfterValidator(Path.expanduser)] | None = option(
         None, "A folder whose files replace the built-in prompts of the same name."

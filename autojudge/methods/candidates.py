@@ -1,11 +1,12 @@
 """What a schema asks for, and so what a judge's candidates should be."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable
 from typing import Any, Literal
 
 from autojudge.evidence import TASK
-from autojudge.records import Evidence
+from autojudge.records import Evidence, Finding
 from autojudge.schemas.json_schema import MARK, Json, transform
 from autojudge.schemas.output import OutputSchema
 
@@ -59,6 +60,13 @@ def runners_up(step: str | None, candidates: Iterable[Evidence]) -> list[Evidenc
         if str(candidate.step) not in (step, TASK):
             others.setdefault(str(candidate.step), candidate)
     return list(others.values())[:RUNNERS_UP]
+
+
+def most_cited_first(findings: Iterable[Finding]) -> list[Evidence]:
+    """Return all the judges' candidates, beginning with those for the step that is cited most."""
+    cited = [candidate for finding in findings for candidate in finding.evidence]
+    votes = Counter(str(candidate.step) for candidate in cited)
+    return sorted(cited, key=lambda candidate: (-votes[str(candidate.step)], not candidate.verified))
 
 
 def _is_list(field: Json) -> bool:

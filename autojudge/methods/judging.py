@@ -53,6 +53,12 @@ async def or_failure(answer: Awaitable[T]) -> T | TraceFailed:
         return failure
 
 
+def with_verdict(schema: Json, field: Json) -> Json:
+    """Return an object's schema with a last, required field called `verdict`."""
+    fields = schema["properties"] | {"verdict": field}
+    return schema | {"properties": fields, "required": [*schema["required"], "verdict"]}
+
+
 @dataclass
 class Judging:
     """Lets a method ask models about one trace. Each question follows the taxonomy and the trace."""
@@ -136,10 +142,6 @@ class Judging:
     def _shapes_of_roles(self, form: str) -> dict[bool, tuple[Shape, Json]]:
         """Return a role's shape and the part of it that the role needs, by whether it concludes."""
         base, verdict = self.shape(form), self.plan.objective.schema.bind(self.trace)
-
-        def with_verdict(schema: Json, field: Json) -> Json:
-            fields = schema["properties"] | {"verdict": field}
-            return schema | {"properties": fields, "required": [*schema["required"], "verdict"]}
 
         sent = with_verdict(base.sent, {"anyOf": [verdict.sent, {"type": "null"}]})
         checked = with_verdict(base.checked, verdict.checked)

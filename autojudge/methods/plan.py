@@ -10,6 +10,7 @@ from autojudge.graph import Graph
 from autojudge.methods.attempt import Attempt
 from autojudge.methods.base import Method
 from autojudge.methods.brief import Brief, ScoredPart
+from autojudge.methods.panel import PANEL_PROMPTS, Panel
 from autojudge.methods.pool import PoolMethod, pool_and_graph
 from autojudge.methods.registry import load_method
 from autojudge.objective import Objective
@@ -59,6 +60,15 @@ class Plan(Brief):
         return self.with_summarizer(self.method.models(self))
 
     @property
+    def prompt_hash(self) -> str:
+        """Return a hash of the prompts. The panel's count only in a panel, since no other run reads them."""
+        unread = () if isinstance(self.method, Panel) else PANEL_PROMPTS
+        builtin = Prompts.builtin().files
+        # A file that only has the name of one may belong to a user's method.
+        files = (file for file in self.prompts.files if not (file[0] in unread and file in builtin))
+        return Prompts(tuple(files)).hash
+
+    @property
     def needs_batch_pool(self) -> bool:
         """Say whether one pool must be written for all the traces before any is judged."""
         return self.method.uses_pool and self.settings.pool == "per-batch"
@@ -66,7 +76,7 @@ class Plan(Brief):
     @property
     def writes_pool_per_trace(self) -> bool:
         """Say whether every trace starts with a pool of its own. In a cascade, only some get one."""
-        return type(self.method) is PoolMethod and self.pool is None and not self.needs_batch_pool
+        return type(self.method) in (PoolMethod, Panel) and self.pool is None and not self.needs_batch_pool
 
 
 def read_guidelines(file: Path) -> str:

@@ -1,7 +1,6 @@
 """The pool method: judges side by side, or as their graph orders them, and then the aggregator."""
 
 import asyncio
-from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,6 +9,7 @@ from autojudge.gateway import all_of
 from autojudge.graph import Graph, get_parallel_graph
 from autojudge.methods.base import Method
 from autojudge.methods.brief import Brief
+from autojudge.methods.candidates import most_cited_first
 from autojudge.methods.design import design_graph, design_pool
 from autojudge.methods.findings import finding_of, shortfall, show_findings
 from autojudge.methods.judging import Judging, or_failure
@@ -107,6 +107,4 @@ async def _aggregate(judging: Judging, aggregator: Judge, findings: Sequence[Fin
         model=model,
         reused=True,
     )
-    cited = [candidate for finding in findings for candidate in finding.evidence]
-    votes = Counter(str(candidate.step) for candidate in cited)
-    return judging.conclusion(answer, sorted(cited, key=lambda c: (-votes[str(c.step)], not c.verified)))
+    return judging.conclusion(answer, most_cited_first(findings))

@@ -7,11 +7,14 @@ from autojudge.methods.base import Method
 from autojudge.methods.baselines import BinarySearch, Single, StepByStep
 from autojudge.methods.cascade import Cascade
 from autojudge.methods.challenge import Challenge
+from autojudge.methods.panel import Panel
 from autojudge.methods.pool import PoolMethod
 from autojudge.plumbing.text import one_line
 from autojudge.plumbing.user_code import import_named
 
-BUILT_IN = {kind.name: kind for kind in (PoolMethod, Single, StepByStep, BinarySearch, Cascade, Challenge)}
+BUILT_IN = {
+    kind.name: kind for kind in (PoolMethod, Panel, Single, StepByStep, BinarySearch, Cascade, Challenge)
+}
 
 
 def load_method(name: str) -> Method:

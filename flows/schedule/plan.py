@@ -215,7 +215,7 @@ def _check_twins(specs: Mapping[str, RunSpec], baseline: Path, *, pinned: bool) 
         raise InputError(f"the baseline {baseline} has none of this config's runs; {advice}")
     for name, twin in twins.items():
         before = twin.manifest()
-        if not pinned and before.prompt_hash != specs[name].plan.prompts.hash:
+        if not pinned and before.prompt_hash != specs[name].plan.prompt_hash:
             return  # The next firing starts a new baseline.
         if reason := before.summary.why_incomplete or too_few_verdicts({name: twin}):
             raise InputError(f"the baseline {twin.path} is incomplete ({reason}); {advice}")

@@ -150,14 +150,14 @@ class RunSpec:
         ):
             # Not by `Prompts.load`, which would check the copy against today's built-in prompts.
             return Prompts(tuple(sorted((dict(current.files) | dict(copy)).items())))
-        return current if current.hash == before.prompt_hash else None
+        return current if self.plan.prompt_hash == before.prompt_hash else None
 
     def differences(self, folder: RunFolder) -> list[str]:
         """Return, in words, what keeps this spec from going on with the run in a folder."""
         before = folder.manifest()
         identity = Identity.of_plan(self.config, replace(self.plan, objective=self.objective_of(before)))
         found = differences(before.identity, identity) | differences(before.selection, self.selection)
-        if self.config.name and self.plan.prompts.hash == before.prompt_hash:
+        if self.config.name and self.plan.prompt_hash == before.prompt_hash:
             found.pop("prompts", None)  # The run's own copy was given.
         if "traces" in found and self._has_same_source(folder):
             del found["traces"]

@@ -132,7 +132,7 @@ class Run:
         prompt_hash, copy_hash = (before.prompt_hash, before.prompt_copy_hash) if before else (None, None)
         if not spec.prompts_lost and not (copy_hash and self.folder.prompts.exists()):
             spec.plan.prompts.save(self.folder.prompts)
-            prompt_hash, copy_hash = spec.plan.prompts.hash, digest(prompt_files(self.folder.prompts))
+            prompt_hash, copy_hash = spec.plan.prompt_hash, digest(prompt_files(self.folder.prompts))
         return Manifest(
             id=self.payer.run,
             name=self.name,

@@ -340,7 +340,7 @@ def test_a_mistake_in_any_cell_is_found_before_the_spending(cli, server, grid, c
 
 
 @pytest.mark.parametrize(
-    ("name", "cells"), [("sweep_pools", 2), ("sweep_context", 2), ("sweep_models", 4), ("accuracy", 4)]
+    ("name", "cells"), [("sweep_pools", 2), ("sweep_context", 2), ("sweep_models", 4), ("accuracy", 5)]
 )
 def test_the_shipped_sweeps_load_and_run_names_their_command(name, cells):
     assert (config_kind(name), len(Sweep.load(f"configs/{name}.toml").configs)) == ("sweep", cells)

@@ -96,7 +96,7 @@ class Evaluation:
         # In a folder that later edits leave alone, since the run reads them in its own time.
         options = self._with_files(self._folder.path / digest(self._fields.model_dump())[:12])
         spec = RunSpec.read(RunConfig.resolve(options))
-        stamp = name_hash(spec.identity, spec.selection, spec.plan.prompts.hash)
+        stamp = name_hash(spec.identity, spec.selection, spec.plan.prompt_hash)
         return options | {"name": "-".join(["workbench", *re.findall("[A-Za-z0-9_]+", title[:40]), stamp])}
 
     def _with_files(self, folder: Path) -> dict[str, Any]:
