@@ -7,13 +7,16 @@ from dataclasses import dataclass, field, replace
 from autojudge.context import View
 from autojudge.context.tools import TraceTools
 from autojudge.errors import InputError, RunStopped, TraceFailed
-from autojudge.gateway import Question, Session
+from autojudge.gateway import Question, Session, wire
+from autojudge.gateway.delivery import Delivery
+from autojudge.gateway.gateway import Gateway
 from autojudge.gateway.request import Request
 from autojudge.gateway.servers import concessions as conceded
 from autojudge.gateway.servers.concessions import Concessions
-from autojudge.gateway.transports import wire
 from autojudge.methods import Judging, Plan
+from autojudge.prompts import Prompts
 from autojudge.records import Call, total
+from autojudge.schemas.json_schema import record
 from autojudge.schemas.output import Shape
 from autojudge.trace import Step, Trace
 
@@ -32,7 +35,7 @@ _PRICED_TOKENS = 1000  # few, since some models cost more in long prompts
 
 @dataclass
 class ModelReport:
-    """Holds what trying one model showed. It works unless there is an `error`."""
+    """What trying one model showed. It works unless there is an `error`."""
 
     model: str
     server: str = ""
@@ -48,9 +51,33 @@ class ModelReport:
     error: str | None = None
 
 
-async def check_model(session: Session, plan: Plan, model: str) -> ModelReport:
+async def try_model(gateway: Gateway, model: str, prompts: Prompts) -> list[Call]:
+    """Ask one tiny question, so that a wrong key or name shows before the spending starts."""
+    settings, text = gateway.settings, prompts.text("probe", tools=False)
+    if Delivery.of(settings).in_batches:  # Its answer could take a day, and the first batch shows as much.
+        return []
+    writes_pools = model == settings.meta_model != settings.model
+    question = Question(
+        stage="probe",
+        model=model,
+        temperature=settings.meta_temperature if writes_pools else settings.temperature,
+        prompts=prompts,
+        system=text,  # Some providers refuse an empty one.
+        shared="",
+        own=text,
+        shape=Shape.of(record(ready={"type": "boolean"})),
+    )
+    with Session(gateway) as session:
+        try:
+            await session.ask(question)
+        except TraceFailed as failure:
+            raise RunStopped(f"{model} did not answer a test request: {failure}") from None
+    return session.calls
+
+
+async def check_model(gateway: Gateway, plan: Plan, model: str) -> ModelReport:
     """Try one of a plan's models afresh, forgetting the concessions that were learnt before."""
-    gateway, report = session.gateway, ModelReport(model)
+    session, report = Session(gateway), ModelReport(model)
     session.settings = session.settings.model_copy(update={"measurement": uuid.uuid4().hex})
     endpoint = gateway.endpoint(model)
     gateway.endpoints.concede(endpoint, Concessions())
@@ -58,7 +85,7 @@ async def check_model(session: Session, plan: Plan, model: str) -> ModelReport:
     try:
         await gateway.discover([model])
         for question in questions:
-            await _ask(session, question, report)
+            await _ask(gateway, session, question, report)
     except (TraceFailed, RunStopped, InputError) as failure:
         report.error = str(failure)
 
@@ -82,22 +109,18 @@ async def check_model(session: Session, plan: Plan, model: str) -> ModelReport:
     report.server = endpoint.served.server or endpoint.url or model.partition(":")[0]
     report.window = min(filter(None, [endpoint.window, endpoint.concessions.window]), default=None)
     report.price = _price(endpoint.prices.cost)
-    report.calls, report.cost_usd = len(session.calls), _cost(session.calls)
+    report.calls, report.cost_usd = len(session.calls), total(call.cost_usd for call in session.calls)
     return report
 
 
-async def _ask(session: Session, question: Question, report: ModelReport) -> None:
+async def _ask(gateway: Gateway, session: Session, question: Question, report: ModelReport) -> None:
     if not question.tools:
         await session.ask(question)
         return
     # Once, and with a low limit: a model that cannot use tools tends to ramble.
-    request = Request(
-        question, session.gateway.endpoint(question.model), 0, session.settings.measurement, 2400
-    )
+    request = Request(question, gateway.endpoint(question.model), 0, session.settings.measurement, 2400)
     try:
-        response = (
-            (await session.gateway.reply(request, session)).response if request.endpoint.takes_tools else None
-        )
+        response = (await gateway.reply(request, session)).response if request.endpoint.takes_tools else None
     except TraceFailed:  # Only long traces and workspaces need tools.
         response = None
     report.tools = bool(response and (response.tool_calls or response.thinking))
@@ -126,7 +149,7 @@ def _questions(session: Session, plan: Plan, model: str) -> list[Question]:
         verdict,
         own=plan.prompts.text("probe", tools=True),
         shape=judging.shape("judge"),
-        tools=TraceTools(_TRACE, judging.session.gateway.store.traces).all(),
+        tools=TraceTools(_TRACE, session.gateway.store.traces).all(),
         needs_tools=True,
     )
     return [verdict, *[pool] * writes_pools, with_tools]
@@ -136,7 +159,3 @@ def _price(cost: Callable[[int, int, int], float | None]) -> dict[str, float] | 
     n = _PRICED_TOKENS
     costs = {"input": cost(n, 0, 0), "cached_input": cost(n, n, 0), "output": cost(0, 0, n)}
     return {kind: round(usd * 1e6 / n, 6) for kind, usd in costs.items() if usd is not None} or None
-
-
-def _cost(calls: list[Call]) -> float | None:
-    return total(call.cost_usd for call in calls)

@@ -8,7 +8,8 @@ from contextlib import asynccontextmanager
 from typing import Any, TypeVar
 
 from autojudge.errors import TraceFailed
-from autojudge.gateway import Gateway, Session
+from autojudge.gateway import Session
+from autojudge.gateway.gateway import Gateway, open_gateway
 from autojudge.plumbing.interrupts import finish_if_cancelled
 from autojudge.records import Call, Outcome, total
 from autojudge.settings import Settings
@@ -51,24 +52,23 @@ class Verdict(dict[str, Any], Metered):
 
 
 @asynccontextmanager
-async def open_session(
+async def standalone_gateway(
     settings: Settings,
     models: Sequence[str],
     account: str | None = None,
     on_notice: Callable[[str], None] = _log.warning,
-) -> AsyncIterator[Session]:
-    """Yield a session on a gateway of its own. Without a `store` setting, its ledger is in memory.
+) -> AsyncIterator[Gateway]:
+    """Yield a gateway for these models, outside any run. Without a `store` setting, its ledger is in memory.
 
-    A budget caps `account`, or else this session alone.
+    A budget caps `account`, or else this gateway alone.
     """
     name = account or f"python-{uuid.uuid4().hex}"
     location = settings.store.get_secret_value() if settings.store else None
     with Store(location) as store:
-        async with Gateway(settings, store, Payer(name, name), on_notice=on_notice) as gateway:
+        async with open_gateway(settings, store, Payer(name, name), on_notice=on_notice) as gateway:
             gateway.check(models)
             await gateway.discover(models)
-            with Session(gateway) as session:
-                yield session
+            yield gateway
 
 
 async def in_session(
@@ -78,11 +78,12 @@ async def in_session(
     work: Callable[[Session], Coroutine[Any, Any, T]],
 ) -> T:
     """Do the work in a new session, and add its calls to the owner's, whatever happens."""
-    async with open_session(settings, models) as session:
+    async with standalone_gateway(settings, models) as gateway:
+        session = Session(gateway)
         try:
             if not settings.store:  # No answer would be kept, so a cancellation need not wait for any.
                 return await work(session)
             task = asyncio.create_task(work(session))
-            return (await finish_if_cancelled(task, session.gateway.stop)).result()
+            return (await finish_if_cancelled(task, gateway.stop)).result()
         finally:
             owner.calls += session.calls

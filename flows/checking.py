@@ -10,7 +10,7 @@ from autojudge.checkup import ModelReport, check_model
 from autojudge.gateway.servers.endpoint import Endpoint
 from autojudge.methods import Plan
 from autojudge.objective import Objective
-from autojudge.standalone import open_session
+from autojudge.standalone import standalone_gateway
 from autojudge_benchmarks import registry
 from autojudge_flows.configs import load
 from autojudge_flows.sweep import Sweep
@@ -30,8 +30,10 @@ async def check_models(target: str | None, options: Mapping[str, Any]) -> list[M
         for model in plan.models:
             if (config.base_url, model) not in reports:
                 Endpoint(model, config).check()
-                async with open_session(settings, [], account, on_notice=lambda notice: None) as session:
-                    reports[config.base_url, model] = await check_model(session, plan, model)
+                async with standalone_gateway(
+                    settings, [], account, on_notice=lambda notice: None
+                ) as gateway:
+                    reports[config.base_url, model] = await check_model(gateway, plan, model)
     return list(reports.values())
 
 

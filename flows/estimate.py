@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from autojudge.gateway import Gateway
+from autojudge.gateway.gateway import open_gateway
 from autojudge.gateway.servers.endpoint import Endpoint
 from autojudge.gateway.transports.dry_run import DryRun
 from autojudge.records import Call, Outcome, total
@@ -89,7 +89,7 @@ class _DryPass:
     """This adds up the calls that specs would make, and collects the ids of those that the ledger holds."""
 
     def __init__(self, *, heavy: bool) -> None:
-        self.transport = DryRun(heavy=heavy, asked=set())
+        self.transport = DryRun(heavy=heavy)
         self.stages: defaultdict[str, _Tally] = defaultdict(_Tally)
         self.held: set[str] = set()
 
@@ -105,10 +105,9 @@ class _DryPass:
                 restore_returned(spec.folder, outcomes, spec.cases)
             batches = [batch_key(repeat) for repeat in range(spec.config.repeats)]
             written = {key for key in batches if outcomes.get(key)}
-            gateway = Gateway(spec.config, store, Payer(run, ""), transport=self.transport)
-            await RowLoop(spec.plan, gateway, outcomes, self._judged, self._skipped).run(
-                spec.rows(), spec.batch_samples
-            )
+            async with open_gateway(spec.config, store, Payer(run, ""), dry_run=self.transport) as gateway:
+                loop = RowLoop(spec.plan, gateway, outcomes, self._judged, self._skipped)
+                await loop.run(spec.rows(), spec.batch_samples)
             if gateway.stopped:
                 raise gateway.stopped
             for key in batches:

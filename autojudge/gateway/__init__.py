@@ -1,20 +1,11 @@
-"""The one way to a model: limits, retries, deadlines, cost, budget and replay for every request."""
+"""The one way to a model: limits, retries, deadlines, cost, budget and replay for every request.
 
-from typing import TYPE_CHECKING, Any
+Here is what a method needs to ask questions. `gateway.py` opens the gateway that answers them. It imports
+pydantic-ai, which checking and planning a run can do without.
+"""
 
+from autojudge.gateway.branches import all_of
 from autojudge.gateway.question import Image, Question, Tool
-from autojudge.gateway.session import Session, all_of
+from autojudge.gateway.session import Session
 
-if TYPE_CHECKING:
-    from autojudge.gateway.gateway import Gateway
-
-__all__ = ["Gateway", "Image", "Question", "Session", "Tool", "all_of"]
-
-
-def __getattr__(name: str) -> Any:
-    # Imported on first use: it brings in pydantic-ai, which checking and planning a run can do without.
-    if name != "Gateway":
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from autojudge.gateway.gateway import Gateway
-
-    return Gateway
+__all__ = ["Image", "Question", "Session", "Tool", "all_of"]

@@ -30,6 +30,10 @@ class Budget:
         self.markup = 1.0  # the most that a bill has passed its worst case by
         self.share = 1.0  # of what is left, where gateways on other machines begin traces too
 
+    def left(self) -> float | None:
+        """Return what is neither paid, unconfirmed nor reserved, or None if there is no cap."""
+        return None if self.usd is None else self.usd - self._ledger.committed_usd(self._payer.account)
+
     async def admit(self, trace: Hashable, expected: float, worst_request: float) -> None:
         """Begin a trace only when there is money to finish it as well as those already begun.
 
@@ -39,8 +43,7 @@ class Budget:
             self._check_running()
             if self.reached:
                 raise self.reached
-            ours = (self.usd - self._ledger.committed_usd(self._payer.account)) * self.share
-            left = ours - sum(self._promised.values())
+            left = (self.left() or 0) * self.share - sum(self._promised.values())
             if not self._promised or expected + worst_request <= left:
                 self._promised[trace] = expected
             else:

@@ -1,5 +1,6 @@
 """One question, followed through its tool calls and corrections to a valid answer."""
 
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from typing import Any
 
@@ -7,10 +8,12 @@ from pydantic_ai.messages import ModelResponse, TextPart
 
 from autojudge.errors import ContextOverflow, TraceFailed
 from autojudge.gateway.answers import read_answer
+from autojudge.gateway.exchange import Reply
 from autojudge.gateway.question import Question
 from autojudge.gateway.request import Request, Turn
 from autojudge.gateway.servers.bounds import repeats_itself
 from autojudge.gateway.servers.concessions import SCHEMA_IN_PROMPT
+from autojudge.gateway.servers.endpoint import Endpoint
 from autojudge.gateway.session import Session
 from autojudge.gateway.tool_use import run_tools, uses_tools
 from autojudge.plumbing.text import one_line
@@ -20,9 +23,13 @@ from autojudge.schemas.validation import explain
 ANSWER_ATTEMPTS = 4
 
 
-async def converse(session: Session, question: Question) -> Json:
+async def converse(
+    question: Question,
+    session: Session,
+    reply_to: Callable[[Request, Session], Awaitable[Reply]],
+    concede: Callable[[Endpoint, str], None],
+) -> Json:
     """Return an answer that fits the question's shape, or raise TraceFailed or RunStopped."""
-    await session.gateway.discover([question.model])
     endpoint = session.gateway.endpoint(question.model)
     if endpoint.kind == "local":
         question = replace(question, tools=())
@@ -38,7 +45,7 @@ async def converse(session: Session, question: Question) -> Json:
                 f"{request.tokens:,} tokens, and {request.planned_tokens:,} to answer, in {window:,}",
                 window,
             )
-        reply = await session.gateway.reply(request.conceding(endpoint.concessions), session)
+        reply = await reply_to(request.conceding(endpoint.concessions), session)
         replies.append(reply.call.id)
         response = reply.response
 
@@ -58,9 +65,9 @@ async def converse(session: Session, question: Question) -> Json:
         if response.finish_reason == "length":
             request = _after_cut_off(request, response, problems, last=rejections == ANSWER_ATTEMPTS - 1)
             continue
-        if not question.tools and _ignores_schema(answer, question):
+        if not question.tools and endpoint.kind != "local" and _ignores_schema(answer, question):
             # The server took the schema without imposing it, so the model may never have seen it.
-            session.gateway.concede(endpoint, SCHEMA_IN_PROMPT)
+            concede(endpoint, SCHEMA_IN_PROMPT)
         request = request.then(_correction(request, response, problems))
 
 

@@ -12,7 +12,7 @@ BATCH_PROVIDERS = ("openai", "openai-responses", "openai-chat", "anthropic", "go
 
 @dataclass(frozen=True)
 class Delivery:
-    """Holds the settings `batch`, `no_wait`, `batch_dir` and `cluster`."""
+    """The settings `batch`, `no_wait`, `batch_dir` and `cluster`."""
 
     batch: bool
     no_wait: bool

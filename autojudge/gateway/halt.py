@@ -7,7 +7,7 @@ from autojudge.errors import RunStopped
 
 
 class Halt:
-    """Holds the first reason to stop that any part of a gateway met."""
+    """The first reason to stop that any part of a gateway met."""
 
     def __init__(self) -> None:
         self.reason: RunStopped | None = None

@@ -6,11 +6,12 @@ from dataclasses import replace
 from functools import reduce
 
 from autojudge.errors import ToolsRefused
+from autojudge.gateway import wire
+from autojudge.gateway.exchange import Exchange
 from autojudge.gateway.request import Request
 from autojudge.gateway.servers.concessions import NO_TOOLS, Concessions, asked_for, guesses
 from autojudge.gateway.servers.faults import Fault
 from autojudge.gateway.servers.truncation import fewest_tokens
-from autojudge.gateway.transports import Exchange, wire
 
 Send = Callable[[Request], Awaitable[Exchange]]
 

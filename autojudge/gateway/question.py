@@ -14,7 +14,7 @@ IMAGE_TOKENS = 2000
 
 @dataclass(frozen=True)
 class Image:
-    """Holds a picture that a tool shows to the model."""
+    """A picture that a tool shows to the model."""
 
     data: bytes
     media_type: str
@@ -23,7 +23,7 @@ class Image:
 
 @dataclass(frozen=True)
 class Tool:
-    """Describes a tool. `run` is given valid arguments, and the most tokens that its result may take."""
+    """A tool. `run` is given valid arguments, and the most tokens that its result may take."""
 
     name: str
     description: str
@@ -33,7 +33,7 @@ class Tool:
 
 @dataclass(frozen=True, kw_only=True)
 class Question:
-    """Holds one question. Its prompt is `system`, `shared`, then `own`, so that its start can be cached."""
+    """One question. Its prompt is `system`, `shared`, then `own`, so that its start can be cached."""
 
     stage: str
     model: str

@@ -1,26 +1,17 @@
-"""A gateway's dealings with the ledger: replaying, claiming a request, and recording its answer."""
+"""An exchange as the ledger stores it, and as it is read back."""
 
 import json
-from dataclasses import dataclass
 from typing import Any
 
 from pydantic_ai.messages import ModelMessagesTypeAdapter, ModelResponse
 
+from autojudge.gateway.exchange import Exchange
 from autojudge.gateway.request import Request
 from autojudge.gateway.servers.faults import Fault
 from autojudge.gateway.servers.truncation import window_that_cut
-from autojudge.gateway.transports import Exchange
 from autojudge.plumbing.text import all_encodable
 from autojudge.records import Call
 from autojudge.store.ledger import Ledger, Payer, Settlement, State
-
-
-@dataclass(frozen=True)
-class Reply:
-    """Pairs a model's response with the record of the call that gave it."""
-
-    response: ModelResponse
-    call: Call
 
 
 def recorded(ledger: Ledger, payer: Payer, request: Request) -> Exchange | None:

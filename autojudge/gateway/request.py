@@ -29,7 +29,7 @@ _FRAMING_BYTES = 150  # roles and separators, for each message
 
 @dataclass(frozen=True)
 class Turn:
-    """Holds a reply, and what goes back: a result for each of its tool calls, then a note."""
+    """A reply, and what goes back: a result for each of its tool calls, then a note."""
 
     response: ModelResponse
     results: tuple[str | Image, ...] = ()
@@ -62,7 +62,7 @@ class Turn:
 
 @dataclass(frozen=True)
 class Request:
-    """Holds a question and the turns since. `window` and `concessions` change what is sent, not its key."""
+    """A question and the turns since. `window` and `concessions` change what is sent, not its key."""
 
     question: Question
     endpoint: Endpoint

@@ -71,18 +71,3 @@ class Slots:
             self._limit = max(1.0, min(self._limit, self._taken) * 0.7)
             self._narrowed_at = time.time()
         self.paused_until = max(self.paused_until, time.time() + (retry_after or 0))
-
-
-class Turnstile:
-    """Lets tasks through one at a time, with the event loop's other work between them.
-
-    asyncio advances all ready tasks in step. Requests that left together would return together,
-    and all their slots would stand idle until the last reply had been read.
-    """
-
-    def __init__(self) -> None:
-        self._lock = asyncio.Lock()
-
-    async def pass_through(self) -> None:
-        async with self._lock:
-            await asyncio.sleep(0)

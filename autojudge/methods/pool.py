@@ -80,10 +80,12 @@ async def _findings(judging: Judging, pool: Pool, graph: Graph) -> list[Finding]
         )
         return finding_of(await or_failure(asking), finding, judging.trace, lambda given: str(given["score"]))
 
-    tasks: dict[str, asyncio.Task[Finding]] = {
-        judge.name: asyncio.create_task(ask(judge)) for judge in pool.judges
-    }
-    return await all_of(tasks.values())
+    async def begin(judge: Judge) -> Finding:
+        tasks[judge.name] = asyncio.create_task(ask(judge))  # All are there before the first one runs.
+        return await tasks[judge.name]
+
+    tasks: dict[str, asyncio.Task[Finding]] = {}
+    return await all_of(map(begin, pool.judges))
 
 
 async def _aggregate(judging: Judging, aggregator: Judge, findings: Sequence[Finding]) -> Outcome:

@@ -18,7 +18,7 @@ from autojudge.store.tables import accounts, batches, calls, failures, waits
 
 
 class Batch(BaseModel):
-    """Describes one batch. The id of each of its calls is its own id, a dash and the call's place in it."""
+    """One batch. The id of each of its calls is its own id, a dash and the call's place in it."""
 
     id: str
     payer: Payer
@@ -42,17 +42,11 @@ class Batch(BaseModel):
     def call_ids(self) -> list[str]:
         return [self.call_id(place) for place in range(self.size)]
 
-    @property
-    def responses(self) -> Path | None:
-        """Return the file that is to hold the answers, if the batch travels by files."""
-        return (
-            Path(self.folder, self.name.replace("requests", "responses"))
-            if self.folder and self.name
-            else None
-        )
-
     def as_waiting(self) -> WaitingBatch:
         name = self.name or f"{self.id} (not confirmed yet)"
+        responses = (
+            self.folder and self.name and Path(self.folder, self.name.replace("requests", "responses"))
+        )
         return WaitingBatch(
             name=str(Path(self.folder, name)) if self.folder else name,
             model=self.model,
@@ -60,12 +54,12 @@ class Batch(BaseModel):
             stages=self.stages,
             since=datetime.fromtimestamp(self.created, UTC).isoformat(timespec="seconds"),
             reserved_usd=self.reserved_usd,
-            responses=str(self.responses) if self.responses else None,
+            responses=str(responses) if responses else None,
         )
 
 
 class Reservation(NamedTuple):
-    """Holds one request of a batch: its hash, its worst cost, and the JSON needed to settle it later."""
+    """One request of a batch: its hash, its worst cost, and the JSON needed to settle it later."""
 
     key: str
     stage: str
@@ -199,14 +193,11 @@ class Batches:
             connection.execute(CHARGE, {"account": batch.payer.account, "amount": amount})
         return True
 
-    def holding(self, key: str) -> list[str]:
-        """Return the ids of the open batches that hold a request."""
+    def holding(self, key: str) -> list[Batch]:
+        """Return the open batches that hold a request."""
         with self._database.transaction() as connection:
-            return [call_id.partition("-")[0] for call_id in connection.scalars(_HOLDERS, {"key": key})]
-
-    def get(self, batch_id: str) -> Batch | None:
-        """Return a batch, unless it is closed."""
-        return next(iter(self._select(_OPEN, batches.c.id == batch_id)), None)
+            ids = [call_id.partition("-")[0] for call_id in connection.scalars(_HOLDERS, {"key": key})]
+        return self._select(_OPEN, batches.c.id.in_(ids)) if ids else []
 
     def of_account(self, account: str) -> list[Batch]:
         """Return the open batches that hold part of an account's budget."""

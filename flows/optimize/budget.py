@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from autojudge.gateway import Gateway
+from autojudge.gateway.gateway import Gateway
 from autojudge.plumbing.text import BYTES_PER_TOKEN
 from autojudge_flows.optimize.plan import Search
 from autojudge_flows.optimize.proposer import PART_CHARACTERS, PARTS

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from autojudge.gateway import Gateway
+from autojudge.gateway.gateway import open_gateway
 from autojudge.gateway.transports.dry_run import DryRun
 from autojudge.records import Call, total
 from autojudge.store import Store
@@ -74,23 +74,23 @@ async def _dry_run(search: Search, *, heavy: bool) -> _Tally:
     parent, child = (
         joined(start, {WHOLE: letter * (PART_CHARACTERS * len(PARTS) if heavy else 100)}) for letter in "ab"
     )
-    tally, location = _Tally(DryRun(heavy=heavy, asked=set())), config.store_location
+    tally, location = _Tally(DryRun(heavy=heavy)), config.store_location
     with Store(location if "://" in location or Path(location).expanduser().exists() else None) as store:
-        gateway = Gateway(config, store, Payer("", ""), transport=tally.transport)
-        evaluator = Evaluator(search, gateway, ReadOnlyOutcomes(store, ""), Watcher())
-        await evaluator.judge(start, splits.validation, "")
-        tally.close("start")
-        attempts = await evaluator.judge(parent if rounds > 1 else start, batch, "")
-        await evaluator.judge(child, [] if config.rewrite else batch, "")
-        tally.close("training", rounds)
-        # The proposer is shown as many mistakes and successes as it can be, or else one mistake.
-        shown = [replace(attempt, scores=[at >= MISTAKES_SHOWN]) for at, attempt in enumerate(attempts)]
-        await propose(evaluator, {WHOLE: parent}, WHOLE, shown if heavy else shown[:1], 1)
-        tally.close("proposer", rounds)
-        await evaluator.judge(child, splits.validation, "")
-        tally.close("validation", rounds)
-        for guidelines in (start, child):
-            await evaluator.judge(guidelines, splits.test, "")
-        tally.close("test")
+        async with open_gateway(config, store, Payer("", ""), dry_run=tally.transport) as gateway:
+            evaluator = Evaluator(search, gateway, ReadOnlyOutcomes(store, ""), Watcher())
+            await evaluator.judge(start, splits.validation, "")
+            tally.close("start")
+            attempts = await evaluator.judge(parent if rounds > 1 else start, batch, "")
+            await evaluator.judge(child, [] if config.rewrite else batch, "")
+            tally.close("training", rounds)
+            # The proposer is shown as many mistakes and successes as it can be, or else one mistake.
+            shown = [replace(attempt, scores=[at >= MISTAKES_SHOWN]) for at, attempt in enumerate(attempts)]
+            await propose(evaluator, {WHOLE: parent}, WHOLE, shown if heavy else shown[:1], 1)
+            tally.close("proposer", rounds)
+            await evaluator.judge(child, splits.validation, "")
+            tally.close("validation", rounds)
+            for guidelines in (start, child):
+                await evaluator.judge(guidelines, splits.test, "")
+            tally.close("test")
     tally.held = sum(call.replayed for call in evaluator.calls.values())
     return tally

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from autojudge.errors import RunStopped
-from autojudge.gateway import Gateway
+from autojudge.gateway.gateway import Gateway
 from autojudge.methods.design import BATCH_SAMPLES
 from autojudge.plumbing.text import digest, one_line
 from autojudge.records import Call, Outcome, total

@@ -46,14 +46,19 @@ async def propose(
             return Outcome(status="failed", error=str(failure), cause=failure.cause, calls=session.calls)
         return Outcome(status="ok", verdict={"guidelines": text}, calls=session.calls)
 
+    async def keep(key: RowKey) -> None:
+        with Session(evaluator.gateway) as session:
+            outcome = await answer(session)
+        evaluator.outcomes.put(key, outcome)
+
     async def ask() -> Outcome:
-        if outcome := await evaluator.gateway.in_rounds(answer):
+        await evaluator.gateway.for_each([key], keep)
+        if outcome := evaluator.outcomes.get(key):
             return outcome
-        raise RunStopped(WAITING)
+        raise evaluator.gateway.stopped or RunStopped(WAITING)
 
     if not (outcome := evaluator.outcomes.get(key)):
         outcome = await evaluator.watcher.task("propose", f"proposal in round {round}", ask)
-        evaluator.outcomes.put(key, outcome)
     evaluator.used(outcome.calls)
     if not outcome.verdict:
         evaluator.watcher.warn(f"Round {round} has no proposal: {outcome.error}")

@@ -7,13 +7,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from autojudge.errors import AutoJudgeError, BudgetReached, InputError
-from autojudge.gateway import Gateway
+from autojudge.gateway.gateway import Gateway, open_gateway
 from autojudge.plumbing.files import disk_errors, write_text
 from autojudge.plumbing.interrupts import with_graceful_stop
 from autojudge.records import Call, WaitingBatch, total
 from autojudge.store import Store
 from autojudge.store.ledger import Payer
-from autojudge.store.senders import recover
 from autojudge_flows.optimize.budget import cost_of_test, keep_back
 from autojudge_flows.optimize.evaluator import Evaluator
 from autojudge_flows.optimize.evolution import Population, evolve, rewrite
@@ -84,24 +83,21 @@ class _Pass:
 
     def __init__(self, search: Search, manifest: SearchManifest, store: Store, watcher: Watcher) -> None:
         self._search, self._manifest, self._watcher, self._ledger = search, manifest, watcher, store.ledger
-        payer = Payer(manifest.id, manifest.id)
-        self._gateway = Gateway(
-            search.config,
-            store,
-            payer,
-            on_call=self._paid,
-            on_notice=self._notice,
-            on_waiting=self._waiting,
-        )
-        self._evaluator = Evaluator(search, self._gateway, RunOutcomes(store, manifest.id), watcher)
+        self._store, self._payer = store, Payer(manifest.id, manifest.id)
         self._calls_file = search.folder / "calls.parquet"
+
+    def _take_up(self, gateway: Gateway) -> None:
+        """Go on from the calls of earlier passes."""
+        manifest, self._gateway = self._manifest, gateway
+        self._evaluator = Evaluator(
+            self._search, gateway, RunOutcomes(self._store, manifest.id), self._watcher
+        )
         earlier = read_table(self._calls_file).to_dicts() if self._calls_file.exists() else []
         # The bill outlives the ledger, so that the budget still holds if that was deleted.
-        store.ledger.adopt((Call(**row) for row in earlier if row["paid"]), payer)
-        recover(store)
+        self._ledger.adopt((Call(**row) for row in earlier if row["paid"]), self._payer)
         if manifest.winner is not None:
             self._evaluator.used(Call(**row) for row in earlier)
-        self._evaluator.paid_usd = store.ledger.spending(manifest.id).paid_usd
+        self._evaluator.paid_usd = self._ledger.spending(manifest.id).paid_usd
 
     def _paid(self, call: Call) -> None:
         self._evaluator.paid_usd = total([self._evaluator.paid_usd, call.cost_usd])
@@ -117,13 +113,21 @@ class _Pass:
 
     async def run(self) -> None:
         """Do the work, and save how it ended."""
-        try:
-            async with self._gateway:
-                await with_graceful_stop(self._work(), self._gateway.stop, self._watcher.warn)
-        except AutoJudgeError as error:
-            self._save(str(error))
-        else:
-            self._save(None)
+        stopped = None
+        async with open_gateway(
+            self._search.config,
+            self._store,
+            self._payer,
+            on_call=self._paid,
+            on_notice=self._notice,
+            on_waiting=self._waiting,
+        ) as gateway:
+            self._take_up(gateway)
+            try:
+                await with_graceful_stop(self._work(), gateway.stop, self._watcher.warn)
+            except AutoJudgeError as error:
+                stopped = str(error)
+        self._save(stopped)
 
     async def _work(self) -> None:
         manifest = self._manifest

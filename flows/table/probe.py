@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from autojudge.gateway import Gateway
+from autojudge import checkup
+from autojudge.gateway.gateway import open_gateway
 from autojudge.plumbing.interrupts import with_graceful_stop
 from autojudge.records import Call
 from autojudge.store import Store
@@ -30,9 +31,9 @@ async def try_model(spec: RunSpec, model: str, account: str, watcher: Watcher) -
     # The account labels the request, so that only a resume of this table replays it.
     config = spec.config.model_copy(update={"measurement": account})
     with Store(config.store_location) as store:
-        async with Gateway(config, store, Payer(account, account)) as gateway:
+        async with open_gateway(config, store, Payer(account, account)) as gateway:
             calls = await with_graceful_stop(
-                gateway.try_model(model, spec.plan.prompts), gateway.stop, watcher.warn
+                checkup.try_model(gateway, model, spec.plan.prompts), gateway.stop, watcher.warn
             )
             if gateway.stopped:
                 raise gateway.stopped

@@ -11,7 +11,7 @@ from autojudge.errors import RunStopped
 from autojudge.plumbing.files import disk_errors
 from autojudge.plumbing.interrupts import run_to_its_end, with_graceful_stop
 from autojudge.records import total
-from autojudge.standalone import open_session
+from autojudge.standalone import standalone_gateway
 from autojudge_flows.themes.failures import find_failures
 from autojudge_flows.themes.sorting import Assignment, Sorter
 from autojudge_tasks.report.run import write_report
@@ -73,11 +73,11 @@ async def _find_themes(folder: RunFolder, config: RunConfig, say: Callable[[str]
         _write(folder, about, [], {})
         return Summary()
 
-    async with open_session(config, [config.model], f"themes-{manifest.id}", say) as session:
+    async with standalone_gateway(config, [config.model], f"themes-{manifest.id}", say) as gateway:
         say(f"Finding the themes of {counted(len(failures), 'failed trace')} with {config.model}.")
-        sorter, stopped = Sorter(session, say), None
+        sorter, stopped = Sorter(gateway, say), None
         try:
-            assigned = await with_graceful_stop(sorter.sort(failures), session.gateway.stop, say)
+            assigned = await with_graceful_stop(sorter.sort(failures), gateway.stop, say)
             _write(folder, about, assigned, sorter.descriptions)
         except RunStopped as reason:
             stopped = str(reason)

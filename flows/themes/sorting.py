@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from autojudge.errors import RunStopped, TraceFailed
-from autojudge.gateway import Gateway, Session
+from autojudge.gateway import Session, all_of
+from autojudge.gateway.gateway import Gateway
 from autojudge.gateway.question import Question
-from autojudge.gateway.session import all_of
 from autojudge.plumbing.text import count_tokens, digest, fence, one_line
 from autojudge.prompts import Prompts
 from autojudge.records import Call
@@ -52,8 +52,8 @@ def theme_prompts() -> Prompts:
 class Sorter:
     """This sorts failures into themes through a gateway, and keeps the calls that it took."""
 
-    def __init__(self, session: Session, say: Callable[[str], None]) -> None:
-        self._gateway: Gateway = session.gateway
+    def __init__(self, gateway: Gateway, say: Callable[[str], None]) -> None:
+        self._gateway, session = gateway, Session(gateway)
         self._say = say
         window = session.window([session.settings.model])
         # The other half is for the themes, the answer's schema and a correction.

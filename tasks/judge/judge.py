@@ -8,7 +8,7 @@ from itertools import compress, islice
 from typing import Any, cast
 
 from autojudge.errors import AutoJudgeError, RunStopped
-from autojudge.gateway import Gateway
+from autojudge.gateway.gateway import open_gateway
 from autojudge.plumbing.interrupts import INTERRUPTED, BackgroundLoop, stoppable, with_graceful_stop
 from autojudge.records import Outcome
 from autojudge.store.outcomes import RowKey
@@ -31,9 +31,16 @@ class Judge:
 
     def __init__(self, state: RunState, run: Run, thread: BackgroundLoop) -> None:
         self._state, self._run, self._thread, self._spec = state, run, thread, run.spec
-        self._reporter = reporter = ProgressReporter(run, state.watcher)
-        spec = run.spec
-        self._gateway = Gateway(
+        self._reporter = ProgressReporter(run, state.watcher)
+        self._exits, self._writing_pool = AsyncExitStack(), asyncio.Lock()
+        self._unfinished = bytearray(run.spec.row_count)
+        self._working: set[asyncio.Task[Tally]] = set()
+        self._places: dict[RowKey, int] = {}  # of the rows that are being judged
+
+    async def open(self) -> None:
+        """Begin to report progress, and find the rows that earlier passes have left."""
+        run, spec, reporter = self._run, self._spec, self._reporter
+        opening = open_gateway(
             spec.config,
             run.store,
             run.payer,
@@ -41,17 +48,10 @@ class Judge:
             on_notice=reporter.notice,
             on_waiting=reporter.waiting,
         )
+        await self._exits.enter_async_context(reporter.running())
+        self._gateway = await self._exits.enter_async_context(opening)
+        self._exits.push_async_callback(self._finish)
         self._loop = RowLoop(spec.plan, self._gateway, run.outcomes, self._judged, reporter.skipped)
-        self._exits, self._writing_pool = AsyncExitStack(), asyncio.Lock()
-        self._unfinished = bytearray(spec.row_count)
-        self._working: set[asyncio.Task[Tally]] = set()
-        self._places: dict[RowKey, int] = {}  # of the rows that are being judged
-
-    async def open(self) -> None:
-        """Begin to report progress, and find the rows that earlier passes have left."""
-        run, spec = self._run, self._spec
-        await self._exits.enter_async_context(self._reporter.running())
-        await self._exits.enter_async_context(self._gateway)
         run.skipped |= {key for key in map(batch_key, range(spec.config.repeats)) if run.outcomes.get(key)}
         if not spec.prompts_lost:
             self._unfinished[:] = self._loop.unfinished(spec.rows())
@@ -61,14 +61,17 @@ class Judge:
                 self._reporter.skipped(row.key, outcome)
 
     async def close(self) -> None:
-        """Wait for the tasks that are still at work, note why the judging stopped, and close the gateway."""
-        async with self._exits:
-            await asyncio.gather(*self._working, return_exceptions=True)
-            if self._state.stop.requested and any(self._unfinished):
-                self._gateway.stop(RunStopped(INTERRUPTED))
-            self._run.stopped = self.stopped
-            if self.stopped and self._spec.config.batch and self._gateway.waiting:
-                self._state.watcher.warn(STILL_RUNNING)
+        """Finish what is at work, and close the gateway."""
+        await self._exits.aclose()
+
+    async def _finish(self) -> None:
+        """Wait for the tasks that are still at work, and note why the judging stopped."""
+        await asyncio.gather(*self._working, return_exceptions=True)
+        if self._state.stop.requested and any(self._unfinished):
+            self._gateway.stop(RunStopped(INTERRUPTED))
+        self._run.stopped = self.stopped
+        if self.stopped and self._spec.config.batch and self._gateway.waiting:
+            self._state.watcher.warn(STILL_RUNNING)
 
     @property
     def stopped(self) -> str | None:

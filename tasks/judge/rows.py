@@ -10,7 +10,8 @@ from itertools import compress, tee
 from pathlib import Path
 
 from autojudge.errors import AutoJudgeError, BudgetReached, RunStopped, TraceFailed
-from autojudge.gateway import Gateway, Session
+from autojudge.gateway import Session
+from autojudge.gateway.gateway import Gateway
 from autojudge.methods import Plan, judge_trace, prepare_trace
 from autojudge.methods.attempt import Attempt
 from autojudge.methods.design import write_pool
@@ -31,7 +32,7 @@ class Tally:
     causes: Counter[str] = field(default_factory=Counter)
     calls: int = 0  # that were paid for, and not replayed
     paid_usd: float | None = 0
-    left: int = 0  # the rows that a stop or a batch kept from being finished
+    left: int = 0  # the rows that the gateway could not take to their end
 
     def add(self, outcome: Outcome) -> None:
         self.statuses[outcome.status] += 1
@@ -81,7 +82,7 @@ class RowLoop:
             yield not outcome or outcome.status != "ok"
 
     def lacking_pools(self, repeats: Iterable[int]) -> list[int]:
-        """Return those of the repeats whose shared pool is still to be written, or waits in a batch."""
+        """Return those of the repeats whose shared pool is still to be written."""
         shared = sorted(repeats) if self.plan.needs_batch_pool else []
         return [repeat for repeat in shared if not self.outcomes.get(batch_key(repeat))]
 
@@ -91,12 +92,11 @@ class RowLoop:
         """Write the shared pools that these repeats lack."""
         tally = Tally()
 
-        async def write_pools() -> None:
-            for repeat in self.lacking_pools(repeats):
-                tally.add_calls(await self._write_pool(samples(repeat), repeat))
+        async def write(repeat: int) -> None:
+            tally.add_calls(await self._write_pool(samples(repeat), repeat))
 
-        if self.lacking_pools(repeats):
-            await self.gateway.rounds.run(write_pools)
+        if lacking := self.lacking_pools(repeats):
+            await self.gateway.for_each(lacking, write)
         return tally
 
     async def write_own_pool(self, row: Row, *, judged_next: bool) -> Tally:
@@ -117,28 +117,19 @@ class RowLoop:
         return tally
 
     async def judge(self, rows: Sequence[Row]) -> Tally:
-        """Judge these rows side by side, until all are done or wait for a batch, or the gateway stops."""
-        tally, unfinished, workers = Tally(), bytearray([True]) * len(rows), min(self.at_once, len(rows))
-        if self.gateway.rounds.enabled and self.gateway.budget.usd is not None:
-            workers = 1  # The traces that are begun come first, and must have their money before others.
+        """Judge these rows, as far as the gateway can take them."""
+        tally = Tally()
 
-        async def work(places: Iterator[int]) -> None:
-            for place in places:
-                async with self._turns:
-                    row = rows[place]
-                    # At the budget, the traces that are begun go on while there is money for them.
-                    if self.gateway.stopped and row.key not in self._begun:
-                        return
+        async def work(place: int) -> None:
+            async with self._turns:
+                # At the budget, the traces that are begun go on while there is money for them.
+                if not self.gateway.stopped or (self._begun and rows[place].key in self._begun):
                     with self._stopping_on_errors():
-                        unfinished[place] = not await self._judge_row(row, tally)
-
-        async def one_pass() -> None:
-            places = compress(range(len(rows)), unfinished)
-            await asyncio.gather(*(work(places) for _ in range(workers)))
+                        await self._judge_row(rows[place], tally)
 
         with self._stopping_on_errors():
-            await self.gateway.rounds.run(one_pass)
-        tally.left = unfinished.count(True)
+            await self.gateway.for_each(range(len(rows)), work)
+        tally.left = len(rows) - tally.statuses.total()
         return tally
 
     @contextmanager
@@ -163,8 +154,8 @@ class RowLoop:
         cause = one_line(redact(f"{type(error).__name__}: {error}"))
         return RunStopped(f"the method {self.plan.method.name} failed at {place}: {cause}")
 
-    async def _judge_row(self, row: Row, tally: Tally) -> bool:
-        """Judge a row and save its outcome. Return False if it waits for a batch."""
+    async def _judge_row(self, row: Row, tally: Tally) -> None:
+        """Judge a row and save its outcome."""
         session, trace, attempt = self._begun.pop(row.key, None) or (None, row.load(), None)
         earlier = len(session.calls) if session else 0
         if trace:
@@ -172,26 +163,17 @@ class RowLoop:
             if plan.needs_batch_pool and (batch := self.outcomes.get(batch_key(row.key.repeat))):
                 plan = replace(plan, pool=Pool.from_dict(batch.pool))
             with session or Session(self.gateway, *row.key) as session:
-                outcome = await self.gateway.rounds.attempt(
-                    session, judge_trace(session, plan, trace, attempt)
-                )
-            if not outcome:
-                return False
+                outcome = await judge_trace(session, plan, trace, attempt)
         else:
             outcome = Outcome(status="failed", error=row.error or "there is no trace", cause="unreadable")
-        tally.add(outcome.model_copy(update={"calls": outcome.calls[earlier:]}))
         self.on_judged(row.key, self.outcomes.save(row.outcome_key, outcome))
-        return True
+        tally.add(outcome.model_copy(update={"calls": outcome.calls[earlier:]}))
 
     async def _write_pool(self, samples: Sequence[Trace], repeat: int) -> list[Call]:
         with Session(self.gateway, repeat=repeat) as session:
             try:
-                pool = await self.gateway.rounds.attempt(
-                    session, write_pool(session, self.plan, samples, batch=True)
-                )
+                pool = await write_pool(session, self.plan, samples, batch=True)
             except TraceFailed as failure:
                 raise RunStopped(f"no pool could be written for the batch: {failure}") from None
-        if pool is None:
-            return []
         self.outcomes.put(batch_key(repeat), Outcome(status="ok", pool=pool.to_dict(), calls=session.calls))
         return session.calls

@@ -2,11 +2,9 @@
 
 import time
 from collections.abc import Sequence
-from contextlib import AsyncExitStack
 
 from autojudge.errors import InputError, RunStopped
-from autojudge.gateway import Gateway
-from autojudge.gateway.batches.collecting import pauses
+from autojudge.gateway.gateway import open_gateway
 from autojudge.plumbing.interrupts import with_graceful_stop
 from autojudge.records import WaitingBatch
 from autojudge.store import Store
@@ -35,35 +33,19 @@ class Announcer:
 
 async def wait_for_batches(specs: Sequence[RunSpec], watcher: Watcher) -> None:
     """Return when every batch that these runs wait for is in the ledger, or raise RunStopped."""
-    if not specs:
-        return
-    async with AsyncExitStack() as stack:
-        stores = {
-            place: stack.enter_context(Store(place)) for place in {j.config.store_location for j in specs}
-        }
-        gateways = []
-        for spec in specs:
-            run = spec.folder.manifest().id  # Collecting charges each batch's own account.
-            gateway = Gateway(
-                spec.config, stores[spec.config.store_location], Payer(run, run), on_notice=watcher.warn
-            )
-            gateways.append(await stack.enter_async_context(gateway))
-
-        async def wait() -> None:
-            announcer, first = Announcer(watcher), gateways[0]
-            for pause in pauses(first.settings.retry_wait):
-                if not (waiting := [batch for gateway in gateways for batch in gateway.waiting]):
-                    return
-                announcer.say(waiting)
-                await first.halt.sleep(pause)
-                for gateway in gateways:
-                    await gateway.rounds.collect()
-
-        try:
-            await with_graceful_stop(wait(), gateways[0].stop, watcher.warn)
-        except RunStopped:
-            watcher.warn(STILL_RUNNING)
-            raise
+    announcer = Announcer(watcher)
+    runs = [(spec.config, spec.folder.manifest()) for spec in specs]
+    announcer.say([batch for _, manifest in runs for batch in manifest.summary.waiting])
+    for config, manifest in runs:
+        payer = Payer(manifest.id, manifest.id)  # Collecting charges each batch's own account.
+        with Store(config.store_location) as store:
+            opening = open_gateway(config, store, payer, on_notice=watcher.warn, on_waiting=announcer.say)
+            async with opening as gateway:
+                try:
+                    await with_graceful_stop(gateway.wait(), gateway.stop, watcher.warn)
+                except RunStopped:
+                    watcher.warn(STILL_RUNNING)
+                    raise
 
 
 def check_batches_are_known(run: Run) -> None:

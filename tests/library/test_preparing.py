@@ -1,9 +1,10 @@
 import pytest
 
+from autojudge.gateway import Session
 from autojudge.methods import Plan, judge_trace, prepare_trace
 from autojudge.objective import Objective
 from autojudge.settings import Settings
-from autojudge.standalone import open_session
+from autojudge.standalone import standalone_gateway
 from tests.examples import SCHEMA, TAXONOMY, long_trace
 from tests.stand_in import Error, Text
 
@@ -34,7 +35,8 @@ async def test_writing_the_pool_first_changes_no_request_and_no_outcome(server, 
 
     async def judged(in_two_steps):
         before, prepared = len(server.requests), None
-        async with open_session(settings, plan.models) as session:
+        async with standalone_gateway(settings, plan.models) as gateway:
+            session = Session(gateway)
             if in_two_steps:
                 prepared = await prepare_trace(session, plan, trace)
                 stages = {request.stage for request in server.requests[before:]}
@@ -54,6 +56,6 @@ async def test_writing_the_pool_first_changes_no_request_and_no_outcome(server, 
 async def test_other_plans_have_nothing_to_prepare(server, settings):
     settings = Settings.resolve({"model": "any", "base_url": server.url} | settings)
     plan = Plan.of(Objective.of(TAXONOMY, SCHEMA), settings)
-    async with open_session(settings, plan.models) as session:
-        await prepare_trace(session, plan, long_trace(3))
+    async with standalone_gateway(settings, plan.models) as gateway:
+        await prepare_trace(Session(gateway), plan, long_trace(3))
     assert (plan.writes_pool_per_trace, server.requests) == (False, [])

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 
-from autojudge.gateway import Gateway
+from autojudge.gateway.gateway import open_gateway
 from autojudge.records import Evidence, Outcome
 from autojudge_flows.schedule.history import Firing, History, HistoryFolder
 from autojudge_flows.sweep import Sweep
@@ -36,7 +36,7 @@ def judge_spec(spec, rows=None):
     """Writes the folder as a run would. With `rows`, the rest are left pending."""
 
     async def judge(run):
-        async with Gateway(spec.config, run.store, run.payer) as gateway:
+        async with open_gateway(spec.config, run.store, run.payer) as gateway:
             for row in list(spec.rows())[:rows]:
                 await RowLoop(spec.plan, gateway, run.outcomes).judge([row])
 

@@ -1,41 +1,45 @@
-"""Which transport carries each model's batches."""
+"""Which API carries each model's batches."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from autojudge.errors import RunStopped
+from autojudge.gateway.batches.apis.anthropic import AnthropicBatches
+from autojudge.gateway.batches.apis.base import BatchApi
+from autojudge.gateway.batches.apis.files import FileBatches
+from autojudge.gateway.batches.apis.gemini import GeminiBatches
+from autojudge.gateway.batches.apis.openai import OpenAIBatches
+from autojudge.gateway.batches.apis.openrouter import OpenRouterBatches
 from autojudge.gateway.servers.endpoint import Endpoint
-from autojudge.gateway.transports.batch import batch_api_of
-from autojudge.gateway.transports.batch.base import BatchTransport
-from autojudge.gateway.transports.batch.files import FileBatches
-
-if TYPE_CHECKING:
-    from autojudge.gateway.gateway import Gateway
+from autojudge.gateway.services import Services
 
 
 class Routes:
-    """Builds each transport once. A batch is collected the way it went, whatever the settings say now."""
+    """Builds each API's client once. A batch is collected the way it went, whatever the settings say now."""
 
-    def __init__(self, gateway: "Gateway") -> None:
-        self._gateway = gateway
-        self._transports: dict[tuple[str, str | None], BatchTransport] = {}
-        self.folder = str(folder) if (folder := gateway.delivery.folder) else None
+    def __init__(self, services: Services) -> None:
+        self._services = services
+        self._apis: dict[tuple[str, str | None], BatchApi] = {}
+        self.folder = str(folder) if (folder := services.delivery.folder) else None
 
-    def to(self, model: str, folder: str | None) -> BatchTransport:
-        """Return the transport to a model through a folder, or else through its provider's batch API."""
-        if (model, folder) not in self._transports:
-            self._transports[model, folder] = self._build(model, folder)
-        return self._transports[model, folder]
+    def to(self, model: str, folder: str | None) -> BatchApi:
+        """Return the way to a model through a folder, or else its provider's batch API."""
+        if (model, folder) not in self._apis:
+            self._apis[model, folder] = self._build(model, folder)
+        return self._apis[model, folder]
 
-    def _build(self, model: str, folder: str | None) -> BatchTransport:
-        gateway = self._gateway
-        if not folder:
-            return batch_api_of(gateway.endpoint(model))
+    def _build(self, model: str, folder: str | None) -> BatchApi:
+        services = self._services
+        if folder:
+            offline = Endpoint(model, services.settings, offline=True)
+            return FileBatches(offline, Path(folder), services.store.batches)
+        if not (endpoint := services.endpoints[model]).has_batch_api:
+            server = endpoint.served.server or "its server"
+            raise RunStopped(f"{model}: {server} has no batch API; leave out --batch, or use --batch-dir")
+        if endpoint.kind == "openrouter":
+            return OpenRouterBatches(endpoint)
+        own = {"anthropic": AnthropicBatches, "google": GeminiBatches} if endpoint.kind == "provider" else {}
+        return own.get(endpoint.provider or "", OpenAIBatches)(endpoint)
 
-        def used() -> list[str]:
-            return [batch.name or "" for batch in gateway.store.batches.known() if batch.folder == folder]
-
-        return FileBatches(Endpoint(model, gateway.settings, offline=True), Path(folder), used)
-
-    async def close(self) -> None:
-        for transport in self._transports.values():
-            await transport.close()
+    async def aclose(self) -> None:
+        for api in self._apis.values():
+            await api.close()

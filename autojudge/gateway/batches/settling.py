@@ -8,11 +8,11 @@ from typing import Any
 from pydantic_ai.exceptions import AgentRunError
 
 from autojudge.gateway import recording
+from autojudge.gateway.batches.apis.base import NOT_RUN, BatchApi, Results, Row
+from autojudge.gateway.batches.apis.codecs import ChatCodec
 from autojudge.gateway.batches.failures import Failure
+from autojudge.gateway.exchange import Exchange, exchange_of
 from autojudge.gateway.servers.faults import Fault, diagnose
-from autojudge.gateway.transports import Exchange
-from autojudge.gateway.transports.batch.base import NOT_RUN, BatchTransport, Results, Row
-from autojudge.gateway.transports.live import exchange_of
 from autojudge.records import Call
 from autojudge.store.batches import Batch, Reservation
 from autojudge.store.ledger import Settlement
@@ -23,7 +23,7 @@ _TOO_MUCH_AT_ONCE = re.compile(r"token_limit_exceeded|enqueued|quota|too much", 
 
 @dataclass
 class Settled:
-    """Holds how each call of a batch ended. A call that is in neither map was free, and is asked again."""
+    """How each call of a batch ended. A call that is in neither map was free, and is asked again."""
 
     entries: dict[str, Settlement] = field(default_factory=dict)
     failures: dict[str, Failure] = field(default_factory=dict)
@@ -46,9 +46,7 @@ def named_rows(batch: Batch, errors: list[str]) -> list[Row]:
     ]
 
 
-async def settle(
-    transport: BatchTransport, batch: Batch, results: Results, reserved: dict[str, Reservation]
-) -> Settled:
+async def settle(api: BatchApi, batch: Batch, results: Results, reserved: dict[str, Reservation]) -> Settled:
     """Match the rows to the calls by id. Of two for one call an answer wins, and strangers are ignored."""
     rows: dict[str, list[Row]] = {}
     for row in [*results.rows, *named_rows(batch, results.errors)]:
@@ -58,11 +56,11 @@ async def settle(
     calls = {
         key: Call(**reservation.details["call"] | about, id=key) for key, reservation in reserved.items()
     }
-    exchanges = {key: await _read(transport, calls[key], found) for key, found in rows.items()}
+    exchanges = {key: await _read(api, calls[key], found) for key, found in rows.items()}
     failed = bool(results.errors) and results.state == "failed"
     # Where one row made the whole batch fail, the others have not had their turn.
     if not (failed and rows):
-        missing = _fault_of_missing_rows(transport, results, failed=failed)
+        missing = _fault_of_missing_rows(api, results, failed=failed)
         exchanges |= {key: Exchange(None, fault=missing) for key in reserved.keys() - rows.keys()}
     if results.usd is not None:
         exchanges = _with_stated_bill(exchanges, calls, results.usd)
@@ -95,36 +93,36 @@ async def settle(
     return settled
 
 
-async def _read(transport: BatchTransport, call: Call, rows: list[Row]) -> Exchange:
+async def _read(api: BatchApi, call: Call, rows: list[Row]) -> Exchange:
     """Return what came of a call, from the first of its rows that holds an answer."""
     exchanges = []
     for row in rows:
         if row.status == NOT_RUN:
             exchanges.append(Exchange(None, fault=Fault("transient", "its batch ended before it was run")))
         elif row.status >= 400:
-            exchanges.append(Exchange(None, fault=transport.fault_of(row.status, row.body)))
-        elif (exchange := await _read_reply(transport, call, row.body)).response:
+            exchanges.append(Exchange(None, fault=api.fault_of(row.status, row.body)))
+        elif (exchange := await _read_reply(api, call, row.body)).response:
             return exchange
         else:
             exchanges.append(exchange)
     return next((exchange for exchange in exchanges if exchange.call), exchanges[0])
 
 
-async def _read_reply(transport: BatchTransport, call: Call, body: Any) -> Exchange:
-    chat = body if transport.codec.is_chat else None
+async def _read_reply(api: BatchApi, call: Call, body: Any) -> Exchange:
+    chat = body if isinstance(api.codec, ChatCodec) else None
     response = fault = None
     try:
-        response = await transport.codec.decode(body)
+        response = await api.codec.decode(body)
     except AgentRunError as error:
-        fault = diagnose(error, chat, transport.endpoint.secrets)
+        fault = diagnose(error, chat, api.endpoint.secrets)
     except (ValueError, TypeError, KeyError, AttributeError, AssertionError):
         fault = Fault("transient", "its row in the batch's results could not be read", billed=None)
-    return exchange_of(transport.endpoint, call, chat, response, fault)
+    return exchange_of(api.endpoint, call, chat, response, fault)
 
 
-def _fault_of_missing_rows(transport: BatchTransport, results: Results, *, failed: bool) -> Fault:
+def _fault_of_missing_rows(api: BatchApi, results: Results, *, failed: bool) -> Fault:
     if failed:
-        fault = transport.fault_of(400, {"error": {"message": results.errors[0]}})
+        fault = api.fault_of(400, {"error": {"message": results.errors[0]}})
         return replace(fault, message=fault.message.replace("HTTP 400", "its batch failed", 1))
     free = results.missing_are_free and not results.cut
     return Fault(

@@ -5,23 +5,19 @@ import re
 import time
 import uuid
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 from autojudge.errors import AutoJudgeError, RunStopped
+from autojudge.gateway import wire
+from autojudge.gateway.batches.apis.base import Results, Row, ServiceError
+from autojudge.gateway.batches.apis.codecs import Encoded
 from autojudge.gateway.batches.collecting import Collector
-from autojudge.gateway.batches.routes import Routes
 from autojudge.gateway.batches.settling import named_rows
 from autojudge.gateway.request import Request
 from autojudge.gateway.servers.concessions import Concessions
+from autojudge.gateway.services import Services
 from autojudge.gateway.session import Session
-from autojudge.gateway.transports import wire
-from autojudge.gateway.transports.batch.base import Results, Row, ServiceError
-from autojudge.gateway.transports.batch.codecs import Encoded
 from autojudge.store.batches import Batch, Reservation
 from autojudge.store.ledger import LEASE_SECONDS
-
-if TYPE_CHECKING:
-    from autojudge.gateway.gateway import Gateway
 
 MOST_BYTES = 50_000_000  # that are held before they are submitted; every provider takes four times as much
 ATTEMPTS = 8
@@ -31,7 +27,7 @@ Queued = tuple[Reservation, Encoded]
 
 @dataclass
 class _Group:
-    """Holds requests that can share a batch, and the model's concessions when they were written."""
+    """Requests that can share a batch, and the model's concessions when they were written."""
 
     model: str
     concessions: Concessions
@@ -40,13 +36,12 @@ class _Group:
 
 
 class Outbox:
-    """Holds the requests of one pass. None of them is in the ledger until its batch is submitted."""
+    """The requests of one pass. None of them is in the ledger until its batch is submitted."""
 
-    def __init__(self, gateway: "Gateway", routes: Routes, collector: Collector) -> None:
-        self._gateway, self._routes, self._collector = gateway, routes, collector
+    def __init__(self, services: Services, collector: Collector) -> None:
+        self._services, self._routes, self._collector = services, collector.routes, collector
         self._groups: dict[tuple[str, str], _Group] = {}
         self._keys: set[str] = set()
-        self._submitting = asyncio.Lock()
         self._failed = 0
         self._throttled = False
         self.outdated = False  # whether requests were dropped because a concession was learnt meanwhile
@@ -63,13 +58,13 @@ class Outbox:
         self._keys.add(request.key)
         endpoint, concessions = request.endpoint, request.endpoint.concessions
         encoded = await self._routes.to(endpoint.name, self._routes.folder).codec.encode(request)
-        call = session.call("", request, [*wire.changes(request), *encoded.concessions]).model_dump(
+        call = session.call("", request.question, [*wire.changes(request), *encoded.concessions]).model_dump(
             exclude={"id"}, exclude_defaults=True
         )
         details = {"call": call, "concessions": request.concessions.to_json()}
         worst = request.worst_batch_cost
         reservation = Reservation(
-            request.key, request.question.stage, worst and worst * self._gateway.budget.markup, details
+            request.key, request.question.stage, worst and worst * self._services.budget.markup, details
         )
 
         group = self._groups.setdefault((endpoint.name, encoded.group), _Group(endpoint.name, concessions))
@@ -86,29 +81,33 @@ class Outbox:
             await self._submit_group(self._groups.pop(next(iter(self._groups))))
 
     async def _submit_group(self, group: _Group) -> None:
-        gateway, requests = self._gateway, group.requests
-        endpoint = gateway.endpoint(group.model)
-        async with self._submitting:
-            if group.concessions != endpoint.concessions:
-                self.outdated = True
-                return
-            gateway.endpoints.renew(endpoint)
-            most = self._routes.to(group.model, self._routes.folder).most_requests
-            while requests and not self._throttled:
-                gateway.halt.check()
-                size = min(most, gateway.endpoints.batch_limit(endpoint) or most)
-                if await self._submit(group.model, requests[:size]):
-                    self._keys -= {reservation.key for reservation, _ in requests[:size]}
-                    requests = requests[size:]
+        services, requests = self._services, group.requests
+        endpoint = services.endpoints[group.model]
+        if group.concessions != endpoint.concessions:
+            self.outdated = True
+            return
+        services.endpoints.renew(endpoint)
+        most = self._routes.to(group.model, self._routes.folder).most_requests
+        while requests and not self._throttled:
+            services.halt.check()
+            size = min(most, services.endpoints.batch_limit(endpoint) or most)
+            if await self._submit(group.model, requests[:size]):
+                self._keys -= {reservation.key for reservation, _ in requests[:size]}
+                requests = requests[size:]
 
     async def _submit(self, model: str, requests: list[Queued]) -> bool:
         """Reserve and submit one batch. Return False if its requests must go in smaller ones."""
-        gateway, batches, folder = self._gateway, self._gateway.store.batches, self._routes.folder
-        url = gateway.endpoint(model).url
+        services, batches, folder = self._services, self._services.store.batches, self._routes.folder
+        url = services.endpoints[model].url
         batch = Batch(
-            id=uuid.uuid4().hex, payer=gateway.payer, model=model, url=url, folder=folder, created=time.time()
+            id=uuid.uuid4().hex,
+            payer=services.payer,
+            model=model,
+            url=url,
+            folder=folder,
+            created=time.time(),
         )
-        left_out = batches.open(batch, [reservation for reservation, _ in requests], gateway.budget.usd)
+        left_out = batches.open(batch, [reservation for reservation, _ in requests], services.budget.usd)
         if "over budget" in left_out:
             self.over_budget = requests[left_out.index("over budget")][0].usd
         if not (kept := [encoded for (_, encoded), why in zip(requests, left_out, strict=True) if not why]):
@@ -131,7 +130,7 @@ class Outbox:
         return True
 
     async def _after_error(self, batch: Batch, error: ServiceError) -> bool:
-        gateway, batches, fault = self._gateway, self._gateway.store.batches, error.fault
+        services, batches, fault = self._services, self._services.store.batches, error.fault
         if error.status == 413 and batch.size == 1:
             refusal = Row(batch.call_id(0), 413, {"error": {"message": fault.message}})
             await self._collector.settle(batch, Results("failed", [refusal]))
@@ -145,13 +144,13 @@ class Outbox:
         else:
             batches.close(batch, {})
         if error.status == 413:
-            gateway.endpoints.limit_batches(
-                gateway.endpoint(batch.model), _named_limit(fault.message, batch.size)
+            services.endpoints.limit_batches(
+                services.endpoints[batch.model], _named_limit(fault.message, batch.size)
             )
             return False
         self._throttled = not error.in_doubt
         # An account with too much in progress takes more once the run's other batches have ended.
-        self._failed = 0 if batches.awaited(gateway.payer.run) else self._failed + 1
+        self._failed = 0 if batches.awaited(services.payer.run) else self._failed + 1
         passing = error.in_doubt or fault.kind in ("transient", "throttled", "unreachable")
         if error.status in (404, 405):
             raise RunStopped(f"{batch.model}: its server has no batch API for it ({error}); try --batch-dir")

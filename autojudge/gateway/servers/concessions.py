@@ -36,7 +36,7 @@ _EVERYDAY_WORDS = {"not", "if", "then", "else", "format", "default", "contains"}
 
 @dataclass(frozen=True)
 class Concessions:
-    """Holds the changes that one model at one server needs. They are no part of a request's hash."""
+    """The changes that one model at one server needs. They are no part of a request's hash."""
 
     changes: frozenset[str] = frozenset()
     most_tokens: int | None = None  # the largest answer limit that the server takes
@@ -107,13 +107,12 @@ def _reduced(node: Json, refused: list[str], closed: bool) -> Json:
 
 @dataclass(frozen=True)
 class Form:
-    """Describes the parts of a request, as it was sent, that a server may object to."""
+    """The parts of a request, as it was sent, that a server may object to."""
 
     temperature: bool
     reasoning: str | None
     max_tokens: int
     output: str  # json_schema, json_object, tool or text
-    tools: bool  # the one that takes the answer included
     keywords: list[str]
 
 
@@ -148,14 +147,14 @@ def asked_for(message: str, form: Form, now: Concessions) -> Concessions | None:
     ]
     if named and says(f"schema|{_UNWANTED}"):
         return now.without_keywords(named)
-    if form.tools:
+    if form.output == "tool":
         if says("tool.choice") and not says("tool-call-parser") and NO_FORCED_TOOL not in now:
             return now.plus(NO_FORCED_TOOL)
         if says("tools.*reasoning") and NO_REASONING_WITH_TOOLS not in now:
             return now.plus(NO_REASONING_WITH_TOOLS)
     if says("invalid.*schema|schema.*(invalid|complex|too )") and form.keywords:
         return now.without_keywords(form.keywords)
-    if form.tools and says(r"\btools\b|tool.(use|call|choice)|function.call"):
+    if form.output == "tool" and says(r"\btools\b|tool.(use|call|choice)|function.call"):
         return now.plus(NO_TOOLS)
     if form.reasoning and says("reasoning|thinking"):
         return now.plus(LOW_REASONING if form.reasoning == "minimal" else NO_REASONING)
@@ -174,7 +173,7 @@ def guesses(form: Form) -> list[Concessions]:
         (form.keywords, none.without_keywords(k for k in form.keywords if k != "additionalProperties")),
         (form.max_tokens > 4096, Concessions(most_tokens=4096)),
         (form.reasoning, none.plus(NO_REASONING)),
-        (form.tools, none.plus(NO_FORCED_TOOL)),
+        (form.output == "tool", none.plus(NO_FORCED_TOOL)),
         (form.output == "json_schema", none.plus(NO_JSON_SCHEMA)),
         (form.output.startswith("json"), none.plus(NO_JSON_SCHEMA, NO_JSON_OBJECT)),
         (form.output != "text", none.plus(NO_TOOLS)),

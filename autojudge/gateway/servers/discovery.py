@@ -27,7 +27,7 @@ _PARAMETERS = {
 
 
 class Served(BaseModel):
-    """Holds what a server says of a model."""
+    """What a server says of a model."""
 
     server: str = ""  # Ollama, llama.cpp, vLLM, LM Studio or OpenRouter
     window: int | None = None

@@ -40,7 +40,7 @@ WAYS_TO_GET_A_MODEL = (
 
 
 class Endpoint:
-    """Stands for one model at one server. Its connection belongs to one event loop.
+    """One model at one server. Its connection belongs to one event loop.
 
     One that is `offline` is reached only through files of requests, so it needs no server and no key.
     """

@@ -51,7 +51,7 @@ _NO_CREDIT = _pattern(r"credit balance|insufficient.(quota|credit|balance)")
 
 @dataclass(frozen=True)
 class Fault:
-    """Describes why a request gave no usable answer."""
+    """Why a request gave no usable answer."""
 
     kind: Kind
     message: str

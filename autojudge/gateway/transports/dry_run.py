@@ -4,8 +4,10 @@ from typing import Any
 
 from pydantic_ai.messages import ModelResponse, TextPart
 
+from autojudge.gateway.exchange import Reply
 from autojudge.gateway.request import Request
-from autojudge.gateway.transports import Exchange
+from autojudge.gateway.session import Session
+from autojudge.gateway.transports.base import Transport
 from autojudge.plumbing.text import count_tokens, to_json
 from autojudge.records import Call, total
 from autojudge.schemas.json_schema import Json
@@ -23,18 +25,16 @@ _CHARACTERS = {
 }  # when heavy; else half
 
 
-class DryRun:
+class DryRun(Transport):
     """Keeps in `calls` what would be paid for, at one of the two ends of an estimate.
 
     Light: short answers, no reasoning, a cache that always hits, votes that agree, the shortest search.
     Heavy: long answers after reasoning, no cache, tools in use, votes that differ, the longest search.
     """
 
-    pretends = True
-
-    def __init__(self, *, heavy: bool, asked: set[str]) -> None:
+    def __init__(self, *, heavy: bool) -> None:
         self._heavy = heavy
-        self._asked = asked  # shared between the runs of a table or sweep, which share a ledger
+        self._asked: set[str] = set()  # shared between the runs of a table or sweep, which share a ledger
         self._warm: set[str] = set()
         self._last: tuple[Request, Call, str]
         self.calls: list[Call] = []  # each priced as the settings would have it sent
@@ -42,8 +42,9 @@ class DryRun:
         self.batch_usd: float | None = 0  # None too where a model takes no batches
         self.largest_reservation = 0.0
 
-    async def send(self, request: Request, call: Call) -> Exchange:
+    async def send(self, request: Request, session: Session) -> Reply:
         question = request.question
+        session.calls.append(call := session.call(request.key, question))
         schema = question.own_schema or question.shape.sent
         answer = to_json(
             _parallel(schema) if question.stage == "graph" else self._example(schema, "", question.draw)
@@ -53,7 +54,7 @@ class DryRun:
             rounds = HEAVY_TOOL_ROUNDS if self._heavy and question.tools else 0
             self.calls += [self._priced(request, call, answer, fetched) for fetched in range(rounds + 1)]
             self._last = request, call, answer
-        return Exchange(call, ModelResponse([TextPart(answer)]))
+        return Reply(ModelResponse([TextPart(answer)]), call)
 
     def add_verdict(self) -> None:
         """Count the verdict that ends a search at its last step, where made-up answers found none."""

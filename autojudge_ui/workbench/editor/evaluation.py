@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from autojudge.errors import AutoJudgeError, InputError
-from autojudge.gateway import Gateway, Session
+from autojudge.gateway import Session
+from autojudge.gateway.gateway import open_gateway
 from autojudge.gateway.servers.endpoint import Endpoint
 from autojudge.methods import Plan
 from autojudge.methods.design import BATCH_SAMPLES, write_pool
@@ -84,7 +85,7 @@ class Evaluation:
         plan = Plan.of(Objective.of(self._fields.taxonomy, self._fields.output_schema), config)
         with Store(config.store_location) as store:
             try:
-                async with Gateway(config, store, payer) as gateway:
+                async with open_gateway(config, store, payer) as gateway:
                     gateway.check(plan.models)
                     with Session(gateway) as session:
                         return await write_pool(session, plan, traces, batch=len(traces) > 1)

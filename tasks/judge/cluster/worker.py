@@ -7,7 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from autojudge.errors import AutoJudgeError, BudgetReached, InputError, RunStopped
-from autojudge.gateway import Gateway
+from autojudge.gateway.gateway import open_gateway
 from autojudge.gateway.servers.endpoint import Endpoint
 from autojudge.methods import Plan
 from autojudge.plumbing.environment import redact
@@ -113,7 +113,7 @@ class _ShardWorker:
         from distributed import Event
 
         self._request, self._worker, self._result = request, worker, result
-        self._gateway = Gateway(
+        self._opening = open_gateway(
             plan.settings.model_copy(update={"concurrency": request.slots}),
             store,
             request.payer,
@@ -121,10 +121,7 @@ class _ShardWorker:
             on_notice=result.notices.append,
             sender=sender(worker.address),
         )
-        self._gateway.budget.share = request.slots / plan.settings.concurrency
-        outcomes = RunOutcomes(store, request.payer.run)
-        # A shard that is done again, after its worker died, may have finished rows to skip.
-        self._loop = RowLoop(plan, self._gateway, outcomes, on_judged=self._done, on_skipped=self._done)
+        self._plan, self._outcomes = plan, RunOutcomes(store, request.payer.run)
         self._rows = [
             Row(key, outcome_key, partial(store.traces.get, stored))
             for key, (outcome_key, stored) in request.rows.items()
@@ -134,10 +131,14 @@ class _ShardWorker:
         self._sent = 0, 0
 
     async def run(self) -> None:
-        async with self._gateway as gateway:
+        async with self._opening as gateway:
+            self._gateway = gateway
+            gateway.budget.share = self._request.slots / self._plan.settings.concurrency
+            # A shard that is done again, after its worker died, may have finished rows to skip.
+            loop = RowLoop(self._plan, gateway, self._outcomes, on_judged=self._done, on_skipped=self._done)
             await self._stop_if_unwanted()
             updating = asyncio.create_task(self._keep_in_touch())
-            await self._loop.run(self._rows, samples=lambda repeat: ())
+            await loop.run(self._rows, samples=lambda repeat: ())
             updating.cancel()
             if gateway.stopped:
                 raise gateway.stopped

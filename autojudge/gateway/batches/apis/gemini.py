@@ -4,9 +4,9 @@ import io
 from collections.abc import Sequence
 from typing import Any
 
+from autojudge.gateway.batches.apis.base import NOT_RUN, BatchApi, Results, Row
+from autojudge.gateway.batches.apis.codecs import Encoded, LibraryCodec
 from autojudge.gateway.servers.endpoint import Endpoint
-from autojudge.gateway.transports.batch.base import NOT_RUN, BatchTransport, Results, Row
-from autojudge.gateway.transports.batch.codecs import Encoded, LibraryCodec
 from autojudge.store.batches import Batch
 
 _ENDED = ("SUCCEEDED", "PARTIALLY_SUCCEEDED", "FAILED", "CANCELLED", "EXPIRED")
@@ -14,7 +14,7 @@ _STATUSES = {1: NOT_RUN, 3: 400, 5: 404, 7: 403, 8: 429, 9: 400, 11: 400, 16: 40
 _ONCE = {"retry_options": {"attempts": 1}, "timeout": 600_000}
 
 
-class GeminiBatches(BatchTransport):
+class GeminiBatches(BatchApi):
     """Uploads a file of rows, and labels its batch by the display name."""
 
     def __init__(self, endpoint: Endpoint) -> None:

@@ -9,12 +9,12 @@ from typing import Any
 import httpx2
 
 from autojudge.errors import RunStopped
+from autojudge.gateway.batches.apis.base import CLOCK_SLACK_SECONDS, BatchApi, Results
+from autojudge.gateway.batches.apis.codecs import ChatCodec, Encoded
+from autojudge.gateway.batches.apis.openai import CHAT_PATH, ENDED, read_row
 from autojudge.gateway.request import Request
 from autojudge.gateway.servers.endpoint import Endpoint, tls
 from autojudge.gateway.servers.prices import listed_name
-from autojudge.gateway.transports.batch.base import CLOCK_SLACK_SECONDS, BatchTransport, Results
-from autojudge.gateway.transports.batch.codecs import ChatCodec, Encoded
-from autojudge.gateway.transports.batch.openai import CHAT_PATH, ENDED, read_row
 from autojudge.plumbing.text import digest
 from autojudge.schemas.json_schema import transform
 from autojudge.store.batches import Batch
@@ -89,7 +89,7 @@ def _with_one_schema(bodies: list[str]) -> list[str]:
     return [changed(body) for body in bodies]
 
 
-class OpenRouterBatches(BatchTransport):
+class OpenRouterBatches(BatchApi):
     """Sends the rows inline. A batch has no label, so a lost one is looked for by time, model and size."""
 
     has_labels = False

@@ -1,37 +1,38 @@
 """Batches as files in a folder, for `vllm run-batch` or any provider that reads OpenAI's rows."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from filelock import FileLock
 
 from autojudge.errors import InputError, RunStopped
+from autojudge.gateway.batches.apis.base import BatchApi, Results
+from autojudge.gateway.batches.apis.codecs import ChatCodec, Encoded
+from autojudge.gateway.batches.apis.openai import read_row, request_lines
 from autojudge.gateway.servers.endpoint import Endpoint
-from autojudge.gateway.transports.batch.base import BatchTransport, Results
-from autojudge.gateway.transports.batch.codecs import ChatCodec, Encoded
-from autojudge.gateway.transports.batch.openai import read_row, request_lines
 from autojudge.plumbing.files import disk_errors, read_json_lines, replacing
-from autojudge.store.batches import Batch
+from autojudge.store.batches import Batch, Batches
 
 _NAME = re.compile(r"(?:requests|responses)-(\d+)\.jsonl")
 
 
-class FileBatches(BatchTransport):
-    """Writes requests-NNN.jsonl, and reads responses-NNN.jsonl. `used` gives the names in the ledger."""
+class FileBatches(BatchApi):
+    """Writes requests-NNN.jsonl, and reads responses-NNN.jsonl."""
 
-    def __init__(self, endpoint: Endpoint, folder: Path, used: Callable[[], Iterable[str]]) -> None:
+    def __init__(self, endpoint: Endpoint, folder: Path, batches: Batches) -> None:
         super().__init__(endpoint)
         self.codec = ChatCodec(endpoint)
         self._folder = folder
-        self._used = used
+        self._batches = batches
 
     async def submit(self, batch: Batch, requests: Sequence[Encoded]) -> str:
         with disk_errors():
             self._folder.mkdir(parents=True, exist_ok=True)
             with FileLock(self._folder / ".lock"):
                 # A file may have been moved to the machine that answers it.
-                names = [*self._used(), *(path.name for path in self._folder.iterdir())]
+                used = (b.name or "" for b in self._batches.known() if b.folder == str(self._folder))
+                names = [*used, *(path.name for path in self._folder.iterdir())]
                 last = max((int(found[1]) for name in names if (found := _NAME.fullmatch(name))), default=0)
                 name = f"requests-{last + 1:03}.jsonl"
                 with replacing(self._folder / name) as scratch, scratch.open("wb") as file:

@@ -2,8 +2,16 @@
 
 from typing import Any, cast
 
-from pydantic_ai.messages import CachePoint, ModelMessage, ModelRequest, SystemPromptPart, UserPromptPart
-from pydantic_ai.models import ModelRequestParameters
+from pydantic_ai.direct import model_request
+from pydantic_ai.messages import (
+    CachePoint,
+    ModelMessage,
+    ModelRequest,
+    ModelResponse,
+    SystemPromptPart,
+    UserPromptPart,
+)
+from pydantic_ai.models import Model, ModelRequestParameters
 from pydantic_ai.output import OutputObjectDefinition
 from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
@@ -17,6 +25,17 @@ from autojudge.plumbing.text import to_json
 from autojudge.schemas.json_schema import Json
 
 
+async def send(request: Request, model: Model) -> ModelResponse:
+    """Hand the request to a pydantic-ai model, and return its response."""
+    return await model_request(
+        model,
+        messages(request),
+        model_settings=model_settings(request),
+        model_request_parameters=parameters(request),
+        instrument=False,
+    )
+
+
 def form(request: Request) -> Form:
     """Describe the parts of the request that a server may object to."""
     output, options = _output(request), _options(request)
@@ -27,7 +46,6 @@ def form(request: Request) -> Form:
         reasoning=str(options["thinking"]) if "thinking" in options else None,
         max_tokens=request.max_tokens,
         output=output,
-        tools=output == "tool",
         keywords=keywords_in(map(request.concessions.schema, schemas)),
     )
 

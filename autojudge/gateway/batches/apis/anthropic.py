@@ -6,15 +6,15 @@ from typing import Any
 import httpx2
 from pydantic_ai.models.batch import EncodedBatchRequest
 
-from autojudge.gateway.servers.endpoint import Endpoint
-from autojudge.gateway.transports.batch.base import (
+from autojudge.gateway.batches.apis.base import (
     CLOCK_SLACK_SECONDS,
     NOT_RUN,
-    BatchTransport,
+    BatchApi,
     Results,
     Row,
 )
-from autojudge.gateway.transports.batch.codecs import Encoded, LibraryCodec
+from autojudge.gateway.batches.apis.codecs import Encoded, LibraryCodec
+from autojudge.gateway.servers.endpoint import Endpoint
 from autojudge.store.batches import Batch
 
 _STATUSES = {
@@ -29,7 +29,7 @@ _STATUSES = {
 _COUNTS = ("processing", "succeeded", "errored", "canceled", "expired")
 
 
-class AnthropicBatches(BatchTransport):
+class AnthropicBatches(BatchApi):
     """Sends the rows inline. A batch has no label, so a lost one is looked for by time and size."""
 
     most_requests = 100_000

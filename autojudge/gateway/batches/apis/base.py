@@ -1,4 +1,4 @@
-"""What every batch transport does, and the shapes in which it reports."""
+"""What every batch API does, and the shapes in which it reports."""
 
 import json
 from abc import ABC, abstractmethod
@@ -11,9 +11,9 @@ import httpx2
 from pydantic_ai.exceptions import ModelHTTPError
 
 from autojudge.errors import AutoJudgeError
+from autojudge.gateway.batches.apis.codecs import ChatCodec, Encoded, LibraryCodec
 from autojudge.gateway.servers.endpoint import Endpoint
 from autojudge.gateway.servers.faults import Fault, diagnose
-from autojudge.gateway.transports.batch.codecs import Codec, Encoded
 from autojudge.store.batches import Batch
 
 CLOCK_SLACK_SECONDS = 300  # how far the provider's clock may be behind ours
@@ -21,7 +21,7 @@ NOT_RUN = 0  # the status of a row that the batch ended without running
 
 
 class Row(NamedTuple):
-    """Holds one result: the id of its call, an HTTP status or NOT_RUN, and the reply or the error as JSON."""
+    """One result: the id of its call, an HTTP status or NOT_RUN, and the reply or the error as JSON."""
 
     id: str
     status: int
@@ -30,7 +30,7 @@ class Row(NamedTuple):
 
 @dataclass
 class Results:
-    """Holds what a batch gave when it ended."""
+    """What a batch gave when it ended."""
 
     state: str  # in the provider's words
     rows: list[Row] = field(default_factory=list)
@@ -59,12 +59,12 @@ class ServiceError(Exception):
         self.fault, self.status, self.in_doubt = fault, status, in_doubt
 
 
-class BatchTransport(ABC):
+class BatchApi(ABC):
     """Submits one model's requests in batches, finds a batch again, and fetches its results."""
 
     most_requests = 50_000
     has_labels = True  # whether `find` is sure of what it finds
-    codec: Codec
+    codec: ChatCodec | LibraryCodec
 
     def __init__(self, endpoint: Endpoint) -> None:
         self.endpoint = endpoint
@@ -82,7 +82,7 @@ class BatchTransport(ABC):
         """Return what the batch of this name gave, or None while it is running."""
 
     async def close(self) -> None:  # noqa: B027
-        """Close the connections that the transport opened."""
+        """Close the connections that were opened for this API."""
 
     def fault_of(self, status: int, body: Any) -> Fault:
         """Sort an error in a batch as it would be sorted in a live reply."""

@@ -4,16 +4,16 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
-from autojudge.gateway.servers.endpoint import Endpoint
-from autojudge.gateway.transports.batch.base import (
+from autojudge.gateway.batches.apis.base import (
     CLOCK_SLACK_SECONDS,
     NOT_RUN,
-    BatchTransport,
+    BatchApi,
     Results,
     Row,
     ServiceError,
 )
-from autojudge.gateway.transports.batch.codecs import ChatCodec, Encoded, LibraryCodec
+from autojudge.gateway.batches.apis.codecs import ChatCodec, Encoded, LibraryCodec
+from autojudge.gateway.servers.endpoint import Endpoint
 from autojudge.store.batches import Batch
 
 CHAT_PATH = "/v1/chat/completions"
@@ -52,14 +52,14 @@ def read_row(line: Any) -> Row:
     return Row(call_id, status, {"error": error})
 
 
-class OpenAIBatches(BatchTransport):
+class OpenAIBatches(BatchApi):
     """Uploads a file of rows, and labels its batch through `metadata`."""
 
     def __init__(self, endpoint: Endpoint) -> None:
         super().__init__(endpoint)
         model: Any = endpoint.connect()
         self.codec = LibraryCodec(endpoint) if model.batch_max_requests else ChatCodec(endpoint)
-        self._path: Any = CHAT_PATH if self.codec.is_chat else "/v1/responses"
+        self._path: Any = "/v1/responses" if model.batch_max_requests else CHAT_PATH
         self._client = model.client.with_options(max_retries=0, timeout=600)
 
     async def submit(self, batch: Batch, requests: Sequence[Encoded]) -> str:

@@ -4,7 +4,7 @@ import json
 from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any, Protocol, cast
+from typing import Any, cast
 
 import httpx2
 from pydantic_ai.direct import model_request
@@ -14,10 +14,10 @@ from pydantic_ai.models.batch import BatchRequest, BatchResult
 from pydantic_ai.settings import ModelSettings
 
 from autojudge.errors import RunStopped
+from autojudge.gateway import wire
 from autojudge.gateway.request import Request
 from autojudge.gateway.servers.chat import chat_model
 from autojudge.gateway.servers.endpoint import NO_KEY, NO_URL, Endpoint
-from autojudge.gateway.transports import wire
 from autojudge.plumbing.text import one_line
 
 OPENAI_URL = "https://api.openai.com/v1"
@@ -25,31 +25,15 @@ OPENAI_URL = "https://api.openai.com/v1"
 
 @dataclass(frozen=True, slots=True)
 class Encoded:
-    """Holds a request's body as JSON text. Only those of one `group` can share a batch."""
+    """A request's body as JSON text. Only those of one `group` can share a batch."""
 
     body: str
     group: str = ""
     concessions: tuple[str, ...] = ()  # what the batch itself will change in it
 
 
-class Codec(Protocol):
-    """Translates between our requests and responses and one API's JSON."""
-
-    is_chat: bool  # whether replies are in the words of Chat Completions
-
-    async def encode(self, request: Request) -> Encoded:
-        """Return the body that the request would have if it were sent live."""
-        ...
-
-    async def decode(self, body: Any) -> ModelResponse:
-        """Return the response in a reply's JSON, or raise what a live request would."""
-        ...
-
-
 class LibraryCodec:
     """Uses the batch calls that pydantic-ai has for OpenAI's Responses, Anthropic and Gemini."""
-
-    is_chat = False
 
     def __init__(self, endpoint: Endpoint) -> None:
         self._model = endpoint.connect()
@@ -94,8 +78,6 @@ _ANY_REPLY = {
 class ChatCodec:
     """Speaks Chat Completions. pydantic-ai has no batch calls for it, so its client is given no network."""
 
-    is_chat = True
-
     def __init__(self, endpoint: Endpoint) -> None:
         http = httpx2.AsyncClient(transport=httpx2.MockTransport(_play), trust_env=False)
         # pydantic-ai adapts a request to the host that it goes to.
@@ -106,13 +88,7 @@ class ChatCodec:
         _played.set(played := _Played(_ANY_REPLY))
         try:
             with suppress(AgentRunError):  # Only what was sent matters.
-                await model_request(
-                    self._model,
-                    wire.messages(request),
-                    model_settings=wire.model_settings(request),
-                    model_request_parameters=wire.parameters(request),
-                    instrument=False,
-                )
+                await wire.send(request, self._model)
         except UserError as error:
             raise RunStopped(f"{request.endpoint.name}: {one_line(error)}") from None
         if not played.sent:

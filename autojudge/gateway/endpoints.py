@@ -17,7 +17,7 @@ BATCH_LIMIT_SECONDS = 7 * 24 * 3600
 
 
 class Endpoints:
-    """Holds a gateway's endpoints, with what the store remembers and the servers say about each."""
+    """A gateway's endpoints, with what the store remembers and the servers say about each."""
 
     def __init__(self, settings: Settings, facts: ModelFacts, on_notice: Callable[[str], None]) -> None:
         self._settings = settings
