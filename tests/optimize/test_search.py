@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from autojudge.methods.plan import read_guidelines
-from autojudge_flows.optimize.flow import optimize_guidelines
+from autojudge_flows import optimize_guidelines
 from autojudge_tasks.run.fitted import read_fitted
 from tests.batch_apis import OpenAI, run_batch
 from tests.optimize.labelled import (
