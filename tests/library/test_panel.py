@@ -6,10 +6,11 @@ from pathlib import Path
 import pytest
 
 from autojudge import InputError, Judge, Pool
+from autojudge.gateway import Session
 from autojudge.methods import Plan, judge_trace, prepare_trace
 from autojudge.objective import Objective
 from autojudge.settings import Settings
-from autojudge.standalone import open_session
+from autojudge.standalone import standalone_gateway
 from tests import strict
 from tests.examples import SCHEMA, TAXONOMY, TRACE, VERDICT, long_trace, write_traces
 from tests.runs.helpers import config, table
@@ -104,7 +105,8 @@ async def test_a_pool_is_written_in_a_step_of_its_own_and_outlasts_a_failed_pane
     server.script = lambda request: None if request.stage == "pool" else Text("No.")
     settings = Settings.resolve({"model": "any", "base_url": server.url, "method": "panel"})
     plan = Plan.of(Objective.of(TAXONOMY, SCHEMA), settings)
-    async with open_session(settings, plan.models) as session:
+    async with standalone_gateway(settings, plan.models) as gateway:
+        session = Session(gateway)
         prepared = await prepare_trace(session, plan, TRACE)
         assert [request.stage for request in server.requests] == ["pool"]
         outcome = await judge_trace(session, plan, TRACE, prepared)
