@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal, Unpack
 
 from autojudge.errors import InputError
-from autojudge.plumbing.interrupts import stoppable
+from autojudge.plumbing.interrupts import signal_deferred
 from autojudge.settings import SettingsKeywords
 from autojudge.trace import Trace
 from autojudge_flows.configs import Config
@@ -135,9 +135,8 @@ def optimize_guidelines(
     with _without_analytics():
         from autojudge_flows.optimize.flow import launch_search
         from autojudge_flows.server import users_server
-    with stoppable() as stop:
+    with signal_deferred():
         manifest = launch_search(config, Path(out).expanduser() if out else None, watcher, users_server())
-    stop.resume_signal()
     watcher.warn(manifest.conclusion)
     return manifest
 
@@ -147,9 +146,8 @@ def _launch(config: Config) -> Path:
     with _without_analytics():
         from autojudge_flows.launch import launch
         from autojudge_flows.server import users_server
-    with stoppable() as stop:
+    with signal_deferred():
         result = launch(config, watcher := Watcher(), users_server())
-    stop.resume_signal()
     if not (summary := result.summary).all_ok:
         early = f" It stopped early: {summary.stopped}." if summary.stopped else ""
         watcher.warn(f"{result.folder} has {summary.statuses}.{early} Running it again asks for the rest.")

@@ -49,7 +49,12 @@ class PrefectApi:
         return eventually(look)
 
     def set_state(self, flow_run, kind, name=None):
-        self.post(f"/flow_runs/{flow_run['id']}/set_state", state={"type": kind, "name": name})
+        reply = self.post(f"/flow_runs/{flow_run['id']}/set_state", state={"type": kind, "name": name})
+        assert reply["status"] != "ABORT", reply
+
+    def history(self, flow_run):
+        states = self.http.get("/flow_run_states/", params={"flow_run_id": flow_run["id"]}).json()
+        return [(state["timestamp"], state["name"], state["message"]) for state in states]
 
     def ending(self, flow_run):
         ended = ("COMPLETED", "FAILED", "CANCELLED", "CRASHED")

@@ -28,7 +28,6 @@ class Stop:
         self.signal: int | None = None  # the first one that came
         self.error: BaseException | None = None  # for the caller, once the files are written
         self.listeners: set[Callable[[], object]] = set()
-        self._catching = False
         self._terminals = [descriptor for descriptor in (1, 2) if os.isatty(descriptor)]
 
     def request(self, error: BaseException | None = None) -> None:
@@ -41,16 +40,14 @@ class Stop:
     @contextmanager
     def catching_signals(self) -> Iterator[None]:
         """Take Ctrl-C, SIGTERM and SIGHUP as requests to stop. A second one abandons what is in flight."""
-        if self._catching or threading.current_thread() is not threading.main_thread():
+        if threading.current_thread() is not threading.main_thread():
             yield
             return
         heeded = [number for number in _SIGNALS if signal.getsignal(number) not in (signal.SIG_IGN, None)]
         before = {number: signal.signal(number, self._receive) for number in heeded}
-        self._catching = True
         try:
             yield
         finally:
-            self._catching = False
             for number, handler in before.items():
                 signal.signal(number, handler)
 
@@ -77,11 +74,6 @@ class Stop:
                 self.abandoned, interruption = self.abandoned or bool(interruption), error
                 self.request(error)
 
-    def resume_signal(self) -> None:
-        """Let a signal that was caught have its usual effect: Ctrl-C raises KeyboardInterrupt."""
-        if self.signal:
-            signal.raise_signal(self.signal)
-
 
 _stop: ContextVar[Stop | None] = ContextVar("stop", default=None)
 
@@ -94,6 +86,17 @@ def stoppable(stop: Stop | None = None) -> Iterator[Stop]:
         yield stop
     finally:
         _stop.reset(token)
+
+
+@contextmanager
+def signal_deferred(stop: Stop | None = None) -> Iterator[None]:
+    """Let a signal that the block caught have its usual effect afterwards, such as KeyboardInterrupt."""
+    with stoppable(stop) as stop:
+        try:
+            yield
+        finally:
+            if stop.signal:
+                signal.raise_signal(stop.signal)
 
 
 async def with_graceful_stop(
@@ -187,8 +190,5 @@ def blocking(work: Coroutine[Any, Any, T]) -> T:
         task = asyncio.create_task(work)
         return await with_graceful_stop(asyncio.wait_for(task, None), lambda _: task.cancel(), lambda _: None)
 
-    with stoppable(Stop()) as stop:
-        try:
-            return run_to_its_end(cancellable())
-        finally:
-            stop.resume_signal()
+    with signal_deferred(Stop()):
+        return run_to_its_end(cancellable())

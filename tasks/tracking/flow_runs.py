@@ -1,10 +1,11 @@
 """The frame of each of our flows: it is followed while it runs, and ends in the state that it has earned."""
 
 import asyncio
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import Any, Self
 
-from prefect.states import Cancelled, Completed, Failed
+from prefect.exceptions import TerminationSignal
+from prefect.states import Cancelled, Cancelling, Completed, Failed
 
 from autojudge.errors import AutoJudgeError, RunStopped
 from autojudge.plumbing.environment import redact
@@ -31,6 +32,9 @@ class Tracking:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
+        if isinstance(error, TerminationSignal):  # It came before the judging, where Prefect has the signals.
+            self.stop.signal, error = error.signal, RunStopped(INTERRUPTED)
+            self.stop.request()
         self.caller.error = error
         self._exits.close()
         return True
@@ -49,13 +53,26 @@ class Tracking:
                 return Cancelled(
                     message="It was stopped by a timeout.", data=TimeoutError("the run timed out")
                 )
-            return (Failed if isinstance(error, Exception) else Cancelled)(message=message, data=error)
+            if isinstance(error, Exception) and message != INTERRUPTED:
+                return Failed(message=message, data=error)
+            return self._cancelled(message=INTERRUPTED, data=error)
         summary = self._summary
         message = plain(redact(" ".join([f"{summary.statuses}.", *map(str, summary.waiting)])))
         if summary.stopped:
             message += f" Stopped early: {plain(redact(summary.stopped))}."
         if summary.stopped == INTERRUPTED:
-            return Cancelled(message=message)
+            return self._cancelled(message=message)
         if summary.all_ok or (summary.waiting and not summary.stopped):
             return Completed(message=message, data=self.caller.result)
         return Failed(message=message, data=RunStopped(message))
+
+    def _cancelled(self, **details: Any) -> Any:
+        """Return Cancelled, unless a runner will set that later, which would undo a prompt retry."""
+        context = flow_context()
+        if self.stop.signal and context and context.flow_run and context.flow_run.deployment_id:
+            with suppress(Exception):
+                if (
+                    state := context.client.read_flow_run(context.flow_run.id).state
+                ) and state.is_cancelling():
+                    return Cancelling(**details)
+        return Cancelled(**details)

@@ -151,8 +151,8 @@ def with_a_server(data, work, prefect, delay=0):
 
 def own_server(data, work):
     with tempfile.TemporaryDirectory(dir=work) as home:
-        for start in ("its first start", "a later start"):
-            measure(ours(data), Path(home)).report(f"AutoJudge, its own server at {start}, instant replies")
+        for when in ("its first start", "a later start"):
+            measure(ours(data), Path(home)).report(f"AutoJudge, its own server at {when}, instant replies")
 
 
 def beside_scout(data, cases, work, prefect, rounds):

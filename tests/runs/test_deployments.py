@@ -6,7 +6,6 @@ import sys
 import time
 import uuid
 
-import psutil
 import pytest
 import yaml
 from prefect.flows import load_flow_from_entrypoint
@@ -81,10 +80,9 @@ def test_a_deployment_is_cancelled_and_retried_and_pays_for_nothing_twice(served
     assert (summary.pending > 0, summary.unconfirmed_calls) == (True, 0)
     assert server.requests[-1].received < cancelled + 10
 
-    eventually(lambda: not has_children())
     server.script = lambda request: None
     prefect.set_state(flow_run, "SCHEDULED", "AwaitingRetry")  # as the UI's Retry does
-    assert prefect.ending(flow_run)["type"] == "COMPLETED", (folder / "log").read_text()
+    assert prefect.ending(flow_run)["type"] == "COMPLETED", str(prefect.history(flow_run))
     summary = open_run(folder / "results" / kind).summary
     assert (summary.all_ok, summary.paid_usd) == (True, pytest.approx(sum(r.cost for r in server.requests)))
     asked = [
@@ -93,12 +91,6 @@ def test_a_deployment_is_cancelled_and_retried_and_pays_for_nothing_twice(served
         if request.body.get("temperature") < 0.5
     ]
     assert len(set(asked)) == len(asked)
-
-
-def has_children():
-    """Whether a flow run's process is still ending."""
-    [runner] = [child for child in psutil.Process().children() if "serve.py" in child.cmdline()]
-    return any("spawn_main" in " ".join(child.cmdline()) for child in runner.children())
 
 
 def test_the_entrypoints_of_prefect_yaml_load_and_take_its_parameters():
