@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Coroutine, Iterator
 from concurrent import futures
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, cast
 
 from autojudge.errors import RunStopped
 
@@ -50,6 +50,24 @@ class Stop:
         finally:
             for number, handler in before.items():
                 signal.signal(number, handler)
+
+    @contextmanager
+    def overhearing_ctrl_c(self) -> Iterator[None]:
+        """Take Ctrl-C as a request to stop, and then let it have its usual effect."""
+        usual = signal.getsignal(signal.SIGINT)
+
+        def overhear(number: int, frame: Any) -> None:
+            self.request()
+            cast(Callable[..., None], usual)(number, frame)
+
+        if callable(usual) and threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGINT, overhear)
+        try:
+            yield
+        finally:
+            if signal.getsignal(signal.SIGINT) is overhear:
+                with suppress(ValueError):  # Only the main thread can do this.
+                    signal.signal(signal.SIGINT, usual)
 
     def _receive(self, number: int, frame: object) -> None:
         if number == _HANG_UP:

@@ -38,7 +38,11 @@ def ingest(target: str | None = None, settings: RunSettings | Mapping[str, Any] 
     describe_flow_run(spec.folder.path.name, [spec.config])
     log(f"Read {counted(len(spec.cases), 'trace')} of {spec.source.name} for {spec.folder.path}.")
     with stoppable() as stop:
-        return RunRef.of(RunState(spec, caller.watcher, stop, caller.account, in_own_flow=caller.began))
+        state = RunState(spec, caller.watcher, stop, caller.account, in_own_flow=caller.began)
+    run = RunRef.of(state)
+    if not state.in_own_flow:  # After Ctrl-C, Prefect waits for mapped tasks, which would go on spending.
+        state.shared(lambda state: state.stop.overhearing_ctrl_c())
+    return run
 
 
 def _load(target: str | None, options: dict[str, Any]) -> RunConfig:

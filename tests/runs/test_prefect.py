@@ -6,6 +6,7 @@ import signal
 import sqlite3
 import subprocess
 import sys
+import threading
 import time
 import uuid
 from contextlib import closing
@@ -233,6 +234,16 @@ def test_a_users_timeout_stops_the_spending(server, prefect, name, how):
         assert prefect.flow_run(parent_flow_run_id=flow_run["id"])["state_type"] == "CANCELLED"
     server.delay = 0
     assert (flow(lambda: own_pipeline(file))().summary.ok, len(server.requests)) == (60, 60)
+
+
+def test_ctrl_c_stops_a_users_mapped_tasks(server, prefect_url):
+    write_traces("traces", 20)
+    server.delay = 0.5
+    server.script = lambda request: signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+    file = config(server, method="single", concurrency=1)
+    with pytest.raises(KeyboardInterrupt):
+        flow(lambda: own_pipeline(file))()
+    assert len(server.requests) == 1
 
 
 def test_a_users_own_task_goes_between_ours(server, prefect):
