@@ -19,9 +19,9 @@ from autojudge_benchmarks import registry
 from autojudge_tasks.ingest.downloads import locate
 from tests.examples import long_trace
 from tests.perf import start
-from tests.perf.meter import MODELS, PROGRAMS, SLOTS, Meter, environment
+from tests.perf.meter import MODELS, PROGRAMS, SLOTS, Meter, answers_of, environment
 from tests.perf.prefect_server import running_server
-from tests.stand_in import CHARACTERS_A_TOKEN, Use
+from tests.stand_in import Use
 from tests.workspace.scripts import MODEL, QUOTED, playing, read, says, write
 
 REPLY_SECONDS = 2
@@ -124,17 +124,6 @@ def scouts(data, work):
     )
     subprocess.run([python, script, "load", data, work / "transcripts"], check=True)
     return lambda processes: lambda url: [python, script, "scan", work / "transcripts", url, SLOTS, processes]
-
-
-def answers_of(tokens):
-    """Return a script that gives Scout's scanners answers of so many tokens."""
-
-    def script(request):
-        answer = request.example() | {"explanation": ""}
-        room = round(tokens * CHARACTERS_A_TOKEN) - len(json.dumps(answer))
-        return answer | {"explanation": ("lorem ipsum " * room)[:room]}
-
-    return script
 
 
 def without_prefect(data, work, delay=0):

@@ -1,10 +1,11 @@
 """The server and settings that all parts of the speed benchmark share."""
 
+import json
 import os
 import sys
 from pathlib import Path
 
-from tests.stand_in import StandIn
+from tests.stand_in import CHARACTERS_A_TOKEN, StandIn
 
 SLOTS = 64
 PROGRAMS = Path(sys.executable).parent
@@ -41,3 +42,14 @@ def environment(work):
     """Return an environment that keeps a command's Prefect and data in the folder."""
     ours = {k: v for k, v in os.environ.items() if not k.startswith(("PREFECT_", "LANGFUSE_", "DB_"))}
     return ours | {"PREFECT_HOME": str(work / "prefect"), "XDG_DATA_HOME": str(work)}
+
+
+def answers_of(tokens):
+    """Return a script that gives Scout's scanners answers of so many tokens."""
+
+    def script(request):
+        answer = request.example() | {"explanation": ""}
+        room = round(tokens * CHARACTERS_A_TOKEN) - len(json.dumps(answer))
+        return answer | {"explanation": ("lorem ipsum " * room)[:room]}
+
+    return script

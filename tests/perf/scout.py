@@ -23,8 +23,7 @@ from inspect_scout import (
     transcripts_from,
 )
 from pydantic import BaseModel, Field
-
-SCANNERS = 7
+from questions import QUESTIONS
 
 
 class Tokenizer:
@@ -44,8 +43,7 @@ class Finding(BaseModel):
 
 
 @scanner(messages="all")
-def judge(number):
-    question = f"Judge {number}. ".ljust(900, "x")
+def judge(question):
     return llm_scanner(question=question, answer=AnswerStructured(type=Finding), context_window=1_000_000)
 
 
@@ -66,7 +64,7 @@ async def load(data, database):
 def run(database, url, slots, processes):
     os.environ |= {"LOCAL_API_KEY": "none", "LOCAL_BASE_URL": url}
     status = scan(
-        scanners={f"judge_{number}": judge(number) for number in range(SCANNERS)},
+        scanners={name: judge(question) for name, question in QUESTIONS.items()},
         transcripts=transcripts_from(database),
         model="openai-api/local/any",
         model_config=GenerateConfig(max_connections=int(slots)),
