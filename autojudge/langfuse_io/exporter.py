@@ -8,7 +8,7 @@ from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, Self
 
 from autojudge.errors import AutoJudgeError
-from autojudge.importers.values import moment, word
+from autojudge.importers.values import Json, moment, word
 from autojudge.langfuse_io.connect import KEYS, connect
 from autojudge.langfuse_io.judged import JudgedTrace
 from autojudge.plumbing.environment import variable
@@ -86,7 +86,10 @@ class Exporter:
         self._problem = str(error) if isinstance(error, AutoJudgeError) else type(error).__name__
 
     def _send(self, batch: list[JudgedTrace]) -> None:
-        """Send what Langfuse lacks of a batch. It would keep both copies of an observation sent twice."""
+        """Send what Langfuse lacks of a batch.
+
+        It would keep both copies of an observation sent twice, and may do so with a score sent on two days.
+        """
         from autojudge.langfuse_io.payload import Payload, trace_id_of  # It needs the optional extra.
 
         if not batch:
@@ -99,21 +102,24 @@ class Exporter:
             batch = [judged for judged in batch if any(not call.replayed for call in judged.calls)]
             stored = defaultdict(dict)
         spans: list[ReadableSpan] = []
-        scores, ready = [], 0
+        scores: list[Json] = []
+        perhaps_sent: list[Json] = []
+        ready = 0
         for judged in batch:
             known = stored[trace_id_of(judged)]
             try:
                 new = {key: span for key, span in Payload(judged).spans().items() if key not in known}
                 starts = {key: span.start_time or 0 for key, span in new.items()}
-                scores += Payload(judged).scores(min((known or starts).values()))
+                own = Payload(judged).scores(min((known or starts).values()))
             except (ValueError, TypeError, OverflowError) as error:
                 self._note(error)
                 continue
+            (perhaps_sent if known else scores).extend(own)
             known |= starts
             spans += new.values()
             ready += 1
         self._server.send_spans(spans)
-        self._server.send_scores(scores)
+        self._server.send_scores(scores + self._server.lacking_scores(perhaps_sent))
         self._delivered += ready
 
     def _stored(self, trace_ids: list[str]) -> defaultdict[str, dict[str, int]]:

@@ -127,7 +127,7 @@ class Payload:
         return digest([trace_id_of(self.judged), *key])[:32]
 
     def scores(self, nanoseconds: int) -> list[Json]:
-        """Return the scores. Langfuse replaces a score that comes again with the same id and time."""
+        """Return the scores. A server that keeps their time replaces one that comes again."""
         judged = self.judged
         own = {"traceId": trace_id_of(judged)}
         targets: list[tuple[Json, str, Any]] = [

@@ -33,6 +33,7 @@ _ATTEMPTS = 3
 _ATTEMPTS_WHEN_THROTTLED = 8
 _LONGEST_WAIT = 60
 _PAGE_ROWS = 1000
+_PAGE_SCORES = 100
 # The cloud takes 5 MB. A proxy in front of a self-hosted server often takes only 1 MB.
 _BODY_BYTES = 1_000_000
 
@@ -48,7 +49,7 @@ class Server:
         if parsed.scheme not in ("http", "https") or not parsed.host:
             raise InputError("LANGFUSE_BASE_URL or LANGFUSE_HOST must be a URL, as in http://localhost:3000")
         self.address = f"{parsed.scheme}://{parsed.netloc.decode()}"
-        # By the monotonic clock, this is when the server last took scores, or when its rate limit lifts.
+        # By the monotonic clock: when the server last took or listed scores, or when its rate limit lifts.
         self.active_until = 0.0
         self._is_legacy, self._takes_lists = False, True
         self._page_rows, self._pages_served = _PAGE_ROWS, 0
@@ -173,6 +174,25 @@ class Server:
         for batch in _in_batches(spans, lambda span: encode_spans([span]).ByteSize()):
             body = gzip.compress(encode_spans(batch).SerializeToString(), 1)
             self._ask(partial(post, content=body), repeatable=False)
+
+    def lacking_scores(self, scores: Sequence[Json]) -> list[Json]:
+        """Return the scores that the server does not have as they are, or all if it has no route to say."""
+        stored = set()
+        for start in range(0, len(scores), _PAGE_SCORES):
+            ids = ",".join(score["id"] for score in scores[start : start + _PAGE_SCORES])
+            try:
+                page = self._ask(
+                    partial(self._api.scores.get_many, id=ids, fields="details", limit=_PAGE_SCORES)
+                )
+            except Refused as error:
+                if error.lacks_route:
+                    break
+                raise
+            self.active_until = time.monotonic()
+            stored |= {(row.id, row.value, row.comment) for row in page.data}
+        return [
+            score for score in scores if (score["id"], score["value"], score.get("comment")) not in stored
+        ]
 
     def send_scores(self, scores: Sequence[Json]) -> None:
         """Send scores, many to a request if the server takes that. Raise if it rejects any."""

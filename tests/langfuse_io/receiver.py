@@ -47,6 +47,7 @@ class Receiver:
         self.silent = False  # take requests, and never answer
         self.lagging = False  # store, but show nothing yet
         self.takes_lists = not legacy  # of scores
+        self.now = None  # if set, it is each score's time, as on servers that drop the one they are sent
         self.largest_body = 5_000_000
         self.throttled = 0  # requests that were answered 429
         self._rate, self._window, self._window_ends, self._in_window = math.inf, 60, 0, 0
@@ -118,6 +119,8 @@ class Receiver:
                 return self._take_scores(json.loads(body))
             case "GET", ["v2", "observations"], False:
                 return self._v2_page(shown, query)
+            case "GET", ["v3", "scores"], False:
+                return self._scores_page(query)
             case "GET", ["observations"], True:
                 return self._page([row for row in shown if [row["traceId"]] == query["traceId"]], query)
             case "GET", ["traces"], True:
@@ -172,12 +175,34 @@ class Receiver:
         if isinstance(scores, list) and not self.takes_lists:
             return 400, {"message": "Invalid request data", "error": [{"expected": "object"}]}
         valid = list(filter(_is_valid, [scores] if isinstance(scores, dict) else scores))
+        valid = [score | {"timestamp": iso(self.now)} for score in valid] if self.now else valid
         self._scores |= {(score["id"], datetime.fromisoformat(score["timestamp"])): score for score in valid}
         if isinstance(scores, dict):
             return (200, {"id": scores["id"]}) if valid else (400, {"message": "invalid"})
         if len(valid) < len(scores):
             return 207, {"accepted": len(valid), "rejected": len(scores) - len(valid), "errors": []}
         return 202, {"message": "Accepted"}
+
+    def _scores_page(self, query):
+        if (limit := int(query.get("limit", ["50"])[0])) > 100:
+            return 400, {"message": "Invalid request data"}
+        keys = [
+            "id",
+            "name",
+            "value",
+            "dataType",
+            "timestamp",
+            *["comment"] * (query.get("fields") == ["details"]),
+        ]
+        rows = [
+            {key: score.get(key) for key in keys}
+            | {"projectId": "project", "source": "API", "environment": "default"}
+            | dict.fromkeys(["createdAt", "updatedAt"], score["timestamp"])
+            | ({"value": bool(score["value"])} if score["dataType"] == "BOOLEAN" else {})
+            for score in self.scores
+            if score["id"] in query["id"][0].split(",")
+        ]
+        return 200, {"data": rows[:limit], "meta": {"limit": limit}}
 
     def _v2_page(self, rows, query):
         if int(query.get("limit", ["50"])[0]) > 1000:

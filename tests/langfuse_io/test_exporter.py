@@ -4,6 +4,7 @@ import subprocess
 import sys
 import time
 from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -81,6 +82,17 @@ def test_a_resumed_run_adds_nothing(receiver, again):
     before = list(receiver.observations), receiver.scores
     assert export(again, again) is None
     assert (receiver.observations, receiver.scores) == before
+
+
+def test_a_later_export_stores_no_score_twice_on_a_server_that_dates_them_itself(receiver):
+    traces = [replace(JUDGED, trace_id=str(number)) for number in range(10)]
+    receiver.takes_lists, receiver.now = False, datetime(2027, 1, 1, tzinfo=UTC)
+    assert export(*(replace(judged, right=None) for judged in traces)) is None
+    before = receiver.scores
+    receiver.now += timedelta(days=1)
+    assert export(*map(replayed, traces)) is None
+    assert receiver.scores[: len(before)] == before
+    assert [score["name"] for score in receiver.scores[len(before) :]] == ["right"] * 10
 
 
 def test_a_trace_that_failed_and_is_then_judged_counts_each_call_once(receiver):
