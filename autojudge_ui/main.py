@@ -1,8 +1,9 @@
-"""This is the `autojudge` command. Commands import what is heavy only when they run, so help is quick."""
+"""The `autojudge` command. Commands import what is heavy only when they run, so help is quick."""
 
 import sys
+from importlib import metadata
 from io import TextIOWrapper
-from typing import cast
+from typing import Annotated, cast
 
 import typer
 
@@ -61,8 +62,19 @@ for command in (
     app.command()(command)
 
 
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"autojudge {metadata.version('autojudge')}")
+        raise typer.Exit
+
+
 @app.callback()
-def _before(context: typer.Context) -> None:
+def _before(
+    context: typer.Context,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version, and exit.")
+    ] = False,
+) -> None:
     if context.invoked_subcommand not in ("verify", "estimate"):  # They first look at whose .env that is.
         export_dotenv()
 

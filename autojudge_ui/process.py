@@ -6,6 +6,7 @@ import threading
 EXIT_SECONDS = 30
 _DEFAULTS = {
     "OPENBLAS_THREAD_TIMEOUT": "16",  # NumPy's idle threads would otherwise spin on every core at import.
+    "RUST_LOG": "off",  # mistralrs logs to standard output, where --json writes.
     "DO_NOT_TRACK": "1",
     "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
     # Our own messages say what happened. The logs still go to the server.

@@ -133,8 +133,8 @@ def optimize_guidelines(
     targets = [os.fspath(one) for one in ([target] if isinstance(target, str | os.PathLike) else target)]
     config, watcher = SearchConfig.of_targets(targets, settings), Watcher()
     with _without_analytics():
-        from autojudge_flows.optimize.flow import launch_search
-        from autojudge_flows.server import users_server
+        from autojudge_flows.optimize.flow import launch_search  # noqa: PLC0415 (it imports Prefect)
+        from autojudge_flows.server import users_server  # noqa: PLC0415 (it imports Prefect)
     with signal_deferred():
         manifest = launch_search(config, Path(out).expanduser() if out else None, watcher, users_server())
     watcher.warn(manifest.conclusion)
@@ -144,8 +144,8 @@ def optimize_guidelines(
 def _launch(config: Config) -> Path:
     """Carry out a run, sweep or table, and return its folder. An early stop is a warning, not an error."""
     with _without_analytics():
-        from autojudge_flows.launch import launch
-        from autojudge_flows.server import users_server
+        from autojudge_flows.launch import launch  # noqa: PLC0415 (it imports Prefect)
+        from autojudge_flows.server import users_server  # noqa: PLC0415 (it imports Prefect)
     with signal_deferred():
         result = launch(config, watcher := Watcher(), users_server())
     if not (summary := result.summary).all_ok:

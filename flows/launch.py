@@ -31,8 +31,8 @@ def launch(given: Config | Work, watcher: Watcher, server: str | None, account: 
             run_flow, [config_of(given).benchmark, settings], Caller(watcher, given, account), server
         )
     # Only now, since their reports need matplotlib.
-    from autojudge_flows.sweep.flow import sweep_flow
-    from autojudge_flows.table.flow import table_flow
+    from autojudge_flows.sweep.flow import sweep_flow  # noqa: PLC0415 (slow to import)
+    from autojudge_flows.table.flow import table_flow  # noqa: PLC0415 (slow to import)
 
     is_sweep = isinstance(given, Sweep) or (not isinstance(given, Table) and given.kind == "sweep")
     return start(

@@ -15,12 +15,12 @@ _CLOUD = "https://cloud.langfuse.com"
 def connect(*, timeout: float) -> "Server":
     """Return the server that the environment names. Nothing is sent to it yet."""
     try:
-        import langfuse  # noqa: F401
+        import langfuse  # noqa: F401, PLC0415 (an optional extra)
     except ImportError:
         raise InputError(
             'Langfuse needs a package that is not installed: pip install ".[langfuse]"'
         ) from None
-    from autojudge.langfuse_io.server import Server
+    from autojudge.langfuse_io.server import Server  # noqa: PLC0415 (an optional extra)
 
     if missing := [name for name in KEYS if not variable(name)]:
         raise InputError(f"Langfuse needs both of its keys: set {' and '.join(missing)}")

@@ -90,7 +90,7 @@ class Exporter:
 
         It would keep both copies of an observation sent twice, and may do so with a score sent on two days.
         """
-        from autojudge.langfuse_io.payload import Payload, trace_id_of  # It needs the optional extra.
+        from autojudge.langfuse_io.payload import Payload, trace_id_of  # noqa: PLC0415 (an optional extra)
 
         if not batch:
             return

@@ -174,8 +174,8 @@ def read_json_lines(path: Path, *, keep_going: bool = False) -> Iterator[tuple[i
 
 def read_parquet_rows(path: Path, batch_size: int = 8) -> Iterator[dict[str, Any]]:
     """Yield the rows of a Parquet file, of which only a few are in memory at once."""
-    import pyarrow  # It is slow to load, and most runs read no Parquet.
-    import pyarrow.parquet
+    import pyarrow  # noqa: PLC0415 (slow to import)
+    import pyarrow.parquet  # noqa: PLC0415 (slow to import)
 
     with reading(path), path.open("rb") as file:
         try:

@@ -155,8 +155,7 @@ def _assigned_secret(name: str, found: re.Match[str], is_code: bool) -> Span | N
 @cache
 def _token_patterns() -> list[re.Pattern[str]]:
     """Return detect-secrets' patterns and ours. Its detectors are never run, as they can verify online."""
-    # It is slow to import, and every run imports this module.
-    from detect_secrets.core.plugins.util import get_mapping_from_secret_type_to_class
+    from detect_secrets.core.plugins.util import get_mapping_from_secret_type_to_class  # noqa: PLC0415 (slow to import)
 
     detectors: dict[str, type] = get_mapping_from_secret_type_to_class()
     used = [kind for kind in detectors.values() if not kind.__name__.startswith(_UNUSED_DETECTORS)]

@@ -115,7 +115,7 @@ def _notebook(file: BinaryIO) -> Iterator[str]:
 
 
 def _pdf(file: BinaryIO) -> Iterator[str]:
-    import pypdf  # Like pyarrow below, it is slow to import, and every run imports this module.
+    import pypdf  # noqa: PLC0415 (slow to import)
 
     operations = unpacked = pictures = 0
 
@@ -147,7 +147,7 @@ def _pdf(file: BinaryIO) -> Iterator[str]:
 
 
 def _parquet(file: BinaryIO) -> Iterator[str]:
-    import pyarrow.parquet as pq
+    import pyarrow.parquet as pq  # noqa: PLC0415 (slow to import)
 
     table = pq.ParquetFile(file)
     rows = table.metadata.num_rows

@@ -51,8 +51,6 @@ def estimate(
     command.with_resource(reading_dotenv(not (requirements and targets) or dotenv_is_ours(Path(targets[0]))))
     export_dotenv()
     if optimize:
-        from autojudge_ui.commands.optimize import price_search
-
         return price_search(targets, options, as_json=as_json)
     firing = firing_options(targets[0], options) if len(targets) == 1 and find_config(targets[0]) else None
     try:
@@ -118,6 +116,19 @@ def _names_traces(target: str, options: Mapping[str, Any]) -> bool:
     if find_config(target) or (target in registry.NAMES and not own):
         return False
     return bool(own or hub_address(path)) or (path.exists() and not (path / registry.READER).is_file())
+
+
+def price_search(targets: Sequence[str], options: Mapping[str, Any], *, as_json: bool) -> None:
+    """Print what a search would cost."""
+    from autojudge_flows.optimize.config import SearchConfig
+    from autojudge_flows.optimize.estimate import estimate_search
+    from autojudge_flows.optimize.plan import Search
+
+    search = Search.prepare(SearchConfig.of_targets(targets, options), check_models=False)
+    for remark in search.remarks:
+        say(remark)
+    show_estimate(asyncio.run(estimate_search(search)), as_json=as_json)
+    say("The low end finds its winner in one round, and the high end keeps a candidate in every round.")
 
 
 def show_estimate(

@@ -1,5 +1,3 @@
-import asyncio
-from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import asdict
 from pathlib import Path
@@ -10,6 +8,7 @@ import typer
 from autojudge.errors import InputError
 from autojudge_tasks.run.wording import amount, counted, dollars, interval, percent
 from autojudge_ui import options as shared
+from autojudge_ui.commands.estimate import price_search
 from autojudge_ui.launch import TerminalWatcher, interruptible, server_for
 from autojudge_ui.terminal import Exit, say, show, show_json, show_table
 
@@ -53,20 +52,6 @@ def optimize(
         manifest = launch_search(search, out, terminal, server_for(config, sum(map(len, search.splits))))
     edited = out.is_file() and out.read_text("utf-8", "replace") != guidelines_file(search, manifest)
     raise typer.Exit(_show_search(manifest, search.folder, out, edited=edited, as_json=as_json))
-
-
-def price_search(targets: Sequence[str], options: Mapping[str, Any], *, as_json: bool) -> None:
-    """Print what a search would cost."""
-    from autojudge_flows.optimize.config import SearchConfig
-    from autojudge_flows.optimize.estimate import estimate_search
-    from autojudge_flows.optimize.plan import Search
-    from autojudge_ui.commands.estimate import show_estimate
-
-    search = Search.prepare(SearchConfig.of_targets(targets, options), check_models=False)
-    for remark in search.remarks:
-        say(remark)
-    show_estimate(asyncio.run(estimate_search(search)), as_json=as_json)
-    say("The low end finds its winner in one round, and the high end keeps a candidate in every round.")
 
 
 def _show_search(manifest: "SearchManifest", folder: Path, out: Path, *, edited: bool, as_json: bool) -> Exit:

@@ -109,7 +109,7 @@ def _cause(error: BaseException) -> str:
 
 def read_hub_table(file: Path) -> Iterator[tuple[str, dict[str, Any]]]:
     """Yield the place and the cells of each row of a Parquet file from the Hub, one row at a time."""
-    import datasets  # It takes seconds to import, and a run that has ingested its data never needs it.
+    import datasets  # noqa: PLC0415 (slow to import)
 
     pattern = glob.escape(str(file))
     # Not `load_dataset`, which reports a download and writes a second copy even of a local file.

@@ -64,7 +64,7 @@ def xlsx_rows(path: Path, required: Collection[str]) -> Iterator[tuple[str, Row]
 
 def _sheets(path: Path) -> dict[str, list[_Record]]:
     """Return each sheet's rows that are not empty, with the cells as text."""
-    import openpyxl  # Every run imports this module, and few have a workbook.
+    import openpyxl  # noqa: PLC0415 (slow to import)
 
     content = read_bytes(path)
     try:

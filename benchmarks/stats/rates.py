@@ -136,7 +136,7 @@ def clopper_pearson(hits: float, n: int) -> tuple[float, float]:
     if n and hits in (0, n):  # This needs no SciPy, whose import would slow the judging of one trace.
         sure = (ALPHA / 2) ** (1 / n)
         return (sure, 1.0) if hits else (0.0, 1 - sure)
-    from scipy.special import betaincinv
+    from scipy.special import betaincinv  # noqa: PLC0415 (slow to import)
 
     low = betaincinv(hits, n - hits + 1, ALPHA / 2) if hits > 0 else 0
     high = betaincinv(hits + 1, n - hits, 1 - ALPHA / 2) if hits < n else 1

@@ -64,8 +64,8 @@ def _mcnemar_test(fixed: int, broke: int, pairs: int) -> Significance:
     A drawn difference is the weight of the changed pairs, times the lead of the fixed ones among them.
     Those are independent, each with a beta distribution, and only the lead decides the sign.
     """
-    from scipy.optimize import brentq
-    from scipy.special import betainc, betaincinv
+    from scipy.optimize import brentq  # noqa: PLC0415 (slow to import)
+    from scipy.special import betainc, betaincinv  # noqa: PLC0415 (slow to import)
 
     steady = pairs - fixed - broke
     changed = betaincinv(fixed + broke + 1, steady, _QUANTILES) if steady else np.ones(1)
@@ -86,7 +86,7 @@ def _mcnemar_test(fixed: int, broke: int, pairs: int) -> Significance:
 
 def fisher_test(old: Array, new: Array) -> float:
     """Return twice the one-sided p-value of Fisher's exact test, given each trace's share of hits."""
-    from scipy.stats import hypergeom
+    from scipy.stats import hypergeom  # noqa: PLC0415 (slow to import)
 
     if old.mean() > new.mean():
         old, new = new, old

@@ -1,7 +1,6 @@
 """This module words how a firing ended, and posts that to a webhook, whose URL is a secret."""
 
 import html
-import logging
 import time
 from collections.abc import Mapping
 from pathlib import Path
@@ -15,6 +14,14 @@ from autojudge_tasks.run.wording import dollars
 
 _PAUSES = (0, 0.5, 2)  # the seconds before each attempt
 _TIMEOUT_SECONDS = 10
+_HEADERS = {"Content-Type": "application/json"}
+
+
+class _SecretURL(httpx.URL):
+    """A URL that does not print. httpx logs each URL at the level INFO, which Prefect may collect."""
+
+    def __str__(self) -> str:
+        return f"{self.scheme}://***"
 
 
 def describe(firing: Firing, folder: Path) -> str:
@@ -48,21 +55,18 @@ def post(url: str, text: str, details: Mapping[str, Any]) -> str | None:
     """Post a message as JSON. Return why it was not delivered, in words that do not quote the URL."""
     # Chat services read <...> in the text as a link or a mention.
     body = to_json({"text": html.escape(text, quote=False), **details})
-    # At the level INFO, which a user may ask Prefect to collect, httpx logs each URL.
-    logger, problem = logging.getLogger("httpx"), None
-    was_disabled, logger.disabled = logger.disabled, True
-    try:
-        for pause in _PAUSES:
-            time.sleep(pause)
-            try:
-                with httpx.Client(timeout=_TIMEOUT_SECONDS) as client:
-                    reply = client.post(url, content=body, headers={"Content-Type": "application/json"})
-            except (httpx.HTTPError, httpx.InvalidURL) as error:
-                problem = f"the webhook could not be reached ({type(error).__name__})"
-                continue
-            problem = None if reply.is_success else f"the webhook answered {reply.status_code}"
-            if not reply.is_server_error and reply.status_code != httpx.codes.TOO_MANY_REQUESTS:
-                break
-    finally:
-        logger.disabled = was_disabled
+    problem = None
+    for pause in _PAUSES:
+        time.sleep(pause)
+        try:
+            with httpx.Client(timeout=_TIMEOUT_SECONDS) as client:
+                request = client.build_request("POST", url, content=body, headers=_HEADERS)
+                request.url = _SecretURL(request.url)
+                reply = client.send(request)
+        except (httpx.HTTPError, httpx.InvalidURL) as error:
+            problem = f"the webhook could not be reached ({type(error).__name__})"
+            continue
+        problem = None if reply.is_success else f"the webhook answered {reply.status_code}"
+        if not reply.is_server_error and reply.status_code != httpx.codes.TOO_MANY_REQUESTS:
+            break
     return problem

@@ -95,7 +95,7 @@ class Table:
             return table
         # In format 1 the paper's config did not set the number of judges, and such a table is paid for.
         earlier = cls._of(path, {key: value for key, value in values.items() if key not in JUDGES}, options)
-        folder = earlier._folder()
+        folder = earlier.folder()
         if folder.exists and any(map(began_in_format_1, folder.runs().values())):
             notice = f"{folder.path} keeps an earlier release's settings. For the paper's, give a new --name."
             return replace(earlier, notices=(notice,))
@@ -133,7 +133,7 @@ class Table:
         if root := self.config.data:
             with reading(root):
                 next(root.iterdir(), None)
-        folder = self._folder()
+        folder = self.folder()
         if folder.exists:
             folder.manifest()
 
@@ -155,7 +155,7 @@ class Table:
         remarks = [f"Left out: {title}: {reason}" for title, reason in absent.items()]
         return TableSeries(self.file, self.config, folder, resumed(cells), [*self.notices, *remarks], absent)
 
-    def _folder(self) -> SeriesFolder:
+    def folder(self) -> SeriesFolder:
         """Return the folder of the given name, or else the one that follows from the settings.
 
         The data is not in the name, so that the table and its budget go on when another download arrives.

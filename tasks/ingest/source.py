@@ -11,6 +11,7 @@ import polars as pl
 
 from autojudge.errors import InputError, NoTraces
 from autojudge.importers import ImportedTrace, Unreadable, read_traces
+from autojudge.langfuse_io import fetch_traces
 from autojudge.objective import Objective, ready_objectives
 from autojudge.plumbing.environment import variable
 from autojudge.plumbing.files import read_json, walk_files
@@ -132,8 +133,6 @@ def _own(config: RunConfig, now: datetime, large_downloads: bool) -> Source:
     filters = [f"without {digest(sorted(excluded))[:12]}"] if excluded else []
     read: Callable[..., Iterable[ImportedTrace | Unreadable]]
     if config.langfuse:
-        from autojudge.langfuse_io import fetch_traces
-
         until = min(config.until or now, now)
         project = [variable(f"LANGFUSE_{name}") for name in ("PUBLIC_KEY", "HOST", "BASE_URL")]
         signature: Any = [project, str(config.since), str(until), config.tags]

@@ -192,7 +192,7 @@ class Endpoint:
     def connect(self) -> "Model":
         """Return the pydantic-ai model, building it on first use."""
         if self._model is None:
-            from pydantic_ai.exceptions import UserError
+            from pydantic_ai.exceptions import UserError  # noqa: PLC0415 (slow to import)
 
             try:
                 self._model = self._build()
@@ -202,14 +202,14 @@ class Endpoint:
 
     def _build(self) -> "Model":
         if self.kind == "local":
-            from autojudge.gateway.servers import local_model
+            from autojudge.gateway.servers import local_model  # noqa: PLC0415 (an optional extra)
 
             return local_model.model(self.model_id)
         if self.kind == "provider":
-            from autojudge.gateway.servers.providers import provider_model
+            from autojudge.gateway.servers.providers import provider_model  # noqa: PLC0415 (slow to import)
 
             return provider_model(self.name)
-        from autojudge.gateway.servers.chat import chat_model, http_client
+        from autojudge.gateway.servers.chat import chat_model, http_client  # noqa: PLC0415 (slow to import)
 
         self._client = http_client(self._url, tls())
         return chat_model(self.kind, self.model_id, self._url or NO_URL, self.key, self._client)
@@ -242,7 +242,7 @@ def _locate(name: str, settings: Settings) -> tuple[Kind, str, str, str | None]:
 
 def _locate_offline(name: str, settings: Settings) -> tuple[Kind, str, str, str | None]:
     """Return the same for a model behind files. It keeps its URL, so that its answers replay when live."""
-    from pydantic_ai.providers import infer_provider_class
+    from pydantic_ai.providers import infer_provider_class  # noqa: PLC0415 (slow to import)
 
     try:
         kind, url, model_id, provider = _locate(name, settings)

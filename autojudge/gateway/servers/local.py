@@ -27,15 +27,18 @@ def window(model_id: str) -> int | None:
 def download(model_id: str, *patterns: str) -> Path:
     if Path(model_id).is_dir():
         return Path(model_id)
-    from huggingface_hub import snapshot_download
-    from huggingface_hub.utils import disable_progress_bars  # type: ignore[attr-defined]
+    from huggingface_hub import snapshot_download  # noqa: PLC0415 (slow to import)
+    from huggingface_hub.utils import silent_tqdm  # noqa: PLC0415 (slow to import)
 
     try:
-        token, wanted = variable("HF_TOKEN"), list(patterns)
-        with disable_progress_bars():
-            return Path(
-                snapshot_download(model_id, allow_patterns=wanted, ignore_patterns=["*/*"], token=token)
-            )
+        folder = snapshot_download(
+            model_id,
+            allow_patterns=list(patterns),
+            ignore_patterns=["*/*"],
+            token=variable("HF_TOKEN"),
+            tqdm_class=silent_tqdm,
+        )
+        return Path(folder)
     except Exception as error:  # The hub's client raises its own, httpx's and the system's.
         raise InputError(
             f"local:{model_id}: not a folder, and not downloaded: {one_line(error, 200)}"

@@ -2,11 +2,11 @@
 
 import asyncio
 import json
-import os
 import threading
 from functools import cache
 from typing import Any
 
+import mistralrs
 from pydantic_ai.exceptions import ModelRequestRejectedError
 from pydantic_ai.messages import ModelMessage, ModelResponse, SystemPromptPart, TextPart, UserPromptPart
 from pydantic_ai.models import Model
@@ -17,15 +17,6 @@ from autojudge.errors import RunStopped
 from autojudge.gateway.servers.bounds import bounded
 from autojudge.gateway.servers.local import download
 from autojudge.plumbing.text import one_line
-
-# It logs to standard output, where --json writes, and reads the level once, when it is imported.
-_level_is_ours = "RUST_LOG" not in os.environ
-os.environ.setdefault("RUST_LOG", "off")
-try:
-    import mistralrs
-finally:
-    if _level_is_ours:
-        del os.environ["RUST_LOG"]
 
 _NO_FREE_WHITESPACE = {"x-guidance": {"whitespace_flexible": False}}
 _one_at_a_time = threading.Lock()

@@ -97,7 +97,7 @@ def _column(name: str) -> str:
 
 
 def _arrow_rows(path: Path) -> Iterator[Json]:
-    import pyarrow  # It is slow to load, and most runs read no Arrow.
+    import pyarrow  # noqa: PLC0415 (slow to import)
 
     with reading(path), path.open("rb") as file:
         try:

@@ -31,7 +31,7 @@ def connected(spec: RunSpec) -> Iterator[tuple[Any, ClusterSpec]]:
     if not spec.config.store_location.startswith(("postgresql://", "postgres://", "postgresql+")):
         raise InputError("--cluster needs a store that all machines reach: --store postgresql://HOST/NAME")
 
-    import distributed
+    import distributed  # noqa: PLC0415 (an optional extra)
 
     shared = ClusterSpec(f"autojudge-{uuid.uuid4().hex}", _pickled_plan(spec), spec.config.store_location)
     dask: Any = distributed
@@ -50,7 +50,7 @@ def connected(spec: RunSpec) -> Iterator[tuple[Any, ClusterSpec]]:
 
 def _pickled_plan(spec: RunSpec) -> bytes:
     """Return the plan with its prompts and the code of a user's method, so that workers need no file."""
-    import cloudpickle
+    import cloudpickle  # noqa: PLC0415 (an optional extra)
 
     plan = spec.plan
     if not (module := plan.method.version and sys.modules.get(type(plan.method).__module__)):

@@ -66,7 +66,7 @@ class _Dispatcher:
         self._counted: set[RowKey | str] = set()  # rows and calls, which a shard done again reports again
 
     async def work(self) -> None:
-        from distributed import Event
+        from distributed import Event  # noqa: PLC0415 (an optional extra)
 
         halt: Any = Event(self._spec.name, client=self._client)  # type: ignore[no-untyped-call]
         updates: deque[dict[str, Any]] = deque()

@@ -92,7 +92,7 @@ async def why_unfit(spec: ClusterSpec) -> str | None:
 
 def judge_shard(request: ShardRequest) -> ShardResult:
     """Judge a shard. It never raises, since a traceback in Dask's logs might quote a secret."""
-    from distributed import get_worker
+    from distributed import get_worker  # noqa: PLC0415 (an optional extra)
 
     result, worker = ShardResult(), get_worker()
     try:
@@ -110,7 +110,7 @@ class _ShardWorker:
     def __init__(
         self, request: ShardRequest, plan: Plan, store: Store, worker: "Worker", result: ShardResult
     ) -> None:
-        from distributed import Event
+        from distributed import Event  # noqa: PLC0415 (an optional extra)
 
         self._request, self._worker, self._result = request, worker, result
         self._opening = open_gateway(
