@@ -19,6 +19,7 @@ from autojudge_tasks.report.run import Row
 from autojudge_tasks.report.run import write_report as write_run_report
 from autojudge_tasks.run.folder import RunFolder
 from autojudge_tasks.run.manifests import has_manifest, kind_of
+from autojudge_tasks.run.old_formats import upgrade_sweep
 
 GROUPS = ("table", "sweep", "history")
 MOST_PLOTS = 48
@@ -45,11 +46,8 @@ def _sweep(folder: Path) -> dict[str, Any]:
     manifest = SeriesFolder(folder).manifest()
     numbers = {run.name: number for number, run in enumerate(manifest.runs, start=1)}
     rows = [
-        dict.fromkeys(("tokens", "seconds", "within_margin"))  # Format 1 lacks these.
-        | row
-        # A sweep without an answer is of format 1, whose recommendations had no evidence behind them.
-        | {"number": numbers[row["cell"]], "chosen": row["chosen"] and bool(manifest.answer)}
-        for row in SeriesFolder(folder).read().to_dicts()
+        row | {"number": numbers[row["cell"]]}
+        for row in upgrade_sweep(SeriesFolder(folder).read()).to_dicts()
         if row["headline"] and row["status"] == "complete" and row["value"] is not None
     ]
     axis = manifest.cost_axis

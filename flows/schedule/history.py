@@ -11,6 +11,7 @@ from pydantic import BaseModel
 
 from autojudge.plumbing.files import replacing
 from autojudge_tasks.run.manifests import FORMAT, has_manifest, read_manifest, validating, write_manifest
+from autojudge_tasks.run.old_formats import upgrade_history
 from autojudge_tasks.run.parquet import read_table
 
 # A row is one figure of one run of one firing. A firing that judged nothing is only in the manifest.
@@ -120,14 +121,7 @@ class HistoryFolder:
         """Return history.parquet, with today's columns whichever release wrote it."""
         if not (file := self.path / "history.parquet").exists():
             return pl.DataFrame(schema=COLUMNS)
-        rows = read_table(file, "restore it, or move it away")
-        if "protocol" in rows:
-            return rows
-        is_rate = pl.col("metric").str.contains("=") | (pl.col("metric") == "coverage")
-        return rows.with_columns(
-            reference_coverage=pl.lit(None, pl.Float64),
-            protocol=pl.when(is_rate).then(pl.lit("judged")).otherwise(pl.lit("strict")),
-        )
+        return upgrade_history(read_table(file, "restore it, or move it away"))
 
     def put(self, firing: Firing, rows: Sequence[Mapping[str, Any]]) -> None:
         """Write a firing's rows, in place of any that it has from before a crash."""

@@ -16,7 +16,7 @@ from autojudge.records import total
 from autojudge.store import Store
 from autojudge_flows.series.usage import usage_alone
 from autojudge_tasks.ingest.spec import RunSpec, prompts_lost_error
-from autojudge_tasks.run.config import RunConfig, masked
+from autojudge_tasks.run.config import RunConfig
 from autojudge_tasks.run.folder import RunFolder
 from autojudge_tasks.run.manifests import (
     FORMAT,
@@ -28,6 +28,7 @@ from autojudge_tasks.run.manifests import (
     validating,
     write_manifest,
 )
+from autojudge_tasks.run.old_formats import upgrade_series_manifest
 from autojudge_tasks.run.parquet import read_table
 from autojudge_tasks.run.watcher import Watcher
 
@@ -105,7 +106,7 @@ class SeriesFolder:
         """Return the manifest, whichever release wrote it."""
         plain = read_manifest(self.path, ["sweep", "table"], "a sweep or table")
         with validating(self.path):
-            return SeriesManifest.model_validate(plain | {"settings": masked(plain["settings"])})
+            return SeriesManifest.model_validate(upgrade_series_manifest(plain))
 
     def save(self, manifest: SeriesManifest) -> None:
         """Write the manifest."""

@@ -26,7 +26,6 @@ from autojudge_flows.series.cells import (
 from autojudge_flows.table.files import write_table
 from autojudge_flows.table.paper import BACKGROUNDS, JUDGES, PARTS, VARIANTS, Part
 from autojudge_flows.table.probe import models_to_try, substitutions, try_model
-from autojudge_flows.table.rows import began_in_format_1
 from autojudge_tasks.ingest.sampling import sample
 from autojudge_tasks.ingest.source import open_source
 from autojudge_tasks.ingest.spec import RunSpec, require_models
@@ -96,7 +95,7 @@ class Table:
         # In format 1 the paper's config did not set the number of judges, and such a table is paid for.
         earlier = cls._of(path, {key: value for key, value in values.items() if key not in JUDGES}, options)
         folder = earlier.folder()
-        if folder.exists and any(map(began_in_format_1, folder.runs().values())):
+        if folder.exists and any(old_formats.has_first_prompts(run.path) for run in folder.runs().values()):
             notice = f"{folder.path} keeps an earlier release's settings. For the paper's, give a new --name."
             return replace(earlier, notices=(notice,))
         return table

@@ -15,7 +15,6 @@ from autojudge_flows.table.paper import BACKGROUNDS, PARTS, PUBLISHED, VARIANTS,
 from autojudge_flows.table.probe import substitutions
 from autojudge_tasks.ingest.spec import RunSpec
 from autojudge_tasks.run import old_formats
-from autojudge_tasks.run.folder import RunFolder
 from autojudge_tasks.run.parquet import Columns, ColumnType, columns
 from autojudge_tasks.score.comparison import difference_in
 
@@ -183,16 +182,11 @@ def _notes(part: Part, specs: Sequence[RunSpec]) -> Row:
         "answer": [sight, background.answer],
     }
     notes = {f"{note}_note": " ".join(filter(None, sentences[note])) for note in NOTES}
-    if any(began_in_format_1(spec.folder) for spec in specs):
+    if any(old_formats.has_first_prompts(spec.folder.path) for spec in specs):
         return notes | {
             "method_note": "These runs have an earlier release's prompts, which are not the paper's."
         }
     return notes | {"method_note": " ".join(paper.METHOD_DIFFERENCES)}
-
-
-def began_in_format_1(run: RunFolder) -> bool:
-    """Return whether the run has begun, and did so with the prompts of format 1."""
-    return run.exists and run.manifest().prompt_hash == old_formats.PROMPT_HASH
 
 
 def count_wins(rows: Sequence[Row]) -> list[Row]:

@@ -17,7 +17,7 @@ from autojudge_benchmarks import registry
 from autojudge_benchmarks.base import Benchmark, Judged, Scorer
 from autojudge_benchmarks.scorers.fields import field_scorer
 from autojudge_tasks.run import old_formats
-from autojudge_tasks.run.dataset import OWN, Dataset, task_columns
+from autojudge_tasks.run.dataset import Dataset
 from autojudge_tasks.run.identity import Identity, Selection
 from autojudge_tasks.run.manifests import (
     FORMAT,
@@ -27,7 +27,7 @@ from autojudge_tasks.run.manifests import (
     validating,
     write_manifest,
 )
-from autojudge_tasks.run.parquet import Columns, column_names, columns, read_parts, read_table
+from autojudge_tasks.run.parquet import Columns, columns, read_parts, read_table
 
 Table = Literal[
     "verdicts", "findings", "calls", "metrics", "scores", "labels", "unsampled", "themes", "departed"
@@ -151,7 +151,7 @@ class RunFolder:
         """Return the run's manifest, or raise InputError if this is not a run's folder."""
         plain = read_manifest(self.path, ["run"], "a run")
         with validating(self.path):
-            return Manifest(**old_formats.upgrade_manifest(plain) if plain["format"] == 1 else plain)
+            return Manifest(**old_formats.upgrade_manifest(plain))
 
     def save(self, manifest: Manifest) -> None:
         """Write the run's manifest."""
@@ -167,24 +167,12 @@ class RunFolder:
             return self.read("labels", *names).clear()
         if names:
             return pl.concat(self.parts(table, *names))
-        rows = read_table(self.file(table))
-        if "run" not in rows:
-            rows = rows.select(pl.lit(self.manifest().run).alias("run"), pl.all())
-        if table in ("labels", "unsampled") and "content_hash" not in rows:
-            manifest = self.manifest()
-            return old_formats.upgrade_labels(
-                rows, self.path / manifest.data.folder, own=manifest.benchmark == OWN
-            )
-        if table == "verdicts" and "content_hash" not in rows:
-            return old_formats.upgrade_verdicts(rows, self.read("labels"))
-        if table == "calls" and "paid" not in rows:
-            return old_formats.upgrade_calls(rows, self.manifest().summary.paid_usd)
-        return rows
+        return old_formats.upgrade_table(self.file(table), read_table(self.file(table)))
 
     def parts(self, table: Table, *names: str) -> Iterator[pl.DataFrame]:
         """Yield the rows that `read` would return, a few at a time. There is always at least one part."""
         wanted = names or tuple(COLUMNS[table])
-        if set(wanted) <= set(column_names(self.file(table))):
+        if set(wanted) <= old_formats.ready_columns(self.file(table)):
             yield from read_parts(self.file(table), wanted)
         else:
             yield self.read(table).select(wanted)
@@ -258,16 +246,8 @@ class RunFolder:
         return self._task_column("task_hash", None)
 
     def _task_column(self, column: str, only: pl.DataFrame | None) -> dict[Key, str]:
-        data = self.data_folder()
-
-        def value(case: dict[str, Any]) -> str:
-            if case[column] is not None:
-                return str(case[column])
-            dataset = Dataset(data / case["data"])  # Format 1 kept the task only with the trace.
-            return task_columns(dataset.trace(case) if dataset.folder.exists() else None)[column]
-
-        cases = self.matching("labels", among(only), "subset", "trace_id", column, "data", "group", "offset")
-        return {(c["subset"], c["trace_id"]): value(c) for c in cases.iter_rows(named=True)}
+        cases = self.matching("labels", among(only), "subset", "trace_id", column)
+        return {(subset, trace_id): value for subset, trace_id, value in cases.iter_rows()}
 
     def data_folder(self) -> Path:
         """Return the folder that holds the ingested data sets."""

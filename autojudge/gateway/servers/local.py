@@ -1,7 +1,7 @@
 """`local:HF_ID`: finding the files of a model that runs in this process."""
 
 import importlib.util
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from autojudge.errors import InputError
@@ -28,7 +28,7 @@ def download(model_id: str, *patterns: str) -> Path:
     if Path(model_id).is_dir():
         return Path(model_id)
     from huggingface_hub import snapshot_download  # noqa: PLC0415 (slow to import)
-    from huggingface_hub.utils import silent_tqdm  # noqa: PLC0415 (slow to import)
+    from huggingface_hub.utils import tqdm  # noqa: PLC0415 (slow to import)
 
     try:
         folder = snapshot_download(
@@ -36,7 +36,7 @@ def download(model_id: str, *patterns: str) -> Path:
             allow_patterns=list(patterns),
             ignore_patterns=["*/*"],
             token=variable("HF_TOKEN"),
-            tqdm_class=silent_tqdm,
+            tqdm_class=partial(tqdm, disable=True),  # It would draw bars even for files that it has.
         )
         return Path(folder)
     except Exception as error:  # The hub's client raises its own, httpx's and the system's.

@@ -24,6 +24,7 @@ from autojudge.plumbing.text import digest, to_json
 from autojudge.pool import AGGREGATOR, Pool
 from autojudge.store.ledger import Spending
 from autojudge.trace import Trace
+from autojudge_tasks.run.old_formats import draft_traces, upgrade_draft
 
 MOST_UNDOS = 100
 
@@ -159,8 +160,7 @@ class DraftFolder:
 
     @property
     def trace_file(self) -> Path:
-        of_format_1 = self.path / "trace.json"
-        return of_format_1 if of_format_1.exists() else self.path / "traces.jsonl"
+        return draft_traces(self.path / "traces.jsonl")
 
     def traces(self, most: int) -> list[Trace]:
         """Return the first traces."""
@@ -169,9 +169,7 @@ class DraftFolder:
     def load(self) -> Draft:
         try:
             plain = read_json(self.path / "draft.json")
-            if plain["format"] == 1:
-                plain = {"title": self.traces(1)[0].id, "fields": plain, "spent": plain["spent"]}
-            return Draft.model_validate(plain)
+            return Draft.model_validate(upgrade_draft(plain, self.trace_file))
         except (ValueError, KeyError, TypeError):
             raise InputError(f"{self.path}: damaged, or from a later release; start a new one") from None
 
