@@ -11,17 +11,16 @@ from filelock import FileLock
 from autojudge.errors import InputError, TraceFailed
 from autojudge.gateway import Session
 from autojudge.methods import Brief, Method, Plan
-from autojudge.objective import Objective
 from autojudge.plumbing.environment import variable
 from autojudge.plumbing.files import disk_errors
 from autojudge.plumbing.interrupts import stoppable
 from autojudge.plumbing.text import digest
 from autojudge.records import Outcome
-from autojudge.schemas.json_schema import record
 from autojudge.trace import Trace
 from autojudge.workspace.api import Verification, prepare
 from autojudge.workspace.check import RequirementCheck
 from autojudge.workspace.method import outcome_of
+from autojudge_benchmarks import registry
 from autojudge_benchmarks.base import Case
 from autojudge_benchmarks.scorers.fields import field_scorer
 from autojudge_tasks.ingest.references import RunState
@@ -32,12 +31,11 @@ from autojudge_tasks.judge.judge import open_judge
 from autojudge_tasks.report.pages import optional_report
 from autojudge_tasks.report.run import write_report
 from autojudge_tasks.run.config import RunConfig
+from autojudge_tasks.run.dataset import VERIFY
 from autojudge_tasks.run.manifests import Summary
 from autojudge_tasks.run.watcher import Watcher
 from autojudge_tasks.write.files import write_files
 from autojudge_tasks.write.open_run import open_run
-
-NAME = "verify"
 
 
 class _CheckMethod(Method):
@@ -83,10 +81,10 @@ def prepare_spec(
     content = digest(
         [check.workspace.fingerprint, list(map(astuple, check.requirements)), check.trace.to_dict()]
     )
-    # The judges have prompts of their own, so this only describes the run.
-    objective = Objective.of("Is each requirement met?", record(requirements={"type": "array"}))
+    # DevAI's cases get the same check, so its taxonomy and schema describe this verdict too.
+    objective = registry.load("devai").objective
     source = Source(
-        name=NAME,
+        name=VERIFY,
         objective=objective,
         scorer=field_scorer(objective.schema, []),
         # Known by its content: a changed workspace is another trace, and a moved one is the same.

@@ -27,7 +27,7 @@ from autojudge_tasks.ingest.source import Source, open_source
 from autojudge_tasks.ingest.storing import dataset_of
 from autojudge_tasks.ingest.workspaces import workspace_hash
 from autojudge_tasks.run.config import RunConfig
-from autojudge_tasks.run.dataset import Dataset, cases_hash
+from autojudge_tasks.run.dataset import VERIFY, Dataset, cases_hash
 from autojudge_tasks.run.folder import Manifest, RunFolder
 from autojudge_tasks.run.identity import (
     Identity,
@@ -131,7 +131,7 @@ class RunSpec:
         So does the way in which a user's unchanged schema is read.
         """
         config, now, old = self.config, self.plan.objective, before.settings
-        ships = bool(config.objective or config.benchmark in registry.NAMES)
+        ships = bool(config.objective or config.benchmark in registry.NAMES or self.source.name == VERIFY)
         ships = ships and (old["objective"], old["benchmark"]) == (config.objective, config.benchmark)
         taxonomy = before.taxonomy if ships and not (config.taxonomy or old["taxonomy"]) else now.taxonomy
         schema, stored = now.schema, OutputSchema(before.output_schema, prose=now.schema.prose)

@@ -12,6 +12,7 @@ from autojudge_benchmarks.scorers.fields import confusion
 from autojudge_tasks.report.accounts import TOKENS, accounts
 from autojudge_tasks.report.pages import write_page
 from autojudge_tasks.report.traces import Listing
+from autojudge_tasks.run.dataset import VERIFY
 from autojudge_tasks.run.folder import Manifest, RunFolder, decoded
 from autojudge_tasks.score.labelling import refresh_labels
 from autojudge_tasks.score.quality import QUALITY
@@ -45,11 +46,11 @@ def run_view(listing: Listing) -> dict[str, Any]:
         groups["headline" if shown else _group(figure)][figure["subset"]].append(figure)
     rates = {(f["protocol"], f["metric"]): f for f in figures if f["protocol"] in RATES}
     labelled = listing.rows.filter(pl.col("right").is_not_null() & ~pl.col("fitted").fill_null(False))
-    own, spent = not manifest.settings["benchmark"], accounts([folder])
+    own, spent = manifest.of_own_traces, accounts([folder])
     served = {
         model for part in folder.parts("calls", "served_model") for model in part["served_model"].unique()
     }
-    findings = folder.read("findings").to_dicts() if manifest.benchmark == "verify" else []
+    findings = folder.read("findings").to_dicts() if manifest.benchmark == VERIFY else []
     return {
         "manifest": manifest,
         "summary": manifest.summary,

@@ -16,6 +16,7 @@ from autojudge_benchmarks.scorers.field_types import keyword
 from autojudge_benchmarks.scorers.verdicts import value_name
 from autojudge_tasks.report.themes import read_themes
 from autojudge_tasks.report.verdicts import brief, countable, options, values_at
+from autojudge_tasks.run.dataset import VERIFY
 from autojudge_tasks.run.folder import COLUMNS, RunFolder, among, as_judged, decoded
 
 OUTCOMES = ("right", "wrong", "failed", "unlabelled", "pending")
@@ -105,7 +106,7 @@ class Listing:
     def of_workspaces(self) -> bool:
         """Return whether the run checks requirements, so that its evidence cites files."""
         bundled = self.manifest.bundled_benchmark
-        return self.manifest.benchmark == "verify" or bool(bundled and bundled.dataset.assignment)
+        return self.manifest.benchmark == VERIFY or bool(bundled and bundled.dataset.assignment)
 
     def _values(self, text: str | None) -> list[str]:
         said = json.loads(text) if text and self._counted else None

@@ -17,6 +17,7 @@ from autojudge.trace import Trace
 from autojudge_tasks.run.parquet import PART_ROWS, columns, read_table
 
 OWN = "traces"  # stands where a benchmark's name would
+VERIFY = "verify"  # likewise, for the one workspace of `autojudge verify`
 
 HASH_LENGTH = 20
 

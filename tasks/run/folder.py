@@ -17,7 +17,7 @@ from autojudge_benchmarks import registry
 from autojudge_benchmarks.base import Benchmark, Judged, Scorer
 from autojudge_benchmarks.scorers.fields import field_scorer
 from autojudge_tasks.run import old_formats
-from autojudge_tasks.run.dataset import Dataset
+from autojudge_tasks.run.dataset import OWN, Dataset
 from autojudge_tasks.run.identity import Identity, Selection
 from autojudge_tasks.run.manifests import (
     FORMAT,
@@ -118,6 +118,11 @@ class Manifest(BaseModel):
     def verdict_schema(self) -> OutputSchema:
         """Return the schema as it was stored, without the checks that a user's new one goes through."""
         return OutputSchema(self.output_schema)
+
+    @property
+    def of_own_traces(self) -> bool:
+        """Return whether the run judged a user's own traces, and not a benchmark or a workspace."""
+        return self.benchmark == OWN and not self.settings["benchmark"]
 
     @property
     def bundled_benchmark(self) -> Benchmark | None:

@@ -1,6 +1,6 @@
 """Upgrade what earlier releases stored, as it is opened. Files are changed only when their run goes on.
 
-Format 1 is that of release 0.1, and format 2 that of 0.2. Each function leaves today's format as it is.
+Format 1 is that of release 0.1, and format 2 that of 0.2.
 """
 
 import json
@@ -29,6 +29,8 @@ from autojudge_tasks.run.parquet import column_names, read_table
 
 _KEY = ["subset", "trace_id"]
 _TASK = ["task", "task_hash"]
+# The last column that each of a run's files gained. For the others, that is `run`.
+_LATEST_COLUMN = dict.fromkeys(("labels", "unsampled", "verdicts"), "content_hash") | {"calls": "paid"}
 # The hash of the built-in prompts, which were the only ones, and of which a run kept no copy.
 _PROMPT_HASH = "76c450d826f5c48dbe0b26a712bdd9c77547ed4ba347d40f62081356098a11ca"
 # The settings in a table's name, in the order in which they were hashed.
@@ -76,13 +78,7 @@ def ready_columns(file: Path) -> set[str]:
 
 def upgrade_table(file: Path, rows: pl.DataFrame) -> pl.DataFrame:
     """Return the rows of one of a run's Parquet files with the columns that the file has gained."""
-    gained = {
-        "labels": "content_hash",
-        "unsampled": "content_hash",
-        "verdicts": "content_hash",
-        "calls": "paid",
-    }
-    lacking = {"run", gained.get(file.stem, "run")} - set(rows.columns)
+    lacking = {"run", _LATEST_COLUMN.get(file.stem, "run")} - set(rows.columns)
     if not lacking:
         return rows
     manifest = read_manifest(folder := file.parent, ["run"], "a run")

@@ -16,6 +16,7 @@ from autojudge_benchmarks.stats.paired import COVERAGE, Difference, compare, com
 from autojudge_benchmarks.stats.rate_gate import OF_PAIRS, RateComparison, compare_rates, named_rates
 from autojudge_benchmarks.stats.rates import rates_of
 from autojudge_benchmarks.stats.scoring import POOLED
+from autojudge_tasks.run.dataset import VERIFY
 from autojudge_tasks.run.folder import Manifest, RunFolder
 from autojudge_tasks.run.identity import differences as changed_fields
 from autojudge_tasks.run.wording import counted
@@ -306,6 +307,8 @@ def _withheld(comparison: Comparison, runs: Sequence[RunFolder]) -> Comparison:
 
 def _mismatch(old: Manifest, new: Manifest, by: Basis) -> str | None:
     """Return why the runs cannot be compared in this way, or None if they can."""
+    if VERIFY in (old.benchmark, new.benchmark):
+        return "a verified workspace has no labels or rates"
     if old.benchmark != new.benchmark:
         return f"they judged different data ({old.benchmark} and {new.benchmark})"
     if by == "rates":

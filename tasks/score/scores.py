@@ -45,7 +45,7 @@ class _Scoring:
         self.all_labels = folder.all_labels() if folder.file("unsampled").exists() else []
         self.ranking, self.shortlists = top_three(folder, self.scorer, self.judged)
         self.quality = quality_scorer(folder, self.scorer, self.rows)
-        own = not self.manifest.settings["benchmark"]
+        own = self.manifest.of_own_traces
         self.rated = _with_labels_of(correcting_labels(folder), self.rows) if own else []
 
     def cases(self, *names: str) -> pl.DataFrame:
@@ -163,7 +163,7 @@ def rate_notes(folder: RunFolder) -> list[str]:
     """Return what a reader of the run's rates must know: what they leave out, and what corrects them."""
     manifest = folder.manifest()
     schema = manifest.verdict_schema
-    if manifest.settings["benchmark"] or not rates_of(schema):
+    if not manifest.of_own_traces or not rates_of(schema):
         return []
     # Rows take memory, and only labels need them.
     sample = correcting_labels(folder)

@@ -1,14 +1,21 @@
 import json
 import signal
+from dataclasses import replace
 from pathlib import Path
 
+import jsonschema
 import polars as pl
 import pytest
 
 import autojudge
 from autojudge.errors import InputError
+from autojudge.objective import Objective
+from autojudge.schemas.json_schema import record
+from autojudge_flows.verifying import prepare_spec, verify_in_turn
 from autojudge_tasks.ingest.spec import RunSpec
 from autojudge_tasks.run.config import RunConfig
+from autojudge_tasks.run.folder import RunFolder
+from autojudge_tasks.run.watcher import Watcher
 from tests.benchmarks.fixtures import devai
 from tests.stand_in import Use
 from tests.workspace.scripts import QUOTED, images_in, playing, read, requirement_of, says, snapshot, write
@@ -231,3 +238,33 @@ def test_a_dotenv_outside_the_workspace_is_obeyed(invoke, server, workspace, opt
 def test_an_estimate_shows_how_the_requirements_were_read(invoke, workspace, options):
     result = invoke("estimate", workspace, *options)
     assert (result.code, "To be judged (2)" in result.err, "Each verdict" in result.err) == (0, True, False)
+
+
+def test_a_stored_verification_goes_on_though_the_objective_that_ships_has_changed(
+    invoke, server, workspace, options
+):
+    server.script = playing([says("met", QUOTED)])
+    spec = prepare_spec(
+        workspace, options[1], None, RunConfig.resolve({"base_url": server.url, "model": "any"})
+    )
+    # As release 0.2 described it.
+    objective = Objective.of("Is each requirement met?", record(requirements={"type": "array"}))
+    earlier = replace(spec, plan=replace(spec.plan, objective=objective))
+    verify_in_turn(earlier, Watcher())
+    assert earlier.folder != spec.folder
+
+    again = invoke("verify", workspace, *options, "--json").json
+    assert (Path(again["folder"]), again["all_met"], len(server.requests)) == (earlier.folder.path, True, 2)
+
+
+def test_the_folders_schema_describes_its_verdict(invoke, server, workspace, options):
+    server.script = playing([says("met", QUOTED)])
+    folder = RunFolder(Path(invoke("verify", workspace, *options, "--json").json["folder"]))
+    verdict, schema = json.loads(folder.read("verdicts")["verdict"][0]), folder.manifest().output_schema
+    jsonschema.validate(verdict, schema)
+    # A rate is a share of traces, which would say nothing of one workspace's requirements.
+    assert folder.read("metrics")["metric"].to_list() == ["quotations_verified"]
+    assert invoke("compare", folder.path, folder.path).code == 2
+    verdict["requirements"][0]["verdict"] = "perhaps"
+    with pytest.raises(jsonschema.ValidationError):
+        jsonschema.validate(verdict, schema)
