@@ -1,4 +1,4 @@
-"""These functions print. Text from traces, models and files stays text, with no markup or escapes."""
+"""Printing. Text from traces, models and files stays text, with no markup or escapes."""
 
 import json
 import sys

@@ -1,4 +1,4 @@
-"""This module finds what no run needs in a results folder. It never names a verdict or the ledger."""
+"""Find what no run needs in a results folder, which is never a verdict or the ledger."""
 
 import os
 import re
@@ -22,7 +22,7 @@ _SCRATCH = re.compile(r"\..+\.[0-9a-f]{8}\.tmp|progress\.json")
 
 @dataclass(frozen=True)
 class Leftover:
-    """This is a file or folder that can go, with its size and the reason."""
+    """A file or folder that can go, with its size and the reason."""
 
     path: Path
     bytes: int

@@ -1,4 +1,4 @@
-"""A config describes a run, a sweep or a table. This module loads and prepares any of the three."""
+"""Load and prepare a config, whether it describes a run, a sweep or a table."""
 
 import math
 from itertools import islice

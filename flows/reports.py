@@ -1,4 +1,4 @@
-"""This module gathers what the page of a sweep, a table or a history says. Each is a group of runs."""
+"""Gather what the page of a sweep, a table or a history says. Each is a group of runs."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -136,8 +136,8 @@ def _history(folder: Path) -> dict[str, Any]:
         "trends": trends,
         "plots": [trend_plot(trend) for trend in trends[:MOST_PLOTS]],
         "key": [],
-        "explanation": "Bars are 95% intervals. A hollow dot is an incomplete or undecided firing, and a "
-        "ring a regression.",
+        "explanation": "Bars are 95% intervals. A hollow dot is an incomplete or undecided scheduled run, "
+        "and a ring a regression.",
     }
 
 

@@ -13,7 +13,7 @@ from autojudge_tasks.run.result import RunResult
 
 @dataclass(frozen=True)
 class SeriesResult:
-    """This reads a sweep's or table's results from its folder."""
+    """Reads a sweep's or table's results from its folder."""
 
     folder: Path
 
@@ -53,7 +53,7 @@ def open_run(folder: str | Path) -> RunResult | SeriesResult:
     """Return the results in the folder of a run, sweep or table. No model or key is needed."""
     path = Path(folder).expanduser()
     if (kind := kind_of(path)) == "history":
-        raise InputError(f"{path}: is the folder of a schedule; give the folder of one of its firings")
+        raise InputError(f"{path}: is the folder of a schedule; give the folder of one of its runs")
     if kind == "optimize":
         raise InputError(f"{path}: is the folder of a search; open its report.html")
     return RunResult(path) if kind == "run" else SeriesResult(path)

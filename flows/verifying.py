@@ -63,7 +63,7 @@ def prepare_spec(
     *,
     check_models: bool = True,
 ) -> RunSpec:
-    """Read the input and return its spec, or raise InputError. Nothing is written inside the workspace."""
+    """Read the input and prepare its run, or raise InputError. Nothing is written inside the workspace."""
     check = prepare(workspace, requirements, trajectory, config)
     if check.workspace.holds(config.results) and "results" not in config.model_fields_set:
         config = config.model_copy(
@@ -117,12 +117,12 @@ def verify_in_turn(spec: RunSpec, watcher: Watcher) -> Summary:
 
 
 def check_of(spec: RunSpec) -> RequirementCheck:
-    """Return the check that a spec from `prepare_spec` runs."""
+    """Return the check of a run from `prepare_spec`."""
     return cast(_CheckMethod, spec.plan.method).requirements
 
 
 def verification_of(spec: RunSpec) -> Verification:
-    """Return each requirement's verdict once the spec has run. The calls are in its folder, and not here."""
+    """Return each requirement's verdict once the run has ended. The calls are in its folder, and not here."""
     check = check_of(spec)
     stored = json.loads(spec.folder.read("verdicts")["verdict"][0] or "{}")
     rulings = {ruling.pop("id"): ruling for ruling in stored.get("requirements", [])} | check.rulings

@@ -26,22 +26,22 @@ from autojudge_ui.terminal import say, show, show_json
 )
 def schedule(
     target: Annotated[str, typer.Argument(metavar="CONFIG", help="A run's, table's or sweep's TOML file.")],
-    cron: Annotated[str, typer.Option(metavar="EXPR", help="When to fire: '0 2 * * *' is daily at 2:00.")],
+    cron: Annotated[str, typer.Option(metavar="EXPR", help="When to run: '0 2 * * *' is daily at 2:00.")],
     timezone: Annotated[str, typer.Option(metavar="ZONE", help="The zone of --cron.")] = "UTC",
     baseline: Annotated[
         str | None,
-        typer.Option(metavar="FIRING|RUN_DIR", help="What to compare with (the first complete firing)."),
+        typer.Option(metavar="NAME|RUN_DIR", help="What to compare with (the first complete run)."),
     ] = None,
     lag: Annotated[
         float | None,
-        typer.Option(metavar="SECONDS", help="With Langfuse: leave newer traces to the next firing (120)."),
+        typer.Option(metavar="SECONDS", help="With Langfuse: leave newer traces to the next run (120)."),
     ] = None,
     as_json: shared.AsJson = False,
     **options: Any,
 ) -> None:
     """Judge on a timetable, and watch for regressions.
 
-    It serves a Prefect deployment until Ctrl-C. --budget is for each firing, and --monthly-budget for all.
+    It serves a Prefect deployment until Ctrl-C. --budget is for each run, and --monthly-budget for all.
     """
     if os.name != "posix":
         raise InputError("schedule needs Linux or macOS; elsewhere, deploy prefect.yaml to a work pool")
@@ -71,14 +71,14 @@ def schedule(
             if as_json:
                 show_json({"deployment": name, "id": deployment, "ui": ui, "folder": plan.folder.path})
             line = say if as_json else show
-            line(f"Serving {name} until Ctrl-C. It fires next at {first:%Y-%m-%d %H:%M} ({timezone}).")
+            line(f"Serving {name} until Ctrl-C. It runs next at {first:%Y-%m-%d %H:%M} ({timezone}).")
             line(f"Prefect's UI: {ui}")
             line(f"History: {plan.folder.path}")
             if plan.config.langfuse and not plan.config.since:
                 say("Traces from before this schedule began are left out. To judge those too, give --since.")
             if plan.config.monthly_budget is None:
                 pays = "for the new traces" if plan.watches else "afresh"
-                say(f"Every firing pays {pays}, and nothing caps their total: consider --monthly-budget.")
+                say(f"Every run pays {pays}, and nothing caps their total: consider --monthly-budget.")
             sys.stdout.flush()
 
         with sole_server(plan.folder.path):

@@ -1,4 +1,4 @@
-"""This module builds the application from its routes and files, and turns errors into pages."""
+"""Build the application from its routes and files, and turn errors into pages."""
 
 from collections.abc import Mapping
 from pathlib import Path

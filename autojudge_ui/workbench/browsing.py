@@ -1,4 +1,4 @@
-"""These pages show the results folder: the list of runs, one run or series, and a comparison."""
+"""The pages that show the results folder: the list of runs, one run or series, and a comparison."""
 
 from functools import lru_cache
 from typing import Annotated, Any
@@ -27,7 +27,7 @@ _run_view = lru_cache(maxsize=4)(run_view)  # A listing is replaced when its run
 
 
 class ListQuery(Filter, frozen=True):
-    """This is the query of a run's page."""
+    """The query of a run's page."""
 
     page: int = Field(1, ge=1, le=10**9)
 

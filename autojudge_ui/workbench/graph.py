@@ -1,4 +1,4 @@
-"""This module lays out a pool's graph, from left to right."""
+"""Lay out a pool's graph, from left to right."""
 
 from dataclasses import dataclass
 from graphlib import TopologicalSorter

@@ -23,7 +23,7 @@ _HEADERS = {
 
 
 class Guard:
-    """This refuses what no page of the Workbench would ask, and adds safe headers to every answer."""
+    """Refuses what no page of the Workbench would ask, and adds safe headers to every answer."""
 
     def __init__(self, app: ASGIApp) -> None:
         self._app = app

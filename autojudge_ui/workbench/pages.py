@@ -1,4 +1,4 @@
-"""This module renders the Workbench's templates, and builds the addresses of its pages."""
+"""Render the Workbench's templates, and build the addresses of its pages."""
 
 import json
 import uuid

@@ -1,4 +1,4 @@
-"""Pages read the results folder through this module, which never leaves it or runs code that it names."""
+"""Read the results folder for the pages, without ever leaving it or running code that it names."""
 
 import os
 import time
@@ -20,12 +20,12 @@ from autojudge_ui.workbench.editor.drafts import DraftFolder
 
 SETTLING_SECONDS = 90  # longer than the time between two snapshots of a run
 STALE_SECONDS = 20  # A killed run leaves its progress.json behind.
-DEEPEST = 4  # a schedule, its firing, a sweep and its run
+DEEPEST = 4  # a schedule, one of its runs, a sweep and its cell
 
 
 @dataclass(frozen=True)
 class FolderEntry:
-    """This describes a folder with a manifest. `name` is its path within the results."""
+    """A folder with a manifest. `name` is its path within the results."""
 
     name: str
     kind: str
@@ -48,7 +48,7 @@ class FolderEntry:
 
 @dataclass(frozen=True)
 class Results:
-    """This finds folders by their names, which are their paths within the results folder."""
+    """Finds folders by their names, which are their paths within the results folder."""
 
     path: Path
 

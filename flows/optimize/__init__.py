@@ -1,1 +1,1 @@
-"""This package searches for guidelines that make a judge agree better with labels, and tests the winner."""
+"""Search for guidelines that make a judge agree better with labels, and test the winner."""

@@ -1,4 +1,4 @@
-"""This module keeps back the part of a budget that the test will need."""
+"""Keep back the part of a budget that the test will need."""
 
 from collections.abc import Sequence
 

@@ -13,7 +13,7 @@ from autojudge_tasks.run.config import RunConfig, find_config
 
 
 class SearchConfig(RunConfig):
-    """This says what a search is to do. `rewrite` asks for one proposal in place of the rounds."""
+    """A search's settings. `rewrite` asks for one proposal in place of the rounds."""
 
     rounds: Annotated[Count, Field(le=1000)] = 12
     rewrite: bool = False

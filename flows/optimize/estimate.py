@@ -1,4 +1,4 @@
-"""This module prices a search with a dry run of each of its steps. It needs no key and sends nothing."""
+"""Price a search with a dry run of each of its steps. It needs no key and sends nothing."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -46,7 +46,7 @@ async def estimate_search(search: Search) -> Estimate:
 
 
 class _Tally:
-    """This sorts a dry run's calls into stages. One round stands for all, so its calls count many times."""
+    """Sorts a dry run's calls into stages. One round stands for all, so its calls count many times."""
 
     def __init__(self, transport: DryRun) -> None:
         self.transport = transport

@@ -1,4 +1,4 @@
-"""This module judges examples with a candidate's guidelines, through the loop that every run uses."""
+"""Judge examples with a candidate's guidelines, through the loop that every run uses."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -22,7 +22,7 @@ WAITING = "the search is waiting for the answers of a batch"
 
 
 class CandidateOutcomes(RunOutcomes):
-    """This keeps the outcomes of one text of guidelines apart from the others of the same search."""
+    """Keeps the outcomes of one text of guidelines apart from the others of the same search."""
 
     def __init__(self, outcomes: RunOutcomes, guidelines: str) -> None:
         self._outcomes = outcomes
@@ -39,7 +39,7 @@ class CandidateOutcomes(RunOutcomes):
 
 
 class Evaluator:
-    """This judges and scores examples, and keeps in `calls` every call that the search has used."""
+    """Judges and scores examples, and keeps in `calls` every call that the search has used."""
 
     def __init__(self, search: Search, gateway: Gateway, outcomes: RunOutcomes, watcher: Watcher) -> None:
         self.search, self.gateway, self.outcomes, self.watcher = search, gateway, outcomes, watcher

@@ -1,4 +1,4 @@
-"""This module finds candidates: by gepa's reflective, evolutionary search, or by one plain rewrite.
+"""Find candidates: by gepa's reflective, evolutionary search, or by one plain rewrite.
 
 Both are seeded, and every answer is in the store, so a resumed search retraces its steps at no cost.
 """
@@ -28,7 +28,7 @@ T = TypeVar("T")
 
 
 class Population:
-    """This holds the candidates so far, and counts the rounds that are finished."""
+    """The candidates so far, and the number of rounds that are finished."""
 
     def __init__(self, evaluator: Evaluator) -> None:
         self.evaluator = evaluator
@@ -87,14 +87,14 @@ async def evolve(population: Population) -> None:
 
 
 class _Stopped(BaseException):
-    """This carries an error out through gepa, which would log an ordinary one and go on."""
+    """Carries an error out through gepa, which would log an ordinary one and go on."""
 
     def __init__(self, error: BaseException) -> None:
         self.error = error
 
 
 class _Adapter:
-    """This is gepa's adapter, callback and logger. It hands all judging back to the event loop."""
+    """The search as gepa's adapter, callback and logger. It hands all judging back to the event loop."""
 
     def __init__(self, population: Population, loop: asyncio.AbstractEventLoop) -> None:
         self._population, self._loop = population, loop

@@ -1,4 +1,4 @@
-"""This module shows the proposer an attempt: the trace, the findings, the verdict and the label."""
+"""Show the proposer an attempt: the trace, the findings, the verdict and the label."""
 
 from collections.abc import Collection
 

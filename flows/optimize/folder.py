@@ -1,4 +1,4 @@
-"""This module describes the manifest.json of a search, which holds all of its results."""
+"""The manifest.json of a search, which holds all of its results."""
 
 from pathlib import Path
 from typing import Any
@@ -32,7 +32,7 @@ class Candidate(BaseModel):
 
 
 class Change(BaseModel):
-    """This is a test trace on which the winner scored otherwise than the starting point."""
+    """A test trace on which the winner scored otherwise than the starting point."""
 
     subset: str
     trace_id: str
@@ -42,7 +42,7 @@ class Change(BaseModel):
 
 
 class Comparison(BaseModel):
-    """This sets the winner beside the starting point on the test split. Each has its mean score first."""
+    """The winner beside the starting point on the test split. Each has its mean score first."""
 
     start: list[Figure]
     winner: list[Figure]
@@ -58,7 +58,7 @@ class Comparison(BaseModel):
 
 
 class SearchManifest(BaseModel):
-    """This says where a search stands. Once `winner` is set, no more candidates are sought."""
+    """Where a search stands. Once `winner` is set, no more candidates are sought."""
 
     format: int = FORMAT
     kind: str = KIND

@@ -1,4 +1,4 @@
-"""This module judges the test split, which nothing else in a search touches."""
+"""Judge the test split, which nothing else in a search touches."""
 
 from autojudge_flows.optimize.evaluator import Evaluator
 from autojudge_flows.optimize.folder import Change, Comparison

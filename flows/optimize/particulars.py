@@ -1,4 +1,4 @@
-"""This module keeps guidelines general, so that they cannot hand a training trace's label to a judge."""
+"""Keep guidelines general, so that they cannot hand a training trace's label to a judge."""
 
 import re
 from collections import defaultdict

@@ -1,4 +1,4 @@
-"""This module writes the report.html of a search."""
+"""Write the report.html of a search."""
 
 from dataclasses import asdict, replace
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""This module scores verdicts for a search, and tests the winner against the starting point."""
+"""Score verdicts for a search, and test the winner against the starting point."""
 
 import math
 from collections import defaultdict

@@ -1,4 +1,4 @@
-"""This module carries out a search: it finds candidates, chooses one, tests it, and writes the files."""
+"""Carry out a search: find candidates, choose one, test it, and write the files."""
 
 import os
 import uuid
@@ -79,7 +79,7 @@ def guidelines_file(search: Search, manifest: SearchManifest) -> str:
 
 
 class _Pass:
-    """This takes a search from where its manifest stands to its end, or to a stop."""
+    """Takes a search from where its manifest stands to its end, or to a stop."""
 
     def __init__(self, search: Search, manifest: SearchManifest, store: Store, watcher: Watcher) -> None:
         self._search, self._manifest, self._watcher, self._ledger = search, manifest, watcher, store.ledger
@@ -112,7 +112,7 @@ class _Pass:
             self._watcher.warn(message)
 
     async def run(self) -> None:
-        """Do the work, and save how it ended."""
+        """Search, and save how it ended."""
         stopped = None
         async with open_gateway(
             self._search.config,

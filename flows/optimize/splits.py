@@ -1,4 +1,4 @@
-"""This module deals labelled traces into the training, validation and test splits."""
+"""Deal labelled traces into the training, validation and test splits."""
 
 import json
 from collections import defaultdict
@@ -46,7 +46,7 @@ class Splits(NamedTuple):
 
 
 def labelled_examples(spec: RunSpec) -> Iterator[Example]:
-    """Yield the spec's traces that have a label to score and text to judge."""
+    """Yield the run's traces that have a label to score and text to judge."""
     fields = set(spec.source.scorer.scored_fields)
     for case in spec.cases.drop_nulls("label").iter_rows(named=True):
         scored = spec.config.benchmark or fields & set(json.loads(case["label"]))

@@ -1,4 +1,4 @@
-"""This module says which firing the others are compared with, and when a new one must take its place."""
+"""Which scheduled run the others are compared with, and when a new one must take its place."""
 
 from collections.abc import Mapping
 from pathlib import Path

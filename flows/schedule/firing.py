@@ -1,4 +1,4 @@
-"""This module carries out one firing of a schedule: a new one, or the rest of one that crashed."""
+"""Carry out one scheduled run: a new one, or the rest of one that crashed."""
 
 from contextlib import ExitStack
 from datetime import datetime
@@ -19,7 +19,7 @@ from autojudge_tasks.run.manifests import VERSION, has_manifest, locked
 from autojudge_tasks.run.watcher import Watcher
 
 MOST_ATTEMPTS = 3  # What crashes so often would crash again, and must not keep later firings out.
-OVERDUE = "it was due before the last firing ended"
+OVERDUE = "it was due before the last scheduled run ended"
 
 
 class Skipped(AutoJudgeError):
@@ -39,12 +39,12 @@ def run_firing(
         try:
             stack.enter_context(locked(folder.path))
         except InputError:
-            raise Skipped("another firing is going on") from None
+            raise Skipped("another scheduled run is going on") from None
         history = folder.manifest()
         history.config, history.version = encodable(str(schedule.file)), VERSION
         if not (firing := history.unfinished):
             if resume_only:
-                raise Skipped("no firing is left to resume")
+                raise Skipped("no scheduled run is left to resume")
             if due and any(earlier.ended and due < earlier.ended for earlier in history.firings):
                 raise Skipped(OVERDUE)
             history.firings.append(firing := schedule.begin(history))
@@ -99,4 +99,4 @@ def _measure(schedule: Schedule, history: History, firing: Firing, watcher: Watc
     elif summary.stopped != "interrupted":
         firing.status, firing.note = "incomplete", summary.stopped or summary.why_incomplete
         if month_left is not None and (summary.stopped or "").startswith("the budget"):
-            firing.note = f"{month_reached}, having left ${month_left:.4f} for this firing"
+            firing.note = f"{month_reached}, having left ${month_left:.4f} for this scheduled run"

@@ -1,4 +1,4 @@
-"""This is the flow that Prefect deploys, whether `autojudge schedule` serves it or a work pool runs it."""
+"""The flow that Prefect deploys, whether `autojudge schedule` serves it or a work pool runs it."""
 
 import json
 from pathlib import Path
@@ -64,8 +64,8 @@ def firing_flow(
         config: A TOML file's path, or the name of one that ships with AutoJudge.
         name: The schedule's folder. By default, the config's name.
         results: Where that folder is. It must outlast the flow run.
-        baseline: A firing's name or a run's folder. By default, the first complete firing.
-        lag: With Langfuse, the seconds for which a new trace is left for the next firing.
+        baseline: A scheduled run's name or a run's folder. By default, the first complete scheduled run.
+        lag: With Langfuse, the seconds for which a new trace is left for the next scheduled run.
     """
     # Prefect pickles this function with the globals that it names, so it names only functions.
     return _firing(config, name, results, baseline, lag)

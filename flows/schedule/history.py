@@ -50,7 +50,7 @@ _TAKEN: dict[str, Any] = {"firing": pl.String, "content_hashes": pl.List(pl.Stri
 
 
 class Firing(BaseModel):
-    """A firing is one measurement of a schedule's config."""
+    """One measurement of a schedule's config. Messages call it a scheduled run, and the files a firing."""
 
     name: str  # its folder
     measurement: str
@@ -73,12 +73,12 @@ class Firing(BaseModel):
 
     @property
     def failed(self) -> bool:
-        """Return whether it found a regression, or could not do its job."""
+        """Return whether it found a regression, or could not test for one."""
         return bool(self.regressions or (self.note and self.status not in ("empty", "undecided")))
 
 
 class History(BaseModel):
-    """This is a schedule's manifest.json."""
+    """A schedule's manifest.json."""
 
     format: int = FORMAT
     kind: str = "history"
@@ -98,7 +98,7 @@ class History(BaseModel):
 
 @dataclass(frozen=True)
 class HistoryFolder:
-    """This reads and writes a schedule's history."""
+    """Reads and writes a schedule's history."""
 
     path: Path
 

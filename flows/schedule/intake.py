@@ -40,6 +40,6 @@ def why_undecided(runs: Runs) -> str | None:
         if (traces := manifest.data.traces) < enough:
             return (
                 f"{name or 'it'} has {counted(traces, 'new trace')}, and the gate needs {enough}, "
-                "so the next firing takes them too"
+                "so the next scheduled run takes them too"
             )
     return None

@@ -1,4 +1,4 @@
-"""This module words how a firing ended, and posts that to a webhook, whose URL is a secret."""
+"""Say how a scheduled run ended, and post that to a webhook, whose URL is a secret."""
 
 import html
 import time
@@ -35,7 +35,7 @@ def describe(firing: Firing, folder: Path) -> str:
 def _outcome(firing: Firing, place: str) -> str:
     """Return the sentence that gives a firing's status, cost and result."""
     if firing.waiting:
-        return f"{place} waits for a batch, which the next firing collects."
+        return f"{place} waits for a batch, which the next scheduled run collects."
     if firing.status == "open":
         return f"{place} was interrupted, and will be resumed."
     if firing.status == "empty":

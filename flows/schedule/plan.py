@@ -1,4 +1,4 @@
-"""This module says what each firing of a schedule judges, and what it is compared with. It spends nothing."""
+"""What each scheduled run judges, and what it is compared with. Planning spends nothing."""
 
 import json
 import uuid
@@ -107,7 +107,7 @@ class Schedule:
         return place
 
     def work_of(self, history: History, firing: Firing, budget: float | None = None) -> Work:
-        """Return a firing's work from the file as it is now, or raise NoTraces if it has nothing new."""
+        """Prepare a firing from the config as it is now, or raise NoTraces if it has nothing new."""
 
         def prepared(late: Iterable[str] = ()) -> Work:
             own = self.place_of(history, firing, late) | ({} if budget is None else {"budget": budget})
@@ -141,7 +141,7 @@ class Schedule:
                 # The ledger also knows what a crash left unanswered, and the history outlives a lost ledger.
                 if not has_manifest(folder := self.folder.path / other.name):
                     return other.paid_usd or 0
-                account = read_manifest(folder, ["run", "table", "sweep"], "a firing")["id"]
+                account = read_manifest(folder, ["run", "table", "sweep"], "a scheduled run")["id"]
                 return max(other.paid_usd or 0, store.ledger.committed_usd(account))
 
             left = self.config.monthly_budget - sum(map(spent, others))
@@ -156,12 +156,14 @@ class Schedule:
         for path in (Path(self.pinned).expanduser(), self.config.results / self.pinned):
             if (path / "manifest.json").is_file():
                 return str(path.absolute())
-        raise InputError(f"--baseline: {self.pinned} is neither a firing of this schedule nor a run's folder")
+        raise InputError(
+            f"--baseline: {self.pinned} is neither one of this schedule's runs nor a folder of results"
+        )
 
     def check(self) -> Work | None:
         """Raise what a firing would about its config, keys, data and baseline.
 
-        Return the work that a firing would do, unless its traces are still to come from Langfuse.
+        Return the prepared run, table or sweep, unless its traces are still to come from Langfuse.
         """
         history = self.folder.manifest()
         own: dict[str, Any] = {"name": f"check-{uuid.uuid4().hex}"}
@@ -208,7 +210,7 @@ def _is_http(url: str) -> bool:
 
 
 def _check_twins(specs: Mapping[str, RunSpec], baseline: Path, *, pinned: bool) -> None:
-    """Raise InputError unless the baseline has runs that these specs can be compared with."""
+    """Raise InputError unless the baseline has runs that these can be compared with."""
     twins = {name: run for name, run in runs_in(baseline).items() if name in specs}
     advice = "pin another --baseline, or start a new history with --name"
     if not twins:

@@ -1,4 +1,4 @@
-"""This module tells an estimate how a schedule's next firing would be run."""
+"""The settings with which an estimate prices a schedule's next run."""
 
 from collections.abc import Mapping
 from typing import Any

@@ -1,4 +1,4 @@
-"""This module closes a firing: it tests the figures against the baseline, and adds them to the history."""
+"""Close a scheduled run: test its figures against the baseline, and add them to the history."""
 
 import os
 from collections.abc import Iterator
@@ -80,7 +80,7 @@ def _gate(
 
     comparisons = {name: compare_runs(twins[name], run, by=by) for name, run in runs.items() if name in twins}
     if not comparisons:
-        raise InputError("it is gone, or has none of this firing's runs")
+        raise InputError("it is gone, or has none of this config's runs")
     if reasons := [reason for comparison in comparisons.values() for reason in comparison.incomplete]:
         raise InputError(reasons[0])
     comparisons = corrected_together(comparisons)

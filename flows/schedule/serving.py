@@ -1,4 +1,4 @@
-"""This module serves a schedule: its deployment, and the runner that starts a process for each firing."""
+"""Serve a schedule: its deployment, and the runner that starts a process for each scheduled run."""
 
 import asyncio
 import multiprocessing
@@ -117,7 +117,7 @@ def skip_backlog(deployment: UUID) -> None:
 
 def skipped(reason: object) -> State[Any]:
     """Return the state of a flow run that had nothing to do."""
-    return Completed(name="Skipped", message=f"Skipped a firing: {reason}.")
+    return Completed(name="Skipped", message=f"Skipped a scheduled run: {reason}.")
 
 
 def follow_runner(folder: Path) -> None:

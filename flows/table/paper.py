@@ -1,4 +1,4 @@
-"""These are the rows of the AutoJudge paper's table, and what is known of how they were measured.
+"""The rows of the AutoJudge paper's table, and what is known of how they were measured.
 
 The figures themselves are in each benchmark's `published`.
 """
@@ -52,7 +52,7 @@ class Part:
 
 @dataclass(frozen=True)
 class Background:
-    """These sentences describe the published figures of one benchmark."""
+    """Sentences that describe the published figures of one benchmark."""
 
     own_judge: str
     scorer: str

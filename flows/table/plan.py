@@ -1,4 +1,4 @@
-"""This module turns a table's config into its cells: each variant on each benchmark whose data is at hand."""
+"""Turn a table's config into its cells: each variant on each benchmark whose data is at hand."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -47,7 +47,7 @@ _NO_GUIDELINES = (
 
 @dataclass(frozen=True)
 class Section:
-    """This is what the config says of one benchmark."""
+    """What the config says of one benchmark."""
 
     config: RunConfig  # its `data` is this benchmark's own, where given
     download: bool | None = None
@@ -56,7 +56,7 @@ class Section:
 
 @dataclass(frozen=True)
 class TableSeries(Series):
-    """This is a table with its cells."""
+    """A table with its cells."""
 
     kind = "table"
     absent: Mapping[str, str]  # why, by the title of each part that has no cells
@@ -78,7 +78,7 @@ class TableSeries(Series):
 
 @dataclass(frozen=True)
 class Table:
-    """This is a table's config."""
+    """A table's config."""
 
     file: Path
     config: RunConfig  # its `data` holds the benchmarks' downloads, in folders named after them

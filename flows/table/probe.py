@@ -16,7 +16,7 @@ _DATE = re.compile(r"[-@](\d{4}-\d\d-\d\d|\d{8}|\d\d-\d{4}|\d\d-?\d\d)$")
 
 
 def models_to_try(specs: Sequence[RunSpec]) -> list[tuple[RunSpec, str]]:
-    """Return each model at each server once, of the specs that have something left to ask."""
+    """Return each model at each server once, of the runs that have something left to ask."""
 
     def is_finished(spec: RunSpec) -> bool:
         return spec.prompts_lost or (spec.folder.exists and spec.folder.manifest().summary.all_ok)

@@ -1,4 +1,4 @@
-"""This module finds the traces of a run in which the agent failed, and what the judges said about each."""
+"""Find the traces of a run in which the agent failed, and what the judges said about each."""
 
 import json
 from collections import defaultdict
@@ -26,7 +26,7 @@ LONGEST_QUOTATION = 300
 
 
 class Quotation(NamedTuple):
-    """These are a trace's exact words, with the reason that a judge had for quoting them."""
+    """A trace's exact words, with the reason that a judge had for quoting them."""
 
     step: str
     words: str
@@ -35,7 +35,7 @@ class Quotation(NamedTuple):
 
 @dataclass(frozen=True)
 class Failure:
-    """This is one failed trace, in the first of its repeats that failed."""
+    """One failed trace, in the first of its repeats that failed."""
 
     subset: str
     trace_id: str

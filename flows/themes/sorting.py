@@ -36,7 +36,7 @@ _LEFTOVERS = {
 
 
 class Assignment(NamedTuple):
-    """This gives a failure its theme. `quotation` is the position of the one that shows it best."""
+    """A failure's theme. `quotation` is the position of the one that shows it best."""
 
     failure: Failure
     theme: str
@@ -50,7 +50,7 @@ def theme_prompts() -> Prompts:
 
 
 class Sorter:
-    """This sorts failures into themes through a gateway, and keeps the calls that it took."""
+    """Sorts failures into themes through a gateway, and keeps the calls that it took."""
 
     def __init__(self, gateway: Gateway, say: Callable[[str], None]) -> None:
         self._gateway, session = gateway, Session(gateway)

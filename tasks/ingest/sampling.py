@@ -1,4 +1,4 @@
-"""These functions draw seeded samples from a table of cases, which a renamed file does not change."""
+"""Draw seeded samples from a table of cases, which a renamed file does not change."""
 
 from typing import Any
 

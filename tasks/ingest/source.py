@@ -33,7 +33,7 @@ from autojudge_tasks.run.metadata import conditions, matching
 
 
 class Record(NamedTuple):
-    """This is one case of a source, with what its reader has to tell the user about it."""
+    """One case of a source, with what its reader has to tell the user about it."""
 
     case: Case
     notices: Sequence[str] = ()

@@ -1,4 +1,4 @@
-"""A spec is a config made concrete: the traces to judge, how, and into which folder. It spends nothing."""
+"""Prepare a run from its config: the traces to judge, how, and into which folder. Nothing is spent."""
 
 import re
 from collections.abc import Iterator
@@ -47,7 +47,7 @@ from autojudge_tasks.run.wording import counted
 
 @dataclass(frozen=True)
 class RunSpec:
-    """This holds a config with its ingested data and its plan, and knows its folder."""
+    """A config with its ingested data, its plan and its folder."""
 
     config: RunConfig
     source: Source
@@ -55,16 +55,16 @@ class RunSpec:
     plan: Plan
     prompts_lost: bool = False  # the run began with prompts that are no longer at hand, so it asks nothing
     only: frozenset[str] | None = None  # the content hashes of the traces that a user's own task chose
-    found: RunFolder | None = None  # its folder, in a copy of a spec that has found one
+    found: RunFolder | None = None  # its folder, once a copy has found one
 
     @classmethod
     def prepare(cls, config: RunConfig, *, check_models: bool = True) -> "RunSpec":
-        """Return the config's spec, or raise InputError for all that is wrong with it before a request."""
+        """Prepare the config's run, or raise InputError for all that is wrong with it before a request."""
         return cls.read(config, check_models=check_models).resumed()
 
     @classmethod
     def read(cls, config: RunConfig, *, check_models: bool = True, now: datetime | None = None) -> "RunSpec":
-        """Return the config's spec without a look at earlier runs. `now` ends an open range of time."""
+        """Prepare the config's run without a look at earlier runs. `now` ends an open range of time."""
         # Keys come before a download, but after mistakes in the paths that were typed.
         if check_models and not (config.data or config.traces):
             require_models(config, models_for(config))
@@ -100,7 +100,7 @@ class RunSpec:
         labels.check_not_moved(cases, config.results / "data" / "labelled" / f"{pair}.json")
 
     def resumed(self) -> "RunSpec":
-        """Return the spec as the run in its folder began it, or raise if that is another run."""
+        """Return the run as it began in its folder, or raise if the folder holds another."""
         if not self.folder.exists:
             return self
         before = self.folder.manifest()
@@ -117,7 +117,7 @@ class RunSpec:
         raise prompts_lost_error(self.folder.path)
 
     def asking(self, *, prompts: Prompts | None = None, objective: Objective | None = None) -> "RunSpec":
-        """Return the spec, in the same folder, with other prompts or another objective."""
+        """Return the run, in the same folder, with other prompts or another objective."""
         plan = self.plan
         if prompts in (None, plan.prompts) and (objective is None or objective is plan.objective):
             return self
@@ -125,7 +125,7 @@ class RunSpec:
         return replace(self, plan=plan, found=self.folder)
 
     def objective_of(self, before: Manifest) -> Objective:
-        """Return the spec's objective, with an earlier run's version of each part that only we have changed.
+        """Return the objective, with an earlier run's version of each part that only we have changed.
 
         Like the prompts, a taxonomy or schema that ships with AutoJudge improves for new runs only.
         So does the way in which a user's unchanged schema is read.
@@ -153,7 +153,7 @@ class RunSpec:
         return current if self.plan.prompt_hash == before.prompt_hash else None
 
     def differences(self, folder: RunFolder) -> list[str]:
-        """Return, in words, what keeps this spec from going on with the run in a folder."""
+        """Return, in words, what sets this run apart from the one in a folder."""
         before = folder.manifest()
         identity = Identity.of_plan(self.config, replace(self.plan, objective=self.objective_of(before)))
         found = differences(before.identity, identity) | differences(before.selection, self.selection)
@@ -207,7 +207,7 @@ class RunSpec:
         return "/".join([*self.config.within, self.folder.path.name])
 
     def goes_on_with(self, folder: RunFolder) -> bool:
-        """Return whether a folder that was not asked for by name holds this spec's run."""
+        """Return whether a folder that was not asked for by name holds this run."""
         try:
             return not self.differences(folder) and (
                 self._has_same_traces(folder.manifest()) or self.prompts_of(folder) is not None
@@ -217,12 +217,12 @@ class RunSpec:
 
     @cached_property
     def identity(self) -> Identity:
-        """Return how the spec judges."""
+        """Return how the run judges."""
         return Identity.of_plan(self.config, self.plan)
 
     @cached_property
     def selection(self) -> Selection:
-        """Return which traces the spec takes."""
+        """Return which traces the run takes."""
         config, assignment = self.config, self.source.assignment
         which: dict[str, Any] = {"traces": places(config.traces, config.results) + list(self.source.filters)}
         if config.benchmark:

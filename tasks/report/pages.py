@@ -1,4 +1,4 @@
-"""This module renders pages. Every value is escaped, so text from traces and models stays text."""
+"""Render pages. Every value is escaped, so text from traces and models stays text."""
 
 import base64
 import hashlib

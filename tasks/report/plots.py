@@ -68,7 +68,7 @@ def trend_plot(rows: Sequence[Row]) -> Plot:
     references = [row["reference"] for row in rows if row["reference"] is not None]
     return Plot(
         title=_title(rows[0]),
-        x_title="Firings in order, by start (UTC)",
+        x_title="Scheduled runs in order, by start (UTC)",
         x_names={x: f"{rows[x]['started']:%b %d %H:%M}" for x in (0, last // 2 * (last > 3), last)},
         points=points,
         line=[point for point in points if not point.hollow],

@@ -1,4 +1,4 @@
-"""This module gathers what a run's page says: its answer first, and then its cost and its failures."""
+"""Gather what a run's page says: its answer first, and then its cost and its failures."""
 
 from collections import defaultdict
 from collections.abc import Sequence

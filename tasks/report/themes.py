@@ -1,4 +1,4 @@
-"""This module reads a run's themes.parquet, which has a row for each failed trace."""
+"""Read a run's themes.parquet, which has a row for each failed trace."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ OTHER, NOT_ASSIGNED = "Other", "Not assigned"
 
 @dataclass(frozen=True)
 class Theme:
-    """This is one way of failing. `traces` are its rows of themes.parquet, those with a quotation first."""
+    """One way of failing. `traces` are its rows of themes.parquet, those with a quotation first."""
 
     name: str
     description: str
@@ -22,7 +22,7 @@ class Theme:
 
 @dataclass(frozen=True)
 class Themes:
-    """These are a run's themes, the commonest first and the leftovers last."""
+    """A run's themes, the commonest first and the leftovers last."""
 
     themes: list[Theme]
     failed: int  # the number of failed traces, which the counts add up to

@@ -1,4 +1,4 @@
-"""This module lists a run's traces, each with its task, verdict and label, and counts what they say."""
+"""List a run's traces, each with its task, verdict and label, and count what they say."""
 
 import json
 import math
@@ -36,7 +36,7 @@ _OUTCOME = (
 
 @dataclass(frozen=True)
 class Said:
-    """This is one field of a verdict or label, in a few words, and whether the two agree on it."""
+    """One field of a verdict or label, in a few words, and whether the two agree on it."""
 
     name: str
     text: str
@@ -44,7 +44,7 @@ class Said:
 
 
 class Listing:
-    """This holds a run's rows, in `rows`.
+    """A run's rows, in `rows`.
 
     Beside the columns of the run's files, each has its `place`, `outcome`, `task` and `themes`, and in
     `values` and `label_values` what it says, as texts such as `success=true`. If it is `light`, `rows`

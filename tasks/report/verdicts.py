@@ -1,4 +1,4 @@
-"""This module words verdicts and labels for a list: the values that they name, in a line or cut short."""
+"""Summarize verdicts and labels for a list: the values that they name, in a line or cut short."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping

@@ -92,8 +92,10 @@ class RunConfig(Settings):
     margin: Annotated[Amount, Field(gt=0, lt=100)] = option(
         5, "The points that a recommended cell may be behind the best (5)."
     )
-    monthly_budget: Amount | None = option(None, "A cap in US dollars on a schedule's firings in a month.")
-    notify: SecretStr | None = option(None, "A URL to which a regression or a failed firing is posted.")
+    monthly_budget: Amount | None = option(None, "A cap in US dollars on a schedule's runs in a month.")
+    notify: SecretStr | None = option(
+        None, "A URL to which a regression or a failed scheduled run is posted."
+    )
 
     results: UserPath = option(Path("results"), "The folder where runs are kept (results).")
     # The folders between `results` and the run's: its sweep's, say. The ledger and the data stay shared.

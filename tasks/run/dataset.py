@@ -36,7 +36,7 @@ LABELS = (
 
 @dataclass(frozen=True)
 class Dataset:
-    """This reads the folder of one ingested source."""
+    """Reads the folder of one ingested source."""
 
     folder: Path
 

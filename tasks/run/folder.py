@@ -1,4 +1,4 @@
-"""This module names the files of a run's folder, and reads them back. results/README.md describes them."""
+"""Name the files of a run's folder, and read them back. results/README.md describes them."""
 
 import json
 from collections.abc import Collection, Iterator
@@ -76,7 +76,7 @@ _JSON_COLUMNS = ("verdict", "label", "evidence", "runners_up", "pool", "graph", 
 
 
 class Data(BaseModel):
-    """This describes the traces that a run holds."""
+    """The traces that a run holds."""
 
     hash: str
     labels_hash: str
@@ -88,7 +88,7 @@ class Data(BaseModel):
 
 
 class Manifest(BaseModel):
-    """This is a run's manifest.json."""
+    """A run's manifest.json."""
 
     format: int = FORMAT
     kind: str = "run"
@@ -132,7 +132,7 @@ class Manifest(BaseModel):
 
 @dataclass(frozen=True)
 class RunFolder:
-    """This reads a run from its folder, in today's format whichever release wrote it."""
+    """Reads a run from its folder, in today's format whichever release wrote it."""
 
     path: Path
 

@@ -23,7 +23,7 @@ from autojudge_tasks.run.manifests import has_manifest
 
 
 class JudgingSettings(BaseModel, frozen=True):
-    """These settings affect verdicts. Those that may hold a secret are kept as hashes."""
+    """The settings that affect verdicts. Those that may hold a secret are kept as hashes."""
 
     model: str
     meta_model: str
@@ -62,7 +62,7 @@ class JudgingSettings(BaseModel, frozen=True):
 
 
 class Identity(JudgingSettings, frozen=True):
-    """This says how a run judges: its settings, with hashes of the content that they name."""
+    """How a run judges: its settings, with hashes of the content that they name."""
 
     taxonomy: str
     output_schema: str
@@ -82,7 +82,7 @@ class Identity(JudgingSettings, frozen=True):
 
 
 class Selection(BaseModel, frozen=True):
-    """This says which traces a run takes.
+    """Which traces a run takes.
 
     A benchmark's data is known by its content. A user's own traces are known by where they come from,
     so that the run keeps its budget as they change.

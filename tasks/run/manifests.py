@@ -22,7 +22,7 @@ KINDS = ("run", "table", "sweep", "history", "optimize")
 
 
 class Summary(BaseModel):
-    """This says where a run or series stands. A cost is None where a price is unknown."""
+    """Where a run or series stands. A cost is None where a price is unknown."""
 
     ok: int = 0
     partial: int = 0

@@ -1,4 +1,4 @@
-"""These functions choose and slice traces by their metadata."""
+"""Choose and slice traces by their metadata."""
 
 import json
 from collections import defaultdict

@@ -1,4 +1,4 @@
-"""These classes keep one run's outcomes, and see to it that a verdict is never lost."""
+"""Keep one run's outcomes, so that a verdict is never lost."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
@@ -42,7 +42,7 @@ def as_replayed(outcome: Outcome) -> Outcome:
 
 
 class RunOutcomes:
-    """This reads and writes a run's outcomes in the store."""
+    """Reads and writes a run's outcomes in the store."""
 
     def __init__(self, store: Store, run: str) -> None:
         self._store = store
@@ -75,7 +75,7 @@ class RunOutcomes:
 
 
 class ReadOnlyOutcomes(RunOutcomes):
-    """This leaves the store as it is, for an estimate. What is put is held in memory."""
+    """Leaves the store as it is, for an estimate. What is put is held in memory."""
 
     def __init__(self, store: Store, run: str) -> None:
         super().__init__(store, run)

@@ -26,7 +26,7 @@ def columns(kind: ColumnType, names: str, prefix: str = "") -> dict[str, ColumnT
 
 
 class RowWriter:
-    """This writes rows to a Parquet file, one row group at a time."""
+    """Writes rows to a Parquet file, one row group at a time."""
 
     def __init__(self, path: Path, columns: Columns) -> None:
         self._columns = dict(columns)

@@ -14,7 +14,7 @@ from autojudge_tasks.run.manifests import Summary
 
 @dataclass(frozen=True)
 class RunResult:
-    """This reads a run's results from its folder. results/README.md describes the columns."""
+    """Reads a run's results from its folder. results/README.md describes the columns."""
 
     folder: Path
 

@@ -13,7 +13,7 @@ T = TypeVar("T")
 
 
 class Progress(BaseModel):
-    """This says how far one pass over a run has come. It is kept in progress.json while the pass lasts."""
+    """How far one pass over a run has come. It is kept in progress.json while the pass lasts."""
 
     name: str
     rows: int

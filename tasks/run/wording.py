@@ -1,4 +1,4 @@
-"""These functions word figures for the terminal, for files and for pages."""
+"""Format figures for the terminal, for files and for pages."""
 
 import re
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""This module tests whether two runs really differ, from their folders alone. See docs/compare.md."""
+"""Test whether two runs really differ, from their folders alone. See docs/compare.md."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -29,7 +29,7 @@ _BAD = {"error-finding": ["errors.category"]}
 
 @dataclass(frozen=True)
 class Comparison:
-    """This compares two judges by their labels, or two sets of traces by the rates that one judge found."""
+    """Two judges compared by their labels, or two sets of traces by the rates that one judge found."""
 
     by: Basis
     differences: list[Difference]  # by labels: of several subsets together, as "all", and then of each

@@ -1,4 +1,4 @@
-"""This module scores verdicts that no run of ours made: a user's predictions, or a benchmark's own."""
+"""Score verdicts that no run of ours made: a user's predictions, or a benchmark's own."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -18,7 +18,7 @@ from autojudge_tasks.score.scores import as_rows, slices
 
 
 class Scored(NamedTuple):
-    """This holds rows as in metrics.parquet, the notes that go with them, and the data's flaws."""
+    """Rows as in metrics.parquet, the notes that go with them, and the data's flaws."""
 
     figures: list[dict[str, Any]]
     notes: list[str]

@@ -1,4 +1,4 @@
-"""These figures describe the judging itself, such as its quotations, and not the agent that was judged."""
+"""Figures that describe the judging itself, such as its quotations, and not the agent that was judged."""
 
 import json
 from collections import Counter, defaultdict

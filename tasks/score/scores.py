@@ -1,4 +1,4 @@
-"""This module scores a run from its folder alone: agreement with labels, rates, and the judging's quality."""
+"""Score a run from its folder alone: agreement with labels, rates, and the judging's quality."""
 
 import json
 import sys
@@ -37,7 +37,7 @@ MOST_SLICES = 200
 
 
 class _Scoring:
-    """This holds what a run's figures are made of, so that its files are read once for all its slices."""
+    """What a run's figures are made of, so that its files are read once for all its slices."""
 
     def __init__(self, folder: RunFolder) -> None:
         self.folder, self.manifest, self.scorer = folder, folder.manifest(), folder.scorer()

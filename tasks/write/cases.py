@@ -19,10 +19,10 @@ _KEY = ["subset", "trace_id"]
 
 
 class RunCases:
-    """This holds a run's labels.parquet as `table`."""
+    """A run's labels.parquet as `table`."""
 
     def __init__(self, spec: RunSpec) -> None:
-        self._job = spec
+        self._spec = spec
         self._fitted_on = read_fitted(spec.config.guidelines)
         self.table = self._completed(spec.cases)
         before = self.table.clear()
@@ -36,12 +36,12 @@ class RunCases:
     @cached_property
     def unsampled(self) -> pl.DataFrame:
         """Return the labelled cases that `limit` left out, in the columns of labels.parquet."""
-        others = self._job.population.drop_nulls("label").join(self.table, on=_KEY, how="anti")
+        others = self._spec.population.drop_nulls("label").join(self.table, on=_KEY, how="anti")
         return self._completed(others.sort(_KEY))
 
     def _completed(self, cases: pl.DataFrame) -> pl.DataFrame:
         """Return a data set's cases with the columns that a run adds."""
-        spec = self._job
+        spec = self._spec
 
         def is_fitted(case: dict[str, Any]) -> bool:
             return bool((trace := spec.dataset.trace(case)) and text_hash(trace) in self._fitted_on)
@@ -74,7 +74,7 @@ class RunCases:
     def listed(self) -> Iterator[tuple[RowKey, dict[str, Any]]]:
         """Yield the key of every row in the run's files, in their order, with a few columns of its case."""
         cases = self.table.select(*_KEY, "trace_hash", "content_hash", "metadata", "fitted")
-        for repeat in range(self._job.config.repeats):
+        for repeat in range(self._spec.config.repeats):
             for case in cases.iter_rows(named=True):
                 yield RowKey(case["subset"], case["trace_id"], repeat), case
 

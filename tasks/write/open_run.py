@@ -1,4 +1,4 @@
-"""A run in progress is a spec with its folder locked and its store open."""
+"""A run in progress, with its folder locked and its store open."""
 
 import json
 import os
@@ -44,7 +44,7 @@ _PROMPTS_LOST = (
 
 
 class Run:
-    """This holds a spec's folder, store and outcomes while it is being judged."""
+    """A run's folder, store and outcomes while it is being judged."""
 
     def __init__(self, spec: RunSpec, store: Store, account: str | None) -> None:
         self.spec, self.folder, self.store = spec, spec.folder, store
@@ -181,7 +181,7 @@ class Run:
 
 @contextmanager
 def opened(spec: RunSpec, account: str | None = None) -> Iterator[Run]:
-    """Open the spec's run. `account` names a budget that it shares with other runs."""
+    """Open a run. `account` names a budget that it shares with other runs."""
     folder = spec.folder
     with (
         disk_errors(),

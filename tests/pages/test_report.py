@@ -195,7 +195,7 @@ def test_a_table_sets_our_figures_beside_the_published_ones(server):
 
 def test_a_history_marks_regressions_and_leaves_incomplete_firings_off_the_line():
     folder = write_history("nightly", [0.6, None, 0.62, 0.3], name=NASTY)
-    assert "The latest firing regressed. step_accuracy fell." in words(folder)
+    assert "The latest scheduled run regressed. step_accuracy fell." in words(folder)
     assert NASTY_SHOWN in words(folder)
     file = folder / "trend.svg"
     [dots], [hollow] = marks(file, "dot"), marks(file, "dot hollow")
@@ -205,7 +205,7 @@ def test_a_history_marks_regressions_and_leaves_incomplete_firings_off_the_line(
 
 
 def test_a_history_before_its_first_firing_has_a_report():
-    assert "Firings 0" in words(write_history("nightly", []))
+    assert "Scheduled runs 0" in words(write_history("nightly", []))
 
 
 def test_another_folder_is_refused():

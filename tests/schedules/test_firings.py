@@ -86,12 +86,12 @@ def test_an_interrupted_firing_is_resumed_and_firings_neither_overlap_nor_pile_u
     )
     begun = fire_once()
     assert (begun.status, len(FOLDER.read())) == ("open", 0)
-    with locked(FOLDER.path), pytest.raises(Skipped, match="another firing"):
+    with locked(FOLDER.path), pytest.raises(Skipped, match="another scheduled run"):
         fire_once()
 
     resumed = run_firing(schedule, Watcher(), resume_only=True)
     assert (resumed.name, resumed.status, len(server.requests)) == (begun.name, "complete", TRACES)
-    with pytest.raises(Skipped, match="no firing"):
+    with pytest.raises(Skipped, match="no scheduled run"):
         run_firing(schedule, Watcher(), resume_only=True)
     with pytest.raises(Skipped, match="due before"):
         run_firing(schedule, Watcher(), due=due)
@@ -149,7 +149,7 @@ def test_with_langfuse_each_new_trace_is_judged_once_whatever_became_of_the_last
         (["--cron", "nightly"], "--cron"),
         (["--cron", "0 0 31 2 *"], "names no time"),
         (["--timezone", "Mars/Olympus"], "no zone"),
-        (["--baseline", "yesterday"], "neither a firing"),
+        (["--baseline", "yesterday"], "neither one of this schedule's runs"),
         (["--labels", "gone.csv"], "gone.csv"),
         (["--model", "unpriced", "--budget", 1], "needs a price"),
         (["--name", "../out"], "plain folder name"),

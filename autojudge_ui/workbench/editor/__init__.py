@@ -1,1 +1,1 @@
-"""This package is "New evaluation": drafts, their checks and estimates, and the runs that they launch."""
+"""The pages of "New evaluation": drafts, their checks and estimates, and the runs that they launch."""

@@ -1,4 +1,4 @@
-"""This module rewords why a run stopped, with a next step that works from a page and not a terminal."""
+"""Reword why a run stopped, with a next step that works from a page and not a terminal."""
 
 import re
 

@@ -30,7 +30,7 @@ MOST_UNDOS = 100
 
 
 class Fields(BaseModel):
-    """This holds the form's fields as they were typed, so any of them may be wrong."""
+    """The form's fields as they were typed, so any of them may be wrong."""
 
     taxonomy: str = ""
     output_schema: str = ""
@@ -71,7 +71,7 @@ class Fields(BaseModel):
 
 
 class Draft(BaseModel):
-    """This is a draft's draft.json: its fields, their other versions, and what became of it."""
+    """A draft's draft.json: its fields, their other versions, and what became of it."""
 
     format: Literal[2] = 2
     title: str
@@ -115,7 +115,7 @@ class Draft(BaseModel):
 
 @dataclass(frozen=True)
 class DraftFolder:
-    """This reads and writes one draft's folder, in `.workbench` of the results folder."""
+    """Reads and writes one draft's folder, in `.workbench` of the results folder."""
 
     path: Path
 

@@ -1,4 +1,4 @@
-"""This module checks a draft, prices it, writes its pool, and turns it into a run's config."""
+"""Check a draft, price it, write its pool, and turn it into a run's config."""
 
 import asyncio
 import re
@@ -30,7 +30,7 @@ from autojudge_ui.workbench.editor.drafts import DraftFolder, Fields
 
 
 class Evaluation:
-    """This works on a draft's fields under the options of `autojudge serve`.
+    """Checks and prices a draft's fields under the options of `autojudge serve`.
 
     `problems` has a message for each part that is wrong, and `summary` says how the schema was understood.
     """

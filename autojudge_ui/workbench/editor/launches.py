@@ -1,4 +1,4 @@
-"""This module keeps the runs that the Workbench started. Each is a child process."""
+"""The runs that the Workbench started. Each is a child process."""
 
 import json
 import signal
@@ -22,7 +22,7 @@ MOST_AT_ONCE = 3  # Each takes some hundreds of megabytes.
 
 @dataclass(frozen=True)
 class Launch:
-    """This is one process, with the file that takes its standard output."""
+    """One process, with the file that takes its standard output."""
 
     process: subprocess.Popen[bytes]
     output: Path
@@ -43,7 +43,7 @@ class Launch:
 
 
 class Launches:
-    """This starts and stops runs. They all draw on `account`, so that they share one budget."""
+    """Starts and stops runs. They all draw on `account`, so that they share one budget."""
 
     def __init__(self) -> None:
         self.account = f"workbench-{uuid.uuid4().hex}"

@@ -1,4 +1,4 @@
-"""These are the pages of a new evaluation: choose traces, edit, launch, and resume."""
+"""The pages of a new evaluation: choose traces, edit, launch, and resume."""
 
 import json
 import threading

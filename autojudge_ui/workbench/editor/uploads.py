@@ -1,4 +1,4 @@
-"""This module reads the traces that a new evaluation begins with: uploaded files, or the bundled samples."""
+"""Read the traces that a new evaluation begins with: uploaded files, or the bundled samples."""
 
 import re
 import tempfile

@@ -1,1 +1,1 @@
-"""This package is for reading a run: finding traces, showing one, and labelling it."""
+"""Reading a run: finding traces, showing one, and labelling it."""

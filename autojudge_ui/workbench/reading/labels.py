@@ -1,4 +1,4 @@
-"""This module asks a reader for a trace's label, and keeps the answers in the run's file of labels."""
+"""Ask a reader for a trace's label, and keep the answers in the run's file of labels."""
 
 import threading
 from collections.abc import Sequence
@@ -29,7 +29,7 @@ PAUSE_SECONDS = 10  # without a new label, after which the run is scored and its
 
 @dataclass(frozen=True)
 class Question:
-    """This is one field of the form. `part` names the category, where the field is a list of objects."""
+    """One field of the form. `part` names the category, where the field is a list of objects."""
 
     name: str
     kind: Literal["one", "many", "step", "speaker", "text"]
@@ -100,7 +100,7 @@ def was_labelled_blind(lines: dict[str, dict[str, Any]], row: dict[str, Any]) ->
 
 
 class ReaderLabels:
-    """This saves each label at once. Scoring takes longer, so it waits for a pause or for the run's page."""
+    """Saves each label at once. Scoring takes longer, so it waits for a pause or for the run's page."""
 
     def __init__(self) -> None:
         self._writing, self._scoring = threading.Lock(), threading.Lock()

@@ -1,4 +1,4 @@
-"""These are the pages of one trace: reading it, stepping to the next, and labelling it."""
+"""The pages of one trace: reading it, stepping to the next, and labelling it."""
 
 import json
 from typing import Annotated, Any
@@ -34,7 +34,7 @@ ROWS_A_PAGE = 100
 
 
 class TraceQuery(Filter, frozen=True):
-    """This is the query of a trace's page: which row, which of its steps, and the filter that led to it."""
+    """The query of a trace's page: which row, which of its steps, and the filter that led to it."""
 
     subset: str
     id: str

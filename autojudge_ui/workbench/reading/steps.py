@@ -1,4 +1,4 @@
-"""This module cuts a trace's steps into pages, and marks what the judges quoted."""
+"""Cut a trace's steps into pages, and mark what the judges quoted."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -30,7 +30,7 @@ class Piece:
 
 
 class Steps:
-    """This gives a trace's steps for a page. They are addressed by position, since an id may be any text."""
+    """A trace's steps for a page. They are addressed by position, since an id may be any text."""
 
     def __init__(self, trace: Trace, evidence: Iterable[Evidence]) -> None:
         self._trace = trace
