@@ -81,7 +81,7 @@ def _write(folder: Path, source: Source) -> None:
 @cache
 def _reading_code() -> str:
     """Return a hash of all the code that reading can depend on, so that a mended reader reads again."""
-    folders = [*autojudge.__path__, *autojudge_benchmarks.__path__, Path(__file__).parents[1]]
+    folders = [*autojudge.__path__, *autojudge_benchmarks.__path__, str(Path(__file__).parents[1])]
     files = (file for folder in folders for file in sorted(Path(folder).rglob("*.py")))
     return hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest()
 

@@ -28,10 +28,10 @@ def download(model_id: str, *patterns: str) -> Path:
     if Path(model_id).is_dir():
         return Path(model_id)
     from huggingface_hub import snapshot_download  # noqa: PLC0415 (slow to import)
-    from huggingface_hub.utils import tqdm  # noqa: PLC0415 (slow to import)
+    from huggingface_hub.utils.tqdm import tqdm  # noqa: PLC0415 (slow to import)
 
     try:
-        folder = snapshot_download(
+        folder = snapshot_download(  # type: ignore[call-overload]
             model_id,
             allow_patterns=list(patterns),
             ignore_patterns=["*/*"],
