@@ -1,4 +1,4 @@
-"""An estimate is a dry run against the ledger. It needs no key, sends nothing and changes no run."""
+"""An estimate is a dry run against the ledger. It needs no key, asks no model and changes no run."""
 
 from collections import defaultdict
 from collections.abc import Sequence

@@ -1,6 +1,7 @@
 """The providers' own APIs, translated to and from Chat Completions for the stand-in server."""
 
 import json
+import re
 
 MARKERS = {"cache_control", "prompt_cache_breakpoint"}
 
@@ -150,6 +151,11 @@ def to_responses(completion):
     }
 
 
+def _from_openapi(schema):
+    """Return Gemini's `responseSchema` as a JSON Schema, as far as examples need it."""
+    return json.loads(re.sub(r'"type": "[A-Z]+"', lambda found: found[0].lower(), json.dumps(schema)))
+
+
 def from_gemini(body, model):
     messages = [{"role": "system", "content": _text(body.get("systemInstruction", {}).get("parts"))}]
     for content in body["contents"]:
@@ -163,7 +169,7 @@ def from_gemini(body, model):
         messages,
         limit=config.get("maxOutputTokens"),
         tools=[(f["name"], f.get("parametersJsonSchema") or f["parameters_json_schema"]) for f in declared],
-        schema=config.get("responseJsonSchema"),
+        schema=config.get("responseJsonSchema") or _from_openapi(config.get("responseSchema")),
         temperature=config.get("temperature"),
     )
 

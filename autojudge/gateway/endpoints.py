@@ -1,6 +1,7 @@
 """Keeping what is learnt about each model: what its server serves, and which concessions it needs."""
 
 import asyncio
+import re
 from collections.abc import Callable
 
 from autojudge.gateway.request import Request
@@ -14,6 +15,8 @@ from autojudge.store.models import ModelFacts
 
 CONCESSION_SECONDS = 24 * 3600  # After that they are learnt again, as the server may have changed.
 BATCH_LIMIT_SECONDS = 7 * 24 * 3600
+# These ignore a temperature, and on OpenRouter one can rule out the only endpoints that retain no data.
+_IGNORES_TEMPERATURE = re.compile(r"(google/)?gemini-(3\.5-flash-lite|3\.8-flash)(:|$)")
 
 
 class Endpoints:
@@ -47,7 +50,9 @@ class Endpoints:
                     self[model].take(served)
                     self._facts.put(_key(self[model], "served"), served.model_dump())
                     self[model].check_price()
-                if _takes_no_temperature(self[model]):
+                if _ignores_temperature(self[model]) and _has_usual_temperatures(self._settings):
+                    self._announced.add((model, NO_TEMPERATURE))  # Nobody asked for it.
+                if _ignores_temperature(self[model]) or _takes_no_temperature(self[model]):
                     self.concede(self[model], self[model].concessions.plus(NO_TEMPERATURE))
                 self._discovered.add(model)
 
@@ -88,6 +93,15 @@ class Endpoints:
     async def close(self) -> None:
         for endpoint in self._endpoints.values():
             await endpoint.close()
+
+
+def _ignores_temperature(endpoint: Endpoint) -> bool:
+    return endpoint.kind in ("openrouter", "provider") and bool(_IGNORES_TEMPERATURE.match(endpoint.model_id))
+
+
+def _has_usual_temperatures(settings: Settings) -> bool:
+    usual = Settings()
+    return (settings.temperature, settings.meta_temperature) == (usual.temperature, usual.meta_temperature)
 
 
 def _takes_no_temperature(endpoint: Endpoint) -> bool:

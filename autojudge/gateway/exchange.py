@@ -8,6 +8,7 @@ from pydantic_ai.messages import ModelResponse, TextPart, ThinkingPart
 
 from autojudge.gateway.servers.endpoint import Endpoint
 from autojudge.gateway.servers.faults import Fault, diagnose
+from autojudge.gateway.servers.prices import stated_cost, tier_named
 from autojudge.plumbing.text import encodable
 from autojudge.records import Call
 
@@ -79,21 +80,19 @@ def _billed(endpoint: Endpoint, body: Any, response: ModelResponse | None, *, ba
     written = max(int(usage.get("completion_tokens") or 0), int(usage.get("total_tokens") or 0) - read)
     # What was billed can differ from what was asked for.
     said = body if isinstance(body, dict) else (response and response.provider_details) or {}
-    tier = None if batch else said.get("service_tier", endpoint.service_tier)
+    billed_tier = said.get("traffic_type") or said.get("service_tier", endpoint.service_tier)
+    tier = None if batch else tier_named(billed_tier)
 
     prices = endpoint.batch_prices if batch else endpoint.prices
     stored = int(details.get("cache_write_tokens") or 0)
     listed = prices.cost(read, cached, written, stored, tier) if read else None
     uncached = prices.cost(read, 0, written, tier=tier) if cached else listed
-    cost = usage.get("cost")
-    if isinstance(cost, int | float) and usage.get("is_byok"):
-        # With the user's own provider key, OpenRouter's cost is only its fee.
-        cost += (usage.get("cost_details") or {}).get("upstream_inference_cost") or 0
+    cost = stated_cost(usage)
     return {
         "input_tokens": read,
         "cached_tokens": cached,
         "output_tokens": written,
-        "cost_usd": float(cost) if isinstance(cost, int | float) else listed,
+        "cost_usd": listed if cost is None else cost,
         "saved_usd": None if listed is None or uncached is None else uncached - listed,
     }
 

@@ -22,7 +22,9 @@ from autojudge.gateway.servers import concessions as conceded
 from autojudge.gateway.servers.bounds import bounded
 from autojudge.gateway.servers.concessions import Form, keywords_in
 from autojudge.plumbing.text import to_json
-from autojudge.schemas.json_schema import Json
+from autojudge.schemas.json_schema import Json, choices_of, transform
+
+_TYPES = {str: "string", bool: "boolean", int: "integer", float: "number", type(None): "null"}
 
 
 async def send(request: Request, model: Model) -> ModelResponse:
@@ -95,7 +97,10 @@ def messages(request: Request) -> list[ModelMessage]:
 
 def parameters(request: Request) -> ModelRequestParameters:
     """Return the tools, and the way in which the answer's schema is imposed."""
-    reduced = request.concessions.schema
+
+    def reduced(schema: Json) -> Json:
+        return request.concessions.schema(transform(schema, _with_type))
+
     schema = reduced(_schema(request))
     output = OutputObjectDefinition(schema, name="answer")  # The name is cached too, so it never varies.
     match _output(request):
@@ -136,6 +141,8 @@ def model_settings(request: Request) -> ModelSettings:
     if endpoint.kind == "provider":
         settings = {"timeout": endpoint.timeout} | settings | {"max_retries": 0}
     if endpoint.kind == "openrouter":
+        if settings.get("thinking") == "minimal":  # pydantic-ai would send "low".
+            settings.setdefault("openrouter_reasoning", {"effort": settings.pop("thinking"), "enabled": True})
         # By default, OpenRouter may ignore the schema, and cut the middle out of a long prompt.
         settings["openrouter_provider"] = {"require_parameters": True} | settings.get(
             "openrouter_provider", {}
@@ -146,6 +153,14 @@ def model_settings(request: Request) -> ModelSettings:
         }
         extra_body = uncut | extra_body
     return cast(ModelSettings, settings | ({"extra_body": extra_body} if extra_body else {}))
+
+
+def _with_type(node: Json) -> Json:
+    """Give a `const` or an `enum` the type that it implies, since OpenAI's strict mode asks for one."""
+    if "type" in node:
+        return node
+    types = {_TYPES.get(type(choice)) for choice in choices_of(node)}
+    return {"type": types.pop()} | node if len(types) == 1 and None not in types else node
 
 
 def _schema(request: Request) -> Json:

@@ -43,6 +43,7 @@ class Outbox:
         self._groups: dict[tuple[str, str], _Group] = {}
         self._keys: set[str] = set()
         self._failed = 0
+        self._within_quota: dict[str, int] = {}  # by model; not stored, as other runs may be using the quota
         self._throttled = False
         self.outdated = False  # whether requests were dropped because a concession was learnt meanwhile
         self.over_budget: float | None = None  # the worst cost of a request that did not fit
@@ -90,7 +91,8 @@ class Outbox:
         most = self._routes.to(group.model, self._routes.folder).most_requests
         while requests and not self._throttled:
             services.halt.check()
-            size = min(most, services.endpoints.batch_limit(endpoint) or most)
+            limits = [most, services.endpoints.batch_limit(endpoint), self._within_quota.get(group.model)]
+            size = min(filter(None, limits))
             if await self._submit(group.model, requests[:size]):
                 self._keys -= {reservation.key for reservation, _ in requests[:size]}
                 requests = requests[size:]
@@ -126,6 +128,8 @@ class Outbox:
         finally:
             sending.cancel()
         batches.update(batch)
+        if self._failed:  # Waiting helped, so the size was not at fault.
+            self._within_quota.pop(model, None)
         self._failed = 0
         return True
 
@@ -147,6 +151,10 @@ class Outbox:
             services.endpoints.limit_batches(
                 services.endpoints[batch.model], _named_limit(fault.message, batch.size)
             )
+            return False
+        over_quota = error.status == 429 and self._routes.to(batch.model, batch.folder).has_token_quota
+        if over_quota and batch.size > 1 and not batches.awaited(services.payer.run):
+            self._within_quota[batch.model] = batch.size // 2
             return False
         self._throttled = not error.in_doubt
         # An account with too much in progress takes more once the run's other batches have ended.

@@ -11,6 +11,7 @@ from typing import Any
 
 import httpx2
 from openai import AsyncOpenAI
+from openai.types import CompletionUsage
 from openai.types.chat import ChatCompletion
 from pydantic_ai.models import ModelRequestParameters
 from pydantic_ai.models.openai import OpenAIChatModel
@@ -80,6 +81,9 @@ class _ChatModel(OpenAIChatModel):
         lacking = {
             name: blank for name, blank in _DISPENSABLE.items() if getattr(response, name, None) is None
         }
+        if isinstance(usage := response.usage, CompletionUsage):
+            # The cost is read from the raw reply. pydantic-ai would refuse the answer over an odd one.
+            lacking["usage"] = usage.model_copy(update={"cost": None, "cost_details": None})
         return super().validate_completion(response.model_copy(update=lacking if response.choices else {}))
 
     def customize_request_parameters(self, parameters: ModelRequestParameters) -> ModelRequestParameters:

@@ -15,7 +15,7 @@ from autojudge.gateway.servers import local
 from autojudge.gateway.servers.concessions import NO_TOOLS, Concessions
 from autojudge.gateway.servers.credentials import credentials
 from autojudge.gateway.servers.discovery import Served, ask_openrouter, ask_own_server
-from autojudge.gateway.servers.prices import PriceList
+from autojudge.gateway.servers.prices import PriceList, tier_named
 from autojudge.plumbing.environment import public_url, variable
 from autojudge.plumbing.text import one_line
 from autojudge.settings import Price, Settings
@@ -98,6 +98,11 @@ class Endpoint:
             ask = ask_own_server if own else ask_openrouter
             return await ask(client, httpx2.URL(self._url), self.model_id)
 
+    async def ask_price(self) -> Price | None:
+        """Return today's price on OpenRouter. It is asked only if the user has set it up, with a key."""
+        served = await self.ask_server() if self.kind == "openrouter" and self.key != NO_KEY else None
+        return served.price if served else None
+
     @property
     def window(self) -> int | None:
         """Return the context window to plan for. The setting cannot make it larger than the one served."""
@@ -119,7 +124,7 @@ class Endpoint:
         """Return the tier that is asked for, by any provider's name for that setting."""
         given = self.settings.provider_settings
         asked = {**given.get("extra_body", {}), **given}
-        return next((str(tier) for key, tier in asked.items() if key.endswith("service_tier")), None)
+        return next((tier_named(tier) for key, tier in asked.items() if key.endswith("service_tier")), None)
 
     @property
     def is_flex(self) -> bool:

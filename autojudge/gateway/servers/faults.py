@@ -21,7 +21,7 @@ Kind = Literal[
     "blocked",  # moderation or a guardrail refused this request's content
     "refused",  # a 400, which may be about this request's content or about its form
     "forbidden",  # a 403, which may be about this request's content or about the key
-    "unserved",  # OpenRouter has no endpoint that takes all the parameters
+    "unserved",  # OpenRouter has no endpoint that takes all the parameters and suits the account
     "fatal",  # no request would fare better
 ]
 
@@ -40,7 +40,7 @@ _WINDOW = _pattern(
 )
 _RATE_LIMIT_SIZE = _pattern(r"Limit:? (\d+), Requested:? (\d+)")
 _UNKNOWN_MODEL = _pattern(r"not a valid model|model_not_found|unknown model|invalid model")
-_UNSERVED = _pattern(r"No endpoints found that (can handle|support)")
+_UNSERVED = _pattern(r"No endpoints found (that can handle|that support|matching your data policy)")
 _BLOCKED = _pattern(
     r"moderat|flagged|guardrail|request blocked|content.(policy|filter|management)"
     r"|usage polic|prohibited|\brefusal\b"

@@ -2,6 +2,7 @@
 
 import inspect
 import os
+from typing import Any, cast
 
 from pydantic_ai.models import Model, infer_model
 from pydantic_ai.providers import infer_provider_class
@@ -35,6 +36,14 @@ _VARIABLES = {
 
 def provider_model(name: str) -> Model:
     """Return the model PROVIDER:NAME, with any key or address that only `.env` holds."""
+    model: Any = _with_dotenv(name)
+    if name.startswith("bedrock:"):
+        # boto ignores `max_retries`, and would send again what the ledger knows as one call.
+        model.client.meta.events.register_first("needs-retry.bedrock-runtime", lambda **_: False)
+    return cast(Model, model)
+
+
+def _with_dotenv(name: str) -> Model:
     provider = name.partition(":")[0]
     if not (given := _arguments_in_dotenv(provider)):
         return infer_model(name)

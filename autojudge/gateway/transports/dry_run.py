@@ -1,4 +1,4 @@
-"""The transport that sends nothing. It makes up each answer, so that an estimate can count the calls."""
+"""The transport that asks no model. It makes up each answer, so that an estimate can count the calls."""
 
 from typing import Any
 
@@ -6,11 +6,13 @@ from pydantic_ai.messages import ModelResponse, TextPart
 
 from autojudge.gateway.exchange import Reply
 from autojudge.gateway.request import Request
+from autojudge.gateway.servers.endpoint import Endpoint
 from autojudge.gateway.session import Session
 from autojudge.gateway.transports.base import Transport
 from autojudge.plumbing.text import count_tokens, to_json
 from autojudge.records import Call, total
 from autojudge.schemas.json_schema import Json
+from autojudge.settings import Price
 
 LIGHT_BYTES_PER_TOKEN = 4.5
 HEAVY_REASONING_TOKENS = 1000
@@ -34,6 +36,7 @@ class DryRun(Transport):
 
     def __init__(self, *, heavy: bool) -> None:
         self._heavy = heavy
+        self._prices: dict[tuple[str, str], Price | None] = {}
         self._asked: set[str] = set()  # shared between the runs of a table or sweep, which share a ledger
         self._warm: set[str] = set()
         self._last: tuple[Request, Call, str]
@@ -43,6 +46,7 @@ class DryRun(Transport):
         self.largest_reservation = 0.0
 
     async def send(self, request: Request, session: Session) -> Reply:
+        await self._learn_price(request.endpoint)
         question = request.question
         session.calls.append(call := session.call(request.key, question))
         schema = question.own_schema or question.shape.sent
@@ -55,6 +59,12 @@ class DryRun(Transport):
             self.calls += [self._priced(request, call, answer, fetched) for fetched in range(rounds + 1)]
             self._last = request, call, answer
         return Reply(ModelResponse([TextPart(answer)]), call)
+
+    async def _learn_price(self, endpoint: Endpoint) -> None:
+        if (key := (endpoint.url, endpoint.name)) not in self._prices:
+            self._prices[key] = await endpoint.ask_price()
+        if self._prices[key] not in (None, endpoint.served.price):
+            endpoint.take(endpoint.served.model_copy(update={"price": self._prices[key]}))
 
     def add_verdict(self) -> None:
         """Count the verdict that ends a search at its last step, where made-up answers found none."""

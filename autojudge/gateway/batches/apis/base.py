@@ -63,6 +63,7 @@ class BatchApi(ABC):
     """Submits one model's requests in batches, finds a batch again, and fetches its results."""
 
     most_requests = 50_000
+    has_token_quota = False  # whether a 429 can mean that one batch alone is too large
     has_labels = True  # whether `find` is sure of what it finds
     codec: ChatCodec | LibraryCodec
 

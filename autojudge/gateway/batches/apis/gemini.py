@@ -1,11 +1,15 @@
 """The Gemini API's Batch Mode."""
 
 import io
+import json
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from autojudge.gateway.batches.apis.base import NOT_RUN, BatchApi, Results, Row
 from autojudge.gateway.batches.apis.codecs import Encoded, LibraryCodec
+from autojudge.gateway.batches.apis.gemini_schema import response_schema
+from autojudge.gateway.request import Request
 from autojudge.gateway.servers.endpoint import Endpoint
 from autojudge.store.batches import Batch
 
@@ -14,12 +18,25 @@ _STATUSES = {1: NOT_RUN, 3: 400, 5: 404, 7: 403, 8: 429, 9: 400, 11: 400, 16: 40
 _ONCE = {"retry_options": {"attempts": 1}, "timeout": 600_000}
 
 
+class _GeminiCodec(LibraryCodec):
+    """Sends `responseSchema`, since `responseJsonSchema` is reported to garble a batch's answers."""
+
+    async def encode(self, request: Request) -> Encoded:
+        encoded = await super().encode(request)
+        body = json.loads(encoded.body)
+        if schema := body["generationConfig"].pop("responseJsonSchema", None):
+            body["generationConfig"]["responseSchema"] = response_schema(schema)
+        return replace(encoded, body=json.dumps(body))
+
+
 class GeminiBatches(BatchApi):
     """Uploads a file of rows, and labels its batch by the display name."""
 
+    has_token_quota = True
+
     def __init__(self, endpoint: Endpoint) -> None:
         super().__init__(endpoint)
-        self.codec = LibraryCodec(endpoint)
+        self.codec = _GeminiCodec(endpoint)
         model: Any = endpoint.connect()
         self._client = model.client.aio
 

@@ -14,7 +14,7 @@ from autojudge.gateway.batches.apis.codecs import ChatCodec, Encoded
 from autojudge.gateway.batches.apis.openai import CHAT_PATH, ENDED, read_row
 from autojudge.gateway.request import Request
 from autojudge.gateway.servers.endpoint import Endpoint, tls
-from autojudge.gateway.servers.prices import listed_name
+from autojudge.gateway.servers.prices import listed_name, stated_cost
 from autojudge.plumbing.text import digest
 from autojudge.schemas.json_schema import transform
 from autojudge.store.batches import Batch
@@ -140,7 +140,9 @@ class OpenRouterBatches(BatchApi):
             found = await self._get(f"batches/{name}", {})
             if (state := found["status"]) not in ENDED:
                 return None
-            results = Results(state, missing_are_free=state == "failed", usd=_cost(found.get("usage") or {}))
+            results = Results(
+                state, missing_are_free=state == "failed", usd=stated_cost(found.get("usage") or {})
+            )
             if error := found.get("error"):
                 results.errors.append(str(error.get("message") if isinstance(error, dict) else error))
             results.read(inline := found.get("results") or [], read_row)
@@ -166,14 +168,6 @@ class OpenRouterBatches(BatchApi):
 
     async def close(self) -> None:
         await self._client.aclose()
-
-
-def _cost(usage: Any) -> float | None:
-    """Return a batch's bill. With the user's own provider key, OpenRouter's cost is only its fee."""
-    if not isinstance(cost := usage.get("cost"), int | float):
-        return None
-    upstream = (usage.get("cost_details") or {}).get("upstream_inference_cost") if usage.get("is_byok") else 0
-    return float(cost + (upstream or 0))
 
 
 def _seconds(moment: float | str) -> float:
