@@ -18,7 +18,7 @@ import psutil
 from autojudge_benchmarks import registry
 from autojudge_tasks.ingest.downloads import locate
 from tests.examples import long_trace
-from tests.perf import start
+from tests.perf import bills, start
 from tests.perf.meter import MODELS, PROGRAMS, SLOTS, Meter, answers_of, environment
 from tests.perf.prefect_server import running_server
 from tests.stand_in import Use
@@ -144,9 +144,8 @@ def own_server(data, work):
             measure(ours(data), Path(home)).report(f"AutoJudge, its own server at {when}, instant replies")
 
 
-def beside_scout(data, cases, work, prefect, rounds):
+def beside_scout(data, scout, work, prefect, rounds):
     """They take turns, since a shared machine's speed changes from one minute to the next."""
-    scout = scouts(copies(cases, work / "one", 1), work)
     as_long = answers_of(statistics.mean(without_prefect(data, work).meter.findings))
 
     def scan(processes):
@@ -188,7 +187,7 @@ def workspaces(work):
 
 
 def main():
-    parts = ["speed", "server", "slots", "scale", "long", "workspace", "scout", *start.PARTS]
+    parts = ["speed", "server", "slots", "scale", "long", "workspace", "scout", "bills", *start.PARTS]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, help="Who&When on disk. It is downloaded otherwise.")
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
@@ -218,8 +217,12 @@ def main():
             )
         if "workspace" in arguments.only:
             workspaces(work)
+        if {"scout", "bills"} & set(arguments.only):
+            scout = scouts(copies(cases, work / "one", 1), work)
         if "scout" in arguments.only:
-            beside_scout(data, cases, work, prefect, arguments.rounds)
+            beside_scout(data, scout, work, prefect, arguments.rounds)
+        if "bills" in arguments.only:
+            bills.compare(data, characters, work, {f"max_processes={n}": scout(n) for n in SCOUT_PROCESSES})
         for name in (name for name in start.PARTS if name in arguments.only):
             with Meter() as meter:
                 start.PARTS[name](work, meter.url)

@@ -62,7 +62,8 @@ def test_boto_does_not_retry_behind_the_ledgers_back(server, monkeypatch):
     from autojudge.gateway.servers.providers import provider_model
 
     monkeypatch.setenv("AWS_ENDPOINT_URL", server.url)
-    monkeypatch.setenv("AWS_BEARER_TOKEN_BEDROCK", "not-a-real-key")
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "not-a-real-id")
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "not-a-real-key")
     monkeypatch.setenv("AWS_DEFAULT_REGION", "us-east-1")
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     client = provider_model("bedrock:any").client

@@ -22,6 +22,8 @@ from pydantic_ai.providers.openai import OpenAIProvider
 from pydantic_ai.providers.openrouter import OpenRouterProvider
 from pydantic_core import from_json, to_json
 
+from autojudge.gateway.servers.prices import stated_cost
+
 KEPT_SCHEMAS = 256
 # pydantic-ai insists on these, but a paid answer is worth having without them.
 _DISPENSABLE = {"id": "", "object": "chat.completion", "created": 0, "model": "", "provider": ""}
@@ -81,8 +83,8 @@ class _ChatModel(OpenAIChatModel):
         lacking = {
             name: blank for name, blank in _DISPENSABLE.items() if getattr(response, name, None) is None
         }
-        if isinstance(usage := response.usage, CompletionUsage):
-            # The cost is read from the raw reply. pydantic-ai would refuse the answer over an odd one.
+        if isinstance(usage := response.usage, CompletionUsage) and stated_cost(dict(usage)) is None:
+            # pydantic-ai would refuse the answer over a cost that is no number.
             lacking["usage"] = usage.model_copy(update={"cost": None, "cost_details": None})
         return super().validate_completion(response.model_copy(update=lacking if response.choices else {}))
 
