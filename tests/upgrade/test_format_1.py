@@ -63,6 +63,7 @@ def test_every_folder_reports_its_figures(printed):
     assert len(folders) == 4 + 3 + 7 + 3
     for folder in folders:
         old = (folder / "report.html").read_text("utf-8")
+        old = old.replace("Firings", "Scheduled runs").replace("all firings", "all scheduled runs")
         write_report(folder)
         figures = [line for line in old.splitlines() if line.startswith(('<td class="n main">', "<div><dt>"))]
         assert figures
