@@ -34,7 +34,7 @@ from autojudge_tasks.write.open_run import opened
 
 
 @task(name="ingest", task_run_name="ingest", cache_policy=NO_CACHE, persist_result=False)
-def ingest_cells(load: Callable[[], Any]) -> quote[Series]:
+def ingest_cells(load: Callable[[], Any]) -> Any:
     """Download and read the data of every cell. It is quoted so that Prefect does not search through it."""
     caller = current_caller() or Caller()
     series = caller.given or load()

@@ -3,7 +3,7 @@
 import json
 import threading
 import uuid
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -28,6 +28,7 @@ class RunState:
     stop: Stop
     account: str | None = None  # of a budget that the run shares with others
     in_own_flow: bool = True  # A user's flow may call the tasks in any order, and may end at any time.
+    remarks: Sequence[str] = ()  # for the user, once the run is open and before anything is paid
     _opened: dict[Any, tuple[Any, ExitStack]] = field(default_factory=dict)
     _lock: "threading.RLock" = field(default_factory=threading.RLock)
 
@@ -92,7 +93,9 @@ class RunRef:
         hashes = kept["content_hash"].to_list()
         source = replace(spec.source, filters=[*spec.source.filters, f"only {digest(sorted(hashes))[:12]}"])
         narrowed = replace(spec, source=source, only=frozenset(hashes), found=None).resumed()
-        return RunRef.of(RunState(narrowed, state.watcher, state.stop, state.account, state.in_own_flow))
+        return RunRef.of(
+            RunState(narrowed, state.watcher, state.stop, state.account, state.in_own_flow, state.remarks)
+        )
 
 
 @dataclass(frozen=True)

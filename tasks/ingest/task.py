@@ -7,9 +7,7 @@ from prefect import task
 from prefect.cache_policies import NO_CACHE
 
 from autojudge.errors import InputError
-from autojudge.plumbing.files import disk_errors
 from autojudge.plumbing.interrupts import stoppable
-from autojudge.store import Store
 from autojudge_tasks.ingest.references import RunRef, RunState
 from autojudge_tasks.ingest.spec import RunSpec
 from autojudge_tasks.run.config import RunConfig
@@ -29,16 +27,12 @@ def ingest(target: str | None = None, settings: RunSettings | Mapping[str, Any] 
     """
     caller = current_caller() or Caller()
     spec = caller.given or _load(target, as_options(settings))
-    if isinstance(spec, RunConfig):
-        spec = RunSpec.prepare(spec)
-        with disk_errors():
-            Store(spec.config.store_location).close()
-        for remark in spec.remarks:
-            caller.watcher.warn(remark)
+    is_new = isinstance(spec, RunConfig)
+    spec = RunSpec.prepare(spec) if isinstance(spec, RunConfig) else spec
     describe_flow_run(spec.folder.path.name, [spec.config])
     log(f"Read {counted(len(spec.cases), 'trace')} of {spec.source.name} for {spec.folder.path}.")
     with stoppable() as stop:
-        state = RunState(spec, caller.watcher, stop, caller.account, in_own_flow=caller.began)
+        state = RunState(spec, caller.watcher, stop, caller.account, caller.began, spec.remarks * is_new)
     run = RunRef.of(state)
     if not state.in_own_flow:  # After Ctrl-C, Prefect waits for mapped tasks, which would go on spending.
         state.shared(lambda state: state.stop.overhearing_ctrl_c())

@@ -8,6 +8,7 @@ from typing import Any
 from prefect import task
 from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas import State
+from prefect.runtime import task_run
 from prefect.states import Cancelled, Failed
 
 from autojudge.plumbing.files import disk_errors
@@ -22,11 +23,12 @@ from autojudge_tasks.tracking.showing import log, run_name
 RETRY_SECONDS = [2.0, 10.0]  # The gateway has already tried each request for half a minute.
 
 
-def name_of_rows(parameters: dict[str, Any]) -> str:
-    return run_name(parameters["rows"].name if isinstance(parameters["rows"], Rows) else "all rows")
+def name_of_rows() -> str:
+    rows = task_run.parameters["rows"]
+    return run_name(rows.name if isinstance(rows, Rows) else "all rows")
 
 
-def _met_an_outage(task: object, task_run: object, state: State[Any]) -> bool:
+def _met_an_outage(task: object, run: object, state: State[Any]) -> bool:
     return "outage" in (state.message or "")
 
 

@@ -21,7 +21,7 @@ def score(run: RunRef) -> RunRef:
     folder = RunFolder(run.folder)
     with disk_errors():
         publish_metrics(run.folder.name, save_scores(folder))
-    materialized(map(folder.file, ("scores", "metrics")))
+    materialized([folder.file("scores"), folder.file("metrics")])
     summary = folder.manifest().summary
     if not (current_caller() or summary.ok or summary.partial or summary.waiting):
         raise RunStopped(f"{run.folder} has no verdict to score: {summary.stopped or summary.statuses}")

@@ -4,6 +4,7 @@ import asyncio
 from contextlib import ExitStack, suppress
 from typing import Any, Self
 
+from prefect import get_client
 from prefect.exceptions import TerminationSignal
 from prefect.states import Cancelled, Cancelling, Completed, Failed
 
@@ -72,7 +73,7 @@ class Tracking:
         if self.stop.signal and context and context.flow_run and context.flow_run.deployment_id:
             with suppress(Exception):
                 if (
-                    state := context.client.read_flow_run(context.flow_run.id).state
+                    state := get_client(sync_client=True).read_flow_run(context.flow_run.id).state
                 ) and state.is_cancelling():
                     return Cancelling(**details)
         return Cancelled(**details)

@@ -3,11 +3,12 @@
 import threading
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from contextvars import copy_context
 from datetime import UTC, datetime, timedelta
 from typing import Any, TypeVar
 from uuid import UUID
 
-from prefect import get_run_logger, task
+from prefect import get_client, get_run_logger, task
 from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas.actions import ArtifactCreate, ArtifactUpdate
 from prefect.context import FlowRunContext
@@ -40,14 +41,19 @@ class FlowRunWatcher(Watcher):
     ) -> None:
         """`deadline` is that of the flow around this one. `on_end` is called if the flow run ends first."""
         assert context.flow_run
-        self._run, self._client, self._logger = context.flow_run, context.client, get_run_logger(context)
+        self._run, self._client, self._logger = (
+            context.flow_run,
+            get_client(sync_client=True),
+            get_run_logger(context),
+        )
         self._inner, self._stop, self._on_end = inner, stop, on_end
         self.rows = 0  # of all the runs of a sweep or table
         self._progress: dict[str, Progress] = {}  # by run
         self._shown: tuple[UUID, str] | None = None
         self._callers: list[UUID] | None = None
         self._closing = threading.Event()
-        self._thread = threading.Thread(target=self._follow, daemon=True)
+        # Without the flow's context, Prefect would not know the server, and would start one.
+        self._thread = threading.Thread(target=copy_context().run, args=[self._follow], daemon=True)
         self._thread.start()
         self._timer = threading.Timer(0, stop.request, [TimeoutError("the flow's timeout has passed")])
         if deadline := min(filter(None, [deadline, deadline_of(context)]), default=None):

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from prefect import get_run_logger
+from prefect import get_client, get_run_logger
 from prefect.assets import Asset, AssetProperties
 from prefect.client.schemas.actions import ArtifactCreate
 from prefect.context import AssetContext
@@ -54,7 +54,7 @@ def describe_flow_run(name: str, configs: Iterable[RunConfig], rows: int = 0) ->
         source = Path(config.benchmark or "traces").name
         tags |= {f"benchmark:{source}", f"method:{config.method}", f"model:{config.model}"}
     with _tolerating_faults():
-        context.client.update_flow_run(
+        get_client(sync_client=True).update_flow_run(
             context.flow_run.id, name=run_name(name), tags=sorted(map(run_name, tags))
         )
     if (ui := get_current_settings().ui_url) and not context.flow_run.parent_task_run_id:
@@ -115,7 +115,7 @@ def _publish(kind: str, topic: str, name: str, data: str) -> None:
             type=kind, key=key, data=data, description=about, flow_run_id=context.flow_run.id
         )
         with _tolerating_faults():
-            context.client.create_artifact(artifact)
+            get_client(sync_client=True).create_artifact(artifact)
 
 
 def _escaped(value: object) -> str:

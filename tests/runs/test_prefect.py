@@ -86,7 +86,6 @@ def test_it_shows_what_happened_and_when_and_the_files_are_the_same_without_it(i
             ]
             assert moment(one["start_time"]) <= own[0].received < own[-1].answered <= moment(one["end_time"])
 
-    eventually(lambda: 100 in [one["data"] for one in prefect.of(flow_run, "artifacts")])
     artifacts = {one["type"]: one for one in prefect.of(flow_run, "artifacts")}
     assert artifacts["table"]["key"].startswith("autojudge-metrics-shown-x-")
     assert (artifacts["progress"]["data"], "step_accuracy" in artifacts["table"]["data"]) == (100, True)
