@@ -87,10 +87,16 @@ def recover(store: Store) -> None:
     stem = _stem(store)
     for spill in stem.parent.glob(f"{glob.escape(stem.name)}.sender-*.spill"):
         with suppress(OSError), _owning(spill):  # filelock's Timeout is an OSError.
-            for settlement in _settlements_in(spill.read_bytes()):
-                store.ledger.settle(settlement)
+            settle_spilled(store, spill)
             store.ledger.write_off(spill.stem.rpartition(".sender-")[2])
-            spill.unlink()
+
+
+def settle_spilled(store: Store, spill: Path) -> None:
+    """Give the ledger the answers in a spill file, if there is one, and remove the file."""
+    if spill.exists():
+        for settlement in _settlements_in(spill.read_bytes()):
+            store.ledger.settle(settlement)
+        spill.unlink()
 
 
 def _settlements_in(spilled: bytes) -> Iterator[Settlement]:

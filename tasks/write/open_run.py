@@ -15,7 +15,7 @@ from autojudge.records import Outcome
 from autojudge.store import Store
 from autojudge.store.ledger import Payer
 from autojudge.store.outcomes import RowKey
-from autojudge.store.senders import recover
+from autojudge.store.senders import recover, settle_spilled
 from autojudge_benchmarks.base import Scorer
 from autojudge_benchmarks.scorers.fields import field_scorer
 from autojudge_tasks.ingest.references import RunState
@@ -189,6 +189,7 @@ def opened(spec: RunSpec, account: str | None = None) -> Iterator[Run]:
         Store(spec.config.store_location) as store,
     ):
         recover(store)
+        settle_spilled(store, folder.path / ".spill")  # where formats 1 and 2 had it
         run = Run(spec.resumed(), store, account)  # Another process may have begun it meanwhile.
         if not folder.exists:
             run.save_manifest(Summary(pending=spec.row_count))

@@ -3,8 +3,11 @@
 import json
 import os
 import shutil
+import sqlite3
 import tarfile
+import zlib
 from collections import Counter
+from contextlib import closing
 from pathlib import Path
 
 import httpx
@@ -100,6 +103,22 @@ def test_a_run_that_kept_old_traces_sets_them_apart_and_loses_nothing(cli, serve
     assert Counter(name[:3] for name in departed)["mon"] == 3
     assert table("themes", "rotated")["trace_id"].to_list() == ["wed:1"]
     assert len(Path("results/labels/rotated.jsonl").read_text().splitlines()) == 3
+
+
+def test_an_answer_that_was_spilled_into_the_runs_folder_is_not_paid_for_again(cli, server, printed):
+    with closing(sqlite3.connect("results/ledger.sqlite")) as ledger, ledger:
+        run = json.loads(Path(printed["unfinished"]["folder"], "manifest.json").read_text())["id"]
+        last = "SELECT id, call, response FROM autojudge_calls WHERE run = ? ORDER BY time DESC"
+        name, call, response = ledger.execute(last, [run]).fetchone()
+        ledger.execute(
+            "UPDATE autojudge_calls SET state = 'sent', call = NULL, response = NULL WHERE id = ?", [name]
+        )
+    spilled = {"id": name, "state": "answered", "call": json.loads(call), "response": json.loads(response)}
+    Path(printed["unfinished"]["folder"], ".spill").write_bytes(
+        zlib.compress(json.dumps(spilled).encode()) + b"filler"
+    )
+    result = cli(*COMMANDS["unfinished"], "--budget", 1, "--json").json
+    assert (result["unconfirmed_calls"], len(server.requests)) == (0, 6 * 3 - printed["unfinished"]["calls"])
 
 
 def test_schedules_go_on_from_their_histories(server):
