@@ -13,6 +13,7 @@ from autojudge.plumbing.interrupts import with_graceful_stop
 from autojudge.records import Call, WaitingBatch, total
 from autojudge.store import Store
 from autojudge.store.ledger import Payer
+from autojudge.store.senders import settle_spilled
 from autojudge_flows.optimize.budget import cost_of_test, keep_back
 from autojudge_flows.optimize.evaluator import Evaluator
 from autojudge_flows.optimize.evolution import Population, evolve, rewrite
@@ -41,6 +42,7 @@ async def run_search(search: Search, watcher: Watcher, out: Path | None) -> Sear
         had_ended = manifest.test and not manifest.summary.stopped
         if not had_ended:
             with Store(search.config.store_location) as store:
+                settle_spilled(store, folder / ".spill")  # where format 2 had it
                 await _Pass(search, manifest, store, watcher).run()
         if out and manifest.guidelines and not (had_ended and out.exists()):
             if out.is_file():
