@@ -219,6 +219,7 @@ def test_concessions_are_learnt_from_refused_rows(cli, provider, server):
     }
     Path("schema.json").write_text(json.dumps(schema))
     if provider.name == "gemini":  # Its refusal names no cause, so small live requests look for one.
+        provider.model = "google:gemini-3-flash-preview"  # It is sent a temperature.
         refusal = Error(400, "Request contains an invalid argument.")
         server.mode.refusal = lambda request: refusal if "temperature" in request.body else None
     server.script = lambda request: None
