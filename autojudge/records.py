@@ -23,14 +23,26 @@ class Call(BaseModel):
     input_tokens: int = 0  # the cached ones included
     cached_tokens: int = 0
     output_tokens: int = 0  # reasoning included
-    cost_usd: float | None = None
+    cost_usd: float | None = None  # as it was billed
     saved_usd: float | None = None  # what the provider's cache took off the list price
+    borrowed_usd: float | None = None  # how much more it costs if the run is alone; None in older records
     replayed: bool = False
     started: float = 0
     seconds: float = 0
     fault: str | None = None  # why the reply was of no use
     concessions: list[str] = []  # how the request was changed so that the server would take it
     batch: str | None = None  # the provider's batch or the file that carried it; None if it went live
+
+    @property
+    def standalone_usd(self) -> float | None:
+        """Return what the call costs with the caching that its run's own requests earn, and no other."""
+        return total([self.cost_usd, self.borrowed_usd or 0])
+
+    @property
+    def own_saving_usd(self) -> float | None:
+        """Return what that caching takes off the list price, less what it costs to write."""
+        saved = self.saved_usd if self.cached_tokens else self.saved_usd or 0
+        return total([saved, -(self.borrowed_usd or 0)])
 
 
 class WaitingBatch(BaseModel):

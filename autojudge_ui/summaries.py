@@ -99,7 +99,7 @@ def show_series(
     line(f"{complete} of {len(manifest.runs)} runs complete: {summary.statuses}.")
     line(
         f"This {kind} paid {dollars(summary.paid_usd)}. "
-        f"Each alone and without a provider's cache, its runs would cost {dollars(summary.cost_usd)} in all."
+        f"Each alone, its runs would cost {dollars(summary.cost_usd)} in all."
     )
     if summary.unconfirmed_calls:
         line(_unanswered(summary))
@@ -122,7 +122,7 @@ def _show_waiting(summary: Summary) -> None:
 def _spending(summary: Summary) -> str:
     line = cost_of_calls(summary.cost_usd, summary.calls, summary.replayed)
     if summary.paid_usd is not None and dollars(summary.paid_usd) != dollars(summary.cost_usd):
-        line += f" This run paid {dollars(summary.paid_usd)}; the rest was in the ledger."
+        line += f" That is if run alone; this run paid {dollars(summary.paid_usd)}."
     return f"{line} {_unanswered(summary)}" if summary.unconfirmed_calls else line
 
 

@@ -42,6 +42,7 @@ class Estimate:
     # The whole again, at the low and the high end, whichever way the settings would send it.
     live_usd: tuple[float | None, float | None] = (None, None)
     batch_usd: tuple[float | None, float | None] = (None, None)
+    cold_batch_usd: float | None = None  # the low end in batches, if no row reads from the cache
     budget_needed: float | None = None  # the high end, and what the dearest request reserves beside it
 
 
@@ -67,6 +68,7 @@ async def estimate(specs: Sequence[RunSpec]) -> Estimate:
         total=stage("total"),
         live_usd=(low.live_usd, high.live_usd),
         batch_usd=(low.batch_usd, high.batch_usd),
+        cold_batch_usd=low.cold_batch_usd,
         budget_needed=total([heavy.stages["total"].usd, high.largest_reservation]),
     )
 

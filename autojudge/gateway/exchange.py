@@ -6,6 +6,7 @@ from typing import Any
 
 from pydantic_ai.messages import ModelResponse, TextPart, ThinkingPart
 
+from autojudge.gateway.servers.cache_rules import Tokens
 from autojudge.gateway.servers.endpoint import Endpoint
 from autojudge.gateway.servers.faults import Fault, diagnose
 from autojudge.gateway.servers.prices import stated_cost, tier_named
@@ -85,8 +86,8 @@ def _billed(endpoint: Endpoint, body: Any, response: ModelResponse | None, *, ba
 
     prices = endpoint.batch_prices if batch else endpoint.prices
     stored = int(details.get("cache_write_tokens") or 0)
-    listed = prices.cost(read, cached, written, stored, tier) if read else None
-    uncached = prices.cost(read, 0, written, tier=tier) if cached else listed
+    listed = endpoint.cache_rules.cost(prices, Tokens(read, written, cached, stored), tier) if read else None
+    uncached = prices.cost(read, 0, written, tier=tier) if cached or stored else listed
     cost = stated_cost(usage)
     return {
         "input_tokens": read,

@@ -66,7 +66,7 @@ class Gateway:
         self.settings, self.store = services.settings, services.store
         self.budget, self.endpoints = services.budget, services.endpoints
         self._payer, self._halt = services.payer, services.halt
-        self._transport = transport
+        self._transport, self._own_cache = transport, services.own_cache
         self._opened = time.time()
 
     def endpoint(self, model: str) -> Endpoint:
@@ -135,7 +135,7 @@ class Gateway:
             self._transport.discard([call.id])  # The server has been given a larger window since.
             return None
         if call.input_tokens or not found.fault:
-            session.calls.append(call)
+            session.calls.append(self._own_cache.account(request, call, session))
         if found.fault:
             session.overflowed.append(call.id)
             raise found.fault.as_overflow()

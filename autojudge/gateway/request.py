@@ -18,12 +18,13 @@ from pydantic_ai.messages import (
 )
 
 from autojudge.gateway.question import IMAGE_TOKENS, Image, Question, answer_room
-from autojudge.gateway.servers.concessions import Concessions
+from autojudge.gateway.servers.concessions import NO_JSON_SCHEMA, Concessions
 from autojudge.gateway.servers.endpoint import Endpoint
 from autojudge.plumbing.text import BYTES_PER_TOKEN, digest, to_json
 
 ANSWER_TOOL = "final_result"
 USUAL_ANSWER_TOKENS = 1000
+_BLOCK_BYTES = 128  # the shortest; see `Request.blocks`
 _FRAMING_BYTES = 150  # roles and separators, for each message
 
 
@@ -140,6 +141,67 @@ class Request:
     @cached_property
     def _tail(self) -> str:
         return to_json([self.question.own, self.must_answer, [turn.content() for turn in self.turns]])
+
+    @property
+    def shows_tools(self) -> bool:
+        """Say whether the question's tools are still listed."""
+        # Anthropic binds a thinking block to the list of tools, which must then stay as it was.
+        bound = any(part.part_kind == "thinking" for turn in self.turns for part in turn.response.parts)
+        return bound or not self.must_answer
+
+    @property
+    def is_corrected(self) -> bool:
+        """Say whether this follows a rejected answer, and so asks for the question's `own_schema`."""
+        return bool(self.turns and self.question.own_schema and not self.question.tools)
+
+    @property
+    def is_worth_caching(self) -> bool:
+        """Say whether other requests have the same start, and it may be long enough for the provider."""
+        shared = self.shows_tools if self.question.tools else self.question.reused and not self.is_corrected
+        return shared and len(self._prefix) // BYTES_PER_TOKEN >= self.endpoint.cache_rules.shortest
+
+    def is_marked(self, *, batch: bool) -> bool:
+        """Say whether the start is marked for the cache. A write can cost extra, so most are not."""
+        rules = self.endpoint.cache_rules
+        return (rules.markers_in_batches if batch else rules.markers) and self.is_worth_caching
+
+    @property
+    def pays_to_write(self) -> bool:
+        """Say whether a live request is billed for writing to the cache what it does not find there."""
+        rules = self.endpoint.cache_rules
+        return self.is_marked(batch=False) or (rules.automatic and bool(rules.write_surcharge))
+
+    @cached_property
+    def _start(self) -> bytes:
+        """Return what the server reads before the question's own text."""
+        question, endpoint = self.question, self.endpoint
+        shape_is_ahead = not (endpoint.served.self_hosted or NO_JSON_SCHEMA in endpoint.concessions)
+        return self._prefix if shape_is_ahead else (question.system + question.shared).encode()
+
+    @property
+    def start_share(self) -> float:
+        """Return the share of the prompt that comes before the question's own text."""
+        return len(self._start) / (len(self._start) + len(self._tail.encode()))
+
+    @cached_property
+    def blocks(self) -> dict[int, float]:
+        """Return a hash of each longer start of the prompt, with its share of the whole prompt."""
+        blocks, key, done = {}, hash(self.endpoint.name), 0
+        for part in (self._start, self._tail.encode()):
+            at = 0
+            while at < len(part):
+                # Blocks grow with the prompt, so that a long one has few.
+                block = part[at : at + max(_BLOCK_BYTES, done // 128)]
+                key, at, done = hash((key, block)), at + len(block), done + len(block)
+                blocks[key] = done
+        return {key: end / done for key, end in blocks.items()}
+
+    def readable_share(self, blocks: int) -> float:
+        """Return the share of the prompt that a live request reads from a cache that has so many blocks."""
+        share = [0, *self.blocks.values()][min(blocks, len(self.blocks))]
+        if self.is_marked(batch=False):  # A marked start is read whole, or not at all.
+            return self.start_share if share >= self.start_share else 0
+        return share
 
     @cached_property
     def prefix_key(self) -> str:

@@ -7,6 +7,7 @@ from autojudge.gateway.budget import Budget
 from autojudge.gateway.delivery import Delivery
 from autojudge.gateway.endpoints import Endpoints
 from autojudge.gateway.halt import Halt
+from autojudge.gateway.own_cache import OwnCache
 from autojudge.records import Call, WaitingBatch
 from autojudge.settings import Settings
 from autojudge.store import Store
@@ -27,5 +28,6 @@ class Services:
     def __post_init__(self) -> None:
         self.delivery = Delivery.of(self.settings)
         self.halt = Halt()
+        self.own_cache = OwnCache(self.store.ledger)
         self.budget = Budget(self.store.ledger, self.payer, self.settings.budget, self.halt.check)
         self.endpoints = Endpoints(self.settings, self.store.models, self.on_notice)

@@ -41,6 +41,7 @@ class Session:
         self.learned_window: int | None = None  # from a provider's refusal
         self.overflowed: list[str] = []  # calls that led to an overflow
         self.turn: int | None = None  # when its latest request was due; see `Slots`
+        self.block_senders: dict[int, str] = {}  # who first sent each start of a prompt; see `OwnCache`
         self.cached: dict[str, asyncio.Event] = {}  # for each shared start, set when it was first answered
 
     def __enter__(self) -> Self:

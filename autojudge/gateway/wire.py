@@ -88,8 +88,7 @@ def messages(request: Request) -> list[ModelMessage]:
     ):
         own.append(question.prompts.text("answer_format", schema=to_json(question.shape.sent)))
     prompt = UserPromptPart("\n\n".join([question.shared, *own]))
-    # Writing to a cache can cost extra, so only a start that will be read again is marked.
-    if (question.reused or question.tools) and request.endpoint.kind in ("openrouter", "provider"):
+    if request.is_marked(batch=request.endpoint.delivery.in_batches):
         prompt = UserPromptPart([question.shared, CachePoint(), "\n\n".join(own)])
     first = ModelRequest([SystemPromptPart(question.system), prompt])
     return [first, *(message for turn in request.turns for message in turn.messages())]
@@ -138,6 +137,8 @@ def model_settings(request: Request) -> ModelSettings:
     if endpoint.kind == "server" and "thinking" in settings:
         # For a name that it does not know, pydantic-ai would drop `thinking` in silence.
         settings.setdefault("openai_reasoning_effort", settings.pop("thinking") or "none")
+    if endpoint.cache_rules.opt_out and not settings.keys() & {"cache", "openai_prompt_cache_options"}:
+        extra_body.setdefault("prompt_cache_options", {"mode": "explicit"})
     if endpoint.kind == "provider":
         settings = {"timeout": endpoint.timeout} | settings | {"max_retries": 0}
     if endpoint.kind == "openrouter":
@@ -166,9 +167,10 @@ def _with_type(node: Json) -> Json:
 def _schema(request: Request) -> Json:
     question, endpoint = request.question, request.endpoint
     imposed_apart = (endpoint.kind == "local" or endpoint.served.self_hosted) and _output(request) != "tool"
-    corrected = not question.tools and request.turns
     schema = (
-        question.own_schema if question.own_schema and (imposed_apart or corrected) else question.shape.sent
+        question.own_schema
+        if question.own_schema and (imposed_apart or request.is_corrected)
+        else question.shape.sent
     )
     return bounded(schema, request.planned_tokens) if request.bounded else schema
 
@@ -203,7 +205,5 @@ def _output(request: Request) -> str:
 
 
 def _tools(request: Request) -> list[Tool]:
-    # Anthropic binds a thinking block to the list of tools, which must then stay as it was.
-    bound = any(part.part_kind == "thinking" for turn in request.turns for part in turn.response.parts)
-    withdrawn = conceded.NO_TOOLS in request.concessions or (request.must_answer and not bound)
+    withdrawn = conceded.NO_TOOLS in request.concessions or not request.shows_tools
     return [] if withdrawn else list(request.question.tools)

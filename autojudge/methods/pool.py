@@ -74,7 +74,7 @@ async def _findings(judging: Judging, pool: Pool, graph: Graph) -> list[Finding]
         text = judging.prompt("judge", name=judge.name, instructions=judge.instructions, findings=shown)
         finding = Finding(judge=judge.name, instructions=judge.instructions)
         model = judge.model or judging.settings.model
-        reused = sum((other.model or judging.settings.model) == model for other in pool) > 1
+        reused = _is_shared(judging, model)
         asking = judging.ask_in_role(
             text, "judge", concludes=False, stage="judge", judge=judge.name, model=model, reused=reused
         )
@@ -86,6 +86,12 @@ async def _findings(judging: Judging, pool: Pool, graph: Graph) -> list[Finding]
 
     tasks: dict[str, asyncio.Task[Finding]] = {}
     return await all_of(map(begin, pool.judges))
+
+
+def _is_shared(judging: Judging, model: str) -> bool:
+    """Say whether several of the pool's members read the trace with this model."""
+    assert judging.design
+    return sum((member.model or judging.settings.model) == model for member in judging.design[0]) > 1
 
 
 async def _aggregate(judging: Judging, aggregator: Judge, findings: Sequence[Finding]) -> Outcome:
@@ -107,6 +113,6 @@ async def _aggregate(judging: Judging, aggregator: Judge, findings: Sequence[Fin
         stage="aggregator",
         judge=AGGREGATOR,
         model=model,
-        reused=True,
+        reused=_is_shared(judging, model),
     )
     return judging.conclusion(answer, most_cited_first(findings))

@@ -155,6 +155,11 @@ def show_estimate(
         show("Low: short answers, a warm cache. High, and the tokens: long answers, reasoning, no cache.")
         if result.batch_usd[1] and result.batch_usd != result.live_usd:
             show(f"Live: {_between(*result.live_usd)}. With --batch: {_between(*result.batch_usd)}.")
+            if (cold := result.cold_batch_usd) and cold > (result.live_usd[0] or cold):
+                show(
+                    "A batch can cost more than live here: if its rows miss the cache, "
+                    f"its low end is {dollars(cold)}."
+                )
         if afresh:
             cost = _between(afresh.total.usd_low, afresh.total.usd_high)
             show(f"Asked afresh, as in each firing of a schedule, it costs {cost}.")

@@ -47,7 +47,7 @@ def _show(rows: Sequence[Row], manifest: "SeriesManifest") -> None:
         ],
         words=2,
     )
-    show("The cost alone is without the provider's cache, so the order of the cells does not change it.")
+    show("The cost alone counts only a cell's own caching, so the order of the cells does not change it.")
     for choice in manifest.choices:
         keys = ("benchmark", "data", "subset", "protocol", "metric")
         group = [

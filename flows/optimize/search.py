@@ -182,8 +182,8 @@ class _Pass:
             **vars(self._ledger.spending(manifest.id)),
             calls=len(calls),
             replayed=len(calls) - len(paid),
-            cost_usd=total(call.cost_usd for call in calls.values()),
-            saved_usd=total(call.saved_usd for call in calls.values() if call.cached_tokens),
+            cost_usd=total(call.standalone_usd for call in calls.values()),
+            saved_usd=total(call.own_saving_usd for call in calls.values()),
             stopped=stopped,
             waiting=self._gateway.waiting,
         )

@@ -14,7 +14,6 @@ from pydantic import BaseModel
 from autojudge.errors import InputError
 from autojudge.records import total
 from autojudge.store import Store
-from autojudge_flows.series.usage import usage_alone
 from autojudge_tasks.ingest.spec import RunSpec, prompts_lost_error
 from autojudge_tasks.run.config import RunConfig
 from autojudge_tasks.run.folder import RunFolder
@@ -49,7 +48,7 @@ class CellStatus(BaseModel):
     label: str
     values: dict[str, Any]  # the settings that tell it from the others
     status: Status
-    summary: Summary  # In a manifest, its cost is without the provider's cache.
+    summary: Summary
     input_tokens: int | None = None
     output_tokens: int | None = None
     seconds: float | None = None  # of all its requests together
@@ -182,11 +181,10 @@ class Series(ABC):
         before = self.folder.manifest() if self.folder.exists else None
         account = before.id if before else uuid.uuid4().hex
         statuses = [cell.status() for cell in self.cells]
-        usages = usage_alone({cell.name: cell.spec.folder for cell in self.cells})
-        for status in statuses:
-            if used := usages.get(status.name):
-                status.summary.cost_usd, status.seconds = used.cost_usd, used.seconds
-                status.input_tokens, status.output_tokens = used.input_tokens, used.output_tokens
+        for status, spec in zip(statuses, self.specs, strict=True):
+            if spec.folder.file("calls").exists():
+                used = spec.folder.read("calls", "input_tokens", "output_tokens", "seconds").sum()
+                status.input_tokens, status.output_tokens, status.seconds = used.row(0)
         with Store(self.config.store_location) as store:
             own = Summary(**vars(store.ledger.spending(account)))
         begun = [spec.folder.manifest() for spec in self.specs if spec.folder.exists]
@@ -246,7 +244,7 @@ def refuse_keys(values: Mapping[str, Any], keys: Collection[str], where: str, re
 
 def _sum(summaries: Sequence[Summary], stopped: str | None) -> Summary:
     """Return the summary of several runs together."""
-    figures = [name for name in Summary.model_fields if name not in ("stopped", "waiting")]
+    figures = [name for name in Summary.model_fields if name not in ("stopped", "waiting", "subset_cost_usd")]
     sums = {name: total(summary[name] for summary in summaries) for name in figures}
     waiting = {batch.name: batch for summary in summaries for batch in summary.waiting}
     return Summary.model_validate(sums | {"stopped": stopped, "waiting": list(waiting.values())})

@@ -28,7 +28,7 @@ COLUMNS: Columns = {
     **dict.fromkeys(("from_best", "from_best_low", "from_best_high", "p_value"), pl.Float64),
     **dict.fromkeys(("clearly_worse", "chosen", "within_margin"), pl.Boolean),
     **dict.fromkeys(("input_tokens", "output_tokens", "tokens"), pl.Int64),
-    "seconds": pl.Float64,
+    **dict.fromkeys(("seconds", "subset_cost_usd"), pl.Float64),
 }
 _RANKED_TOGETHER = ("benchmark", "data", "subset", "protocol", "metric")
 
@@ -169,6 +169,8 @@ class _Result:
                 "chosen": False,
             }
             row["saved_usd"] = None if cost is None else status.summary.saved_usd
+            whole = row["subset"] == POOLED
+            row["subset_cost_usd"] = cost if whole else status.summary.subset_cost_usd.get(row["subset"])
             row["headline"] = row["protocol"] == "strict" and row["metric"] in scorer.headline
             gains = status.status == "complete" and row["better"] == "higher" and row["unit"] == "fraction"
             if gains and cost and row["value"] is not None:

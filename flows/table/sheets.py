@@ -143,7 +143,7 @@ def _costs(rows: Sequence[Row]) -> Sheet:
 
     return Sheet(
         "Coverage and cost",
-        "The percentage of traces with a verdict, and what each run would cost alone, without a cache.",
+        "The percentage of traces with a verdict, and what each run would cost alone.",
         [
             "benchmark",
             "traces",

@@ -16,13 +16,12 @@ def accounts(folders: Iterable[RunFolder]) -> dict[str, list[dict[str, Any]]]:
     failures = []
     for folder in folders:
         if folder.file("verdicts").exists():
-            saved = pl.when(pl.col("cached_tokens") > 0).then("saved_usd").otherwise(0).alias("saved_usd")
             known = {
                 "known_usd": pl.col("cost_usd").fill_null(0),
                 "unpriced": pl.col("cost_usd").is_null().cast(pl.Int64),
             }
-            calls = folder.parts("calls", "stage", "cost_usd", "saved_usd", *TOKENS)
-            stages += (_by_stage(part.with_columns(saved, **known, calls=1)) for part in calls)
+            calls = folder.parts("calls", "stage", "cost_usd", "saved_usd", "borrowed_usd", *TOKENS)
+            stages += (_by_stage(_standalone(part).with_columns(**known, calls=1)) for part in calls)
             kinds = {status: (pl.col("status") == status).cast(pl.Int64) for status in ("failed", "partial")}
             rows = folder.matching(
                 "verdicts", pl.col("status").is_in(list(kinds)), "status", "cause", "error"
@@ -32,6 +31,13 @@ def accounts(folders: Iterable[RunFolder]) -> dict[str, list[dict[str, Any]]]:
         "stages": _by_stage(pl.concat(stages)).to_dicts() if stages else [],
         "failures": _by_cause(pl.concat(failures)).to_dicts() if failures else [],
     }
+
+
+def _standalone(calls: pl.DataFrame) -> pl.DataFrame:
+    """Return the calls with the cost and saving of `Call.standalone_usd` and `Call.own_saving_usd`."""
+    borrowed, saved = pl.col("borrowed_usd").fill_null(0), pl.col("saved_usd")
+    saved = pl.when(pl.col("cached_tokens") > 0).then(saved).otherwise(saved.fill_null(0))
+    return calls.with_columns(cost_usd=pl.col("cost_usd") + borrowed, saved_usd=saved - borrowed)
 
 
 def _by_stage(calls: pl.DataFrame) -> pl.DataFrame:

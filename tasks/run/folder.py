@@ -55,7 +55,8 @@ COLUMNS: dict[Table, Columns] = {
     | columns(pl.String, "fault id")
     | columns(pl.List(pl.String), "concessions")
     | columns(pl.Boolean, "paid")
-    | columns(pl.String, "batch"),
+    | columns(pl.String, "batch")
+    | columns(pl.Float64, "borrowed_usd"),
     "metrics": columns(pl.String, "run benchmark subset protocol metric")
     | columns(pl.Float64, "value ci_low ci_high")
     | columns(pl.Int64, "n")

@@ -31,9 +31,10 @@ class Summary(BaseModel):
     lost_to_outage: int = 0
     calls: int = 0
     replayed: int = 0
-    cost_usd: float | None = 0  # of every call that the run used: what it would cost alone
+    cost_usd: float | None = 0  # of every call that the run used, with only the caching that they earn
+    subset_cost_usd: dict[str, float | None] = {}  # a run's cost, by subset
     paid_usd: float | None = 0  # what this run paid, across resumes
-    saved_usd: float | None = 0  # by the provider's cache
+    saved_usd: float | None = 0  # by that caching
     unconfirmed_usd: float | None = 0  # the most that unanswered requests can have cost
     unconfirmed_calls: int = 0
     stopped: str | None = None

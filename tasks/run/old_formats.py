@@ -4,6 +4,7 @@ Format 1 is that of release 0.1, and format 2 that of 0.2.
 """
 
 import json
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ import polars as pl
 from autojudge.plumbing.environment import redact
 from autojudge.plumbing.files import read_json_lines, write_text
 from autojudge.plumbing.text import digest, to_json
+from autojudge.records import Call
 from autojudge.trace import Trace
 from autojudge_tasks.run.config import RunConfig, masked
 from autojudge_tasks.run.dataset import (
@@ -27,6 +29,7 @@ from autojudge_tasks.run.identity import JudgingSettings, hashed_settings, place
 from autojudge_tasks.run.manifests import has_manifest, read_manifest, validating
 from autojudge_tasks.run.parquet import column_names, read_table
 
+_CACHE_BLOCK_TOKENS = 128  # Providers round a hit down, by less than this.
 _KEY = ["subset", "trace_id"]
 _TASK = ["task", "task_hash"]
 # The last column that each of a run's files gained. For the others, that is `run`.
@@ -78,6 +81,8 @@ def ready_columns(file: Path) -> set[str]:
 
 def upgrade_table(file: Path, rows: pl.DataFrame) -> pl.DataFrame:
     """Return the rows of one of a run's Parquet files with the columns that the file has gained."""
+    if file.stem == "calls" and "borrowed_usd" not in rows:
+        rows = rows.with_columns(borrowed_usd=pl.lit(None, pl.Float64))
     lacking = {"run", _LATEST_COLUMN.get(file.stem, "run")} - set(rows.columns)
     if not lacking:
         return rows
@@ -179,6 +184,20 @@ def _upgrade_calls(calls: pl.DataFrame, paid_usd: float | None) -> pl.DataFrame:
     return calls.with_columns(
         concessions=pl.lit([], pl.List(pl.String)), paid=paid, batch=pl.lit(None, pl.String)
     )
+
+
+def with_borrowed(calls: Sequence[Call]) -> Iterator[Call]:
+    """Yield one row's calls, with the `borrowed_usd` that older records lack where their bills show it.
+
+    If the first call of a stage had its whole prompt cached, another run had sent that prompt.
+    """
+    begun = set()
+    for call in calls:
+        kind = call.model, call.stage
+        whole = call.cached_tokens and call.input_tokens - call.cached_tokens < _CACHE_BLOCK_TOKENS
+        foreign = call.borrowed_usd is None and whole and not call.repeat and kind not in begun
+        yield call.model_copy(update={"borrowed_usd": call.saved_usd}) if foreign else call
+        begun.add(kind)
 
 
 def upgrade_series_manifest(plain: dict[str, Any]) -> dict[str, Any]:

@@ -101,7 +101,7 @@ def _departing(
                 row
                 | _outcome_columns(outcome)
                 | {
-                    "cost_usd": total(call.cost_usd for call in listed),
+                    "cost_usd": total(call.standalone_usd for call in listed),
                     "calls": to_json(
                         [
                             call.model_dump() | {"paid": call.id in paid, "listed": call.id in used}

@@ -12,6 +12,7 @@ from autojudge.records import Call, Outcome, total
 from autojudge.store.outcomes import RowKey
 from autojudge_tasks.run.folder import COLUMNS, evidence_column, verdict_columns
 from autojudge_tasks.run.manifests import Summary
+from autojudge_tasks.run.old_formats import with_borrowed
 from autojudge_tasks.run.outcomes import as_replayed, batch_key, content_key
 from autojudge_tasks.run.parquet import RowWriter, writing
 from autojudge_tasks.score.scores import save_scores
@@ -20,7 +21,7 @@ from autojudge_tasks.write.open_run import Run
 
 
 class _Bill:
-    """This writes each call once, however many rows used it, so that the rows' costs add up to the bill.
+    """This writes each call once, however many rows used it, so that the rows' costs add up to the run's.
 
     The calls' ids wait in a scratch database, since a run can have millions.
     """
@@ -49,8 +50,8 @@ class _Bill:
                 self.unwritten -= paid
                 self.calls += 1
                 self.replayed += call.replayed
-                self.saved = total([self.saved, call.saved_usd if call.cached_tokens else 0])
-                costs.append(call.cost_usd)
+                self.saved = total([self.saved, call.own_saving_usd])
+                costs.append(call.standalone_usd)
         return total(costs)
 
 
@@ -91,7 +92,7 @@ def write_rows(run: Run) -> bool:
         every = chain(batches, (key for key, _ in run.cases.listed()))
         for key, outcome in zip(every, chain(run.outcomes.each(batches), outcomes()), strict=True):
             outcome = as_replayed(outcome) if outcome and key in run.skipped else outcome
-            costs.append(bill.add(outcome.calls if outcome else (), key.trace_id or None))
+            costs.append(bill.add(with_borrowed(outcome.calls if outcome else ()), key.trace_id or None))
         bill.leave_out(call["id"] for call in departed_calls(folder))
         # No outcome lists these: faulty replies before a resume, and the work on pending rows.
         for call in ledger.paid_by(run.payer.run) if bill.unwritten else ():
@@ -102,6 +103,7 @@ def write_rows(run: Run) -> bool:
     tally: Counter[str] = Counter()
     shared_costs = [total([costs[key.repeat], unlisted.get(key, 0)]) for key in batches]
     half_judged = False
+    subset_costs: dict[str, float | None] = {}
     with (
         writing(folder.file("findings"), COLUMNS["findings"]) as findings,
         writing(folder.file("verdicts"), COLUMNS["verdicts"]) as verdicts,
@@ -111,6 +113,7 @@ def write_rows(run: Run) -> bool:
         ):
             shared = shared_costs[key.repeat]
             cost = total([own, unlisted.get(key, 0), shared and shared / len(run.cases.table)])
+            subset_costs[key.subset] = total([subset_costs.get(key.subset, 0), cost])
             keys = names | key._asdict()
             row = verdict_columns(outcome) | {"right": outcome and run.is_right(key, outcome)}
             half_judged = half_judged or (not outcome and key in unlisted)
@@ -125,12 +128,14 @@ def write_rows(run: Run) -> bool:
                 ]
             )
 
+    whole = total([*costs, *unlisted.values()])
     summary = Summary(
         **dict[str, Any](tally),
         **vars(ledger.spending(run.payer.run)),
         calls=bill.calls,
         replayed=bill.replayed,
-        cost_usd=total([*costs, *unlisted.values()]),
+        cost_usd=whole and round(whole, 12),  # so that the order of a sum breaks no tie
+        subset_cost_usd=subset_costs,
         saved_usd=bill.saved,
         stopped=run.stopped,
         waiting=run.store.batches.waiting(run.payer.run),

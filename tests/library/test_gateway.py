@@ -191,6 +191,7 @@ def test_a_google_model_works_through_the_openrouter_class(server, judge, monkey
     }
     routing = {"service_tier": "flex", "openrouter_provider": {"order": ["google-vertex"]}}
     verdict = judge(
+        long_trace(40),
         schema=schema,
         model="google/gemini-3.5-flash-lite",
         base_url=None,

@@ -68,7 +68,8 @@ def test_killed_and_resumed_it_finds_the_frontier_at_the_accuracy_that_the_serve
         ("strong", 2, 0.75, False, False, False),
     ]
     cost, paid = rows["cost_usd"], rows["paid_usd"]
-    assert list(cost - rows["saved_usd"]) == pytest.approx(
+    borrowed = [pl.read_parquet(f"results/{run}/calls.parquet")["borrowed_usd"].sum() for run in rows["run"]]
+    assert list(cost - pl.Series(borrowed)) == pytest.approx(
         [paid[0], paid[0] + paid[1], paid[2], paid[2] + paid[3]]
     )
     lost = sum(request.cost for request in server.requests[28:30])
@@ -100,7 +101,7 @@ def test_one_budget_covers_all_cells_and_they_share_their_pools(cli, server):
     assert cli("sweep", file, "--budget", 5).code == 0
     assert (len(server.requests), len(server.of_stage("pool"))) == (7, 1)
     rows, pool = figures(), server.of_stage("pool")[0].cost
-    assert list(rows["cost_usd"] - rows["saved_usd"] - rows["paid_usd"]) == pytest.approx([0, pool, pool])
+    assert list(rows["cost_usd"] - rows["paid_usd"]) == pytest.approx([0, pool, pool])
 
 
 def test_a_resume_that_stops_early_keeps_the_cells_that_had_finished(cli, server):

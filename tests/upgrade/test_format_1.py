@@ -76,9 +76,10 @@ def test_the_same_command_finds_its_folder_and_costs_nothing(cli, server, printe
     for _ in range(2):
         result = cli(*COMMANDS[name], "--json")
         assert (result.code, result.json["folder"], server.requests) == (0, printed[name]["folder"], [])
-        # A series now gives the cost of its runs without the provider's cache.
-        cached = printed[name]["saved_usd"] if name in ("sweep", "table") else 0
-        assert result.json["cost_usd"] == pytest.approx(printed[name]["cost_usd"] + cached)
+        # The cost now leaves out the hits that one cell earned for another.
+        uncached = result.json["cost_usd"] + result.json["saved_usd"]
+        assert uncached == pytest.approx(printed[name]["cost_usd"] + printed[name]["saved_usd"])
+        assert (result.json["cost_usd"] > printed[name]["cost_usd"] + 1e-9) == (name == "table")
         for key in ("ok", "calls", "paid_usd"):
             assert result.json[key] == pytest.approx(printed[name][key])
     assert open_run(printed[name]["folder"]).verdicts["verdict"].equals(verdicts)

@@ -77,7 +77,10 @@ def test_the_same_command_finds_its_folder_and_costs_nothing(cli, server, printe
     for _ in range(2):
         result = cli(*COMMANDS[name], "--json")
         assert (result.code, result.json["folder"], server.requests) == (code, printed[name]["folder"], [])
-        for key in ("calls", "paid_usd", "cost_usd"):
+        # A series gave the cost of its runs without any cache.
+        own_cache = result.json["saved_usd"] if name in ("sweep", "table") else 0
+        assert result.json["cost_usd"] + own_cache == pytest.approx(printed[name]["cost_usd"])
+        for key in ("calls", "paid_usd"):
             assert result.json[key] == pytest.approx(printed[name][key])
 
 

@@ -12,6 +12,7 @@ import httpx2
 from autojudge.errors import InputError
 from autojudge.gateway.delivery import BATCH_PROVIDERS, Delivery
 from autojudge.gateway.servers import local
+from autojudge.gateway.servers.cache_rules import OWN_SERVER, CacheRules, rules_for
 from autojudge.gateway.servers.concessions import NO_TOOLS, Concessions
 from autojudge.gateway.servers.credentials import credentials
 from autojudge.gateway.servers.discovery import Served, ask_openrouter, ask_own_server
@@ -80,6 +81,12 @@ class Endpoint:
     def batch_prices(self) -> PriceList:
         """Return what the model's tokens cost in a batch."""
         return self.prices if self.offline else self.prices.in_batches(by_files=False)
+
+    @property
+    def cache_rules(self) -> CacheRules:
+        if self.kind == "local" or self.served.self_hosted:
+            return OWN_SERVER
+        return rules_for(self.provider or "" if self.kind == "provider" else self.kind, self.model_id)
 
     @property
     def has_batch_api(self) -> bool:

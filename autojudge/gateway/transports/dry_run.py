@@ -6,6 +6,7 @@ from pydantic_ai.messages import ModelResponse, TextPart
 
 from autojudge.gateway.exchange import Reply
 from autojudge.gateway.request import Request
+from autojudge.gateway.servers.cache_rules import Tokens
 from autojudge.gateway.servers.endpoint import Endpoint
 from autojudge.gateway.session import Session
 from autojudge.gateway.transports.base import Transport
@@ -30,19 +31,20 @@ _CHARACTERS = {
 class DryRun(Transport):
     """Keeps in `calls` what would be paid for, at one of the two ends of an estimate.
 
-    Light: short answers, no reasoning, a cache that always hits, votes that agree, the shortest search.
-    Heavy: long answers after reasoning, no cache, tools in use, votes that differ, the longest search.
+    Light: short answers, no reasoning, every hit that the rules allow, votes that agree, the shortest search.
+    Heavy: long answers after reasoning, no hit, tools in use, votes that differ, the longest search.
     """
 
     def __init__(self, *, heavy: bool) -> None:
         self._heavy = heavy
         self._prices: dict[tuple[str, str], Price | None] = {}
         self._asked: set[str] = set()  # shared between the runs of a table or sweep, which share a ledger
-        self._warm: set[str] = set()
+        self._warm: set[int] = set()  # of `Request.blocks`
         self._last: tuple[Request, Call, str]
         self.calls: list[Call] = []  # each priced as the settings would have it sent
         self.live_usd: float | None = 0
         self.batch_usd: float | None = 0  # None too where a model takes no batches
+        self.cold_batch_usd: float | None = 0  # if no row reads from the cache
         self.largest_reservation = 0.0
 
     async def send(self, request: Request, session: Session) -> Reply:
@@ -72,27 +74,30 @@ class DryRun(Transport):
         self.calls.append(self._priced(request, call.model_copy(update={"stage": "single"}), answer * 4, 0))
 
     def _priced(self, request: Request, call: Call, answer: str, fetched: int) -> Call:
-        read, cached, written = request.tokens + fetched * TOOL_RESULT_TOKENS, 0, count_tokens(answer)
+        endpoint, rules = request.endpoint, request.endpoint.cache_rules
         if self._heavy:
-            written += 0 if request.endpoint.settings.reasoning == "off" else HEAVY_REASONING_TOKENS
+            reasoning = 0 if endpoint.settings.reasoning == "off" else HEAVY_REASONING_TOKENS
+            read, written = request.tokens + fetched * TOOL_RESULT_TOKENS, count_tokens(answer) + reasoning
+            warm = 0.0
         else:
-            read, written = (
-                int(request.size / LIGHT_BYTES_PER_TOKEN),
-                int(len(answer) / LIGHT_BYTES_PER_TOKEN),
-            )
-            if request.prefix_key in self._warm:
-                cached = max(0, read - count_tokens(request.question.own))
-            self._warm.add(request.prefix_key)
-        written = min(written, request.max_tokens)
-        tokens = {"input_tokens": read, "cached_tokens": cached, "output_tokens": written}
-        endpoint = request.endpoint
-        live = endpoint.prices.cost(read, cached, written, tier=endpoint.service_tier)
-        batch = endpoint.batch_prices.cost(read, cached, written) if endpoint.has_batch_api else None
+            read, written = (int(size / LIGHT_BYTES_PER_TOKEN) for size in (request.size, len(answer)))
+            warm = max((share for key, share in request.blocks.items() if key in self._warm), default=0)
+            self._warm.update(request.blocks)
+        plain = Tokens(read, min(written, request.max_tokens))
+        live_tokens, batch_tokens = (_with_cache(request, plain, warm, batch=way) for way in (False, True))
+        live = rules.cost(endpoint.prices, live_tokens, endpoint.service_tier)
+        batch, cold = (
+            rules.cost(endpoint.batch_prices, tokens) if endpoint.has_batch_api else None
+            for tokens in (batch_tokens, _with_cache(request, plain, 0, batch=True))
+        )
         self.live_usd, self.batch_usd = total([self.live_usd, live]), total([self.batch_usd, batch])
+        self.cold_batch_usd = total([self.cold_batch_usd, cold])
         batched = endpoint.delivery.batch
         worst = request.worst_batch_cost if batched else request.worst_cost
         self.largest_reservation = max(self.largest_reservation, worst or 0)
-        return call.model_copy(update=tokens | {"cost_usd": batch if batched else live})
+        tokens, cost = (batch_tokens, batch) if batched else (live_tokens, live)
+        counts = {"input_tokens": read, "cached_tokens": tokens.cached, "output_tokens": tokens.output}
+        return call.model_copy(update=counts | {"cost_usd": cost})
 
     def _example(self, schema: Json, key: str, draw: int) -> Any:
         choice = draw if self._heavy else 0
@@ -120,6 +125,18 @@ class DryRun(Transport):
                 return choice % 2 == 1 if self._heavy else True
         size = _CHARACTERS.get(key, 400) // (1 if self._heavy else 2)
         return f"{draw} ".ljust(min(size, schema.get("maxLength", size)), "x")
+
+
+def _with_cache(request: Request, tokens: Tokens, warm: float, *, batch: bool) -> Tokens:
+    """Return the tokens as the provider bills them, if an earlier prompt began with this share of them."""
+    rules = request.endpoint.cache_rules
+    if request.is_marked(batch=batch):
+        start = int(request.start_share * min(tokens.input, request.tokens))
+        return tokens._replace(cached=start) if warm >= request.start_share else tokens._replace(stored=start)
+    if not rules.automatic:
+        return tokens
+    cached = int(warm * tokens.input) if warm * request.tokens >= rules.shortest else 0
+    return tokens._replace(cached=cached, stored=tokens.input - cached if rules.write_surcharge else 0)
 
 
 def _parallel(schema: Json) -> Json:

@@ -158,12 +158,15 @@ class Live(Transport):
         sent.started = time.time()
         self._sender.in_flight.add(call_id)
         try:
-            exchange = recording.noticing_cuts(request, await _post(request, sent))
+            with self._services.own_cache.sending(request):
+                exchange = recording.noticing_cuts(request, await _post(request, sent))
         except BaseException:
             self._settle(Settlement(call_id, "unconfirmed"))
             raise
         call, fault = exchange.call, exchange.fault
         if call:  # Before the ledger, which may have gone away: the call is paid for all the same.
+            call = self._services.own_cache.account(request, call, session)
+            exchange = replace(exchange, call=call)
             session.calls.append(call)
             self._services.on_call(call)
         # A refusal that a smaller answer limit may mend is not the request's last word.
@@ -234,7 +237,7 @@ async def _post(request: Request, call: Call) -> Exchange:
 @asynccontextmanager
 async def _warm_cache(request: Request, session: Session) -> AsyncIterator[None]:
     """Let one of the requests that share a start go ahead, and hold the others back until it ends."""
-    if not request.question.reused:
+    if not (request.question.reused and request.is_worth_caching):
         yield
     elif cached := session.cached.get(request.prefix_key):
         await cached.wait()
