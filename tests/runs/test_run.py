@@ -99,7 +99,9 @@ def test_a_larger_sample_contains_a_smaller_and_each_repeat_is_asked_afresh(cli,
     assert len(server.requests) == 3 * 3
     repeated = cli(*command, "--limit", 3, "--repeats", 2, "--json").json
     assert (len(server.of_stage("pool")), repeated["ok"], repeated["replayed"]) == (6, 6, 9)
-    assert repeated["cost_usd"] == pytest.approx(server.bill)
+    # The second repeat read what the earlier runs had cached.
+    borrowed = table("calls", Path(repeated["folder"]).name)["borrowed_usd"].sum()
+    assert (borrowed > 0, repeated["cost_usd"]) == (True, pytest.approx(server.bill + borrowed))
     assert repeated["paid_usd"] == pytest.approx(sum(request.cost for request in server.requests[9:]))
     assert figure(repeated["metrics"], "repeat_agreement")["value"] == 1
 
