@@ -1,4 +1,4 @@
-# For teams with work pools: `prefect deploy --all`. docs/prefect.md explains the rest.
+# For teams with work pools: `prefect deploy -n NAME`. docs/prefect.md explains the rest.
 # The workers need AutoJudge installed, and the keys and DB_* variables in their environment.
 name: autojudge
 

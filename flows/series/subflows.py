@@ -42,7 +42,7 @@ def ingest_cells(load: Callable[[], Any]) -> Any:
         series = series.prepare()
     check_ready(series)
     for remark in series.remarks:
-        caller.watcher.warn(remark)
+        caller.watcher.remark(remark)
     rows = sum(spec.row_count for spec in series.specs)
     describe_flow_run(series.folder.path.name, (spec.config for spec in series.specs), rows)
     return quote(series)

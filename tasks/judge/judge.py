@@ -199,7 +199,7 @@ def open_judge(state: RunState) -> Iterator[Judge]:
     run = state.shared(open_run)
     check_batches_are_known(run)
     for remark in state.remarks:
-        state.watcher.warn(remark)
+        state.watcher.remark(remark)
     if run.cases.is_new or not run.folder.file("metrics").exists():
         write_files(run)
     run.bind_to_store(half_judged=True)

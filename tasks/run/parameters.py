@@ -8,7 +8,24 @@ from pydantic import BaseModel, ConfigDict, Field, create_model
 from autojudge_tasks.run.config import RunConfig
 
 # Prefect stores and shows parameters. These may hold a secret, or make no sense in a flow.
-_NEVER_PARAMETERS = {"store", "base_url", "notify", "provider_settings", "no_prefect"}
+_SECRET = {"store", "base_url", "notify", "provider_settings"}
+_NEVER_PARAMETERS = _SECRET | {"no_prefect", "monthly_budget", "within"}
+# The form begins with what most runs set.
+_FIRST = ["budget", "limit", "model", "method", "subset", "traces", "objective", "labels", "results", "name"]
+# For the keys that are no options, and so have no help.
+_HELP = {
+    "benchmark": "A benchmark, in place of the config's.",
+    "traces": "Your own files and folders.",
+    "exclude": "A JSON file of trace ids to leave out.",
+    "summary_model": "The model that summarises long traces. By default, the judges'.",
+    "cascade_model": "The model that votes in a cascade. By default, the judges'.",
+    "meta_temperature": "The meta-agent's temperature (0.3).",
+    "min_judges": "The fewest judges in a pool (1).",
+    "cascade_votes": "The votes of a cascade (3).",
+    "prices": "Your own prices, by model.",
+    "retry_wait": "The first backoff, in seconds (0.25).",
+}
+_FIELDS = {name: RunConfig.model_fields[name] for name in (*_FIRST, *RunConfig.model_fields)}
 
 if TYPE_CHECKING:
 
@@ -23,9 +40,9 @@ else:
         **{
             name: (
                 Annotated[field.annotation, *field.metadata, None] | None,
-                Field(None, alias=field.alias, description=field.description),
+                Field(None, alias=field.alias, description=field.description or _HELP[name]),
             )
-            for name, field in RunConfig.model_fields.items()
+            for name, field in _FIELDS.items()
             if name not in _NEVER_PARAMETERS
         },
     )

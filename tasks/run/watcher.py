@@ -37,6 +37,10 @@ class Watcher:
         """Tell the user something that cannot wait for the end of the run."""
         print(plain(message), file=sys.stderr, flush=True)
 
+    def remark(self, message: str) -> None:
+        """Tell the user how the run was understood, before anything is paid."""
+        self.warn(message)
+
     def link(self, url: str) -> None:
         """Receive the address of the run's page in Prefect."""
 

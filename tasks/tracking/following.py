@@ -69,6 +69,10 @@ class FlowRunWatcher(Watcher):
         self._logger.warning("%s", plain(redact(message)))
         self._inner.warn(message)
 
+    def remark(self, message: str) -> None:
+        self._logger.info("%s", plain(redact(message)))
+        self._inner.remark(message)
+
     def link(self, url: str) -> None:
         self._inner.link(url)
 

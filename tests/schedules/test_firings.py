@@ -187,7 +187,8 @@ def test_the_flow_completes_a_good_firing_and_posts_an_error(prefect_url, server
 def test_the_work_pools_deployment_names_the_flow_and_a_config_that_ships():
     from prefect.flows import load_flow_from_entrypoint
 
-    [deployment] = yaml.safe_load((ROOT / "prefect.yaml").read_text())["deployments"]
+    deployments = yaml.safe_load((ROOT / "prefect.yaml").read_text())["deployments"]
+    [deployment] = [deployment for deployment in deployments if "schedules" in deployment]
     flow = load_flow_from_entrypoint(deployment["entrypoint"])
     parameters = flow.validate_parameters(deployment["parameters"])
     assert RunConfig.load(parameters["config"]).budget
