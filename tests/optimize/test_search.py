@@ -169,7 +169,7 @@ def test_failures_of_the_starting_point_are_no_gain(optimize, server, fault, cod
 
 
 def at_random(seed):
-    return lambda request: verdict(request, random.Random(f"{seed}{request.text}").random() < 0.5)
+    return lambda request: verdict(request, random.Random(f"{seed}{request.prompt}").random() < 0.5)
 
 
 @pytest.mark.parametrize("searches", [3, pytest.param(100, marks=pytest.mark.slow)])
