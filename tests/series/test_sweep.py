@@ -48,7 +48,8 @@ def test_killed_and_resumed_it_finds_the_frontier_at_the_accuracy_that_the_serve
         trace, label = known[at]
         knows, words = {"weak": (3, 1), "strong": (9, 2000)}[request.model]
         step = label["step"] if at < knows else (label["step"] + 1) % len(trace.steps)
-        return request.example() | {"step": step, "reason": "word " * words}
+        # The seed keeps both models' guesses of the agent the same.
+        return request.example(seed=at + 1) | {"step": step, "reason": "word " * words}
 
     server.script = script
     process = spawn("sweep", file)
