@@ -58,7 +58,6 @@ def test_every_choice_has_a_type(server, judge, route, model, method):
 
 
 def test_boto_does_not_retry_behind_the_ledgers_back(server, monkeypatch):
-    pytest.importorskip("boto3", reason='needs pip install "pydantic-ai-slim[bedrock]"')
     from autojudge.gateway.servers.providers import provider_model
 
     monkeypatch.setenv("AWS_ENDPOINT_URL", server.url)
