@@ -58,7 +58,7 @@ def estimate(
     except NoTraces as nothing_new:
         if not firing:
             raise
-        say(f"The schedule's next firing has nothing to pay for: {nothing_new}.")
+        say(f"The schedule's next run has nothing to pay for: {nothing_new}.")
         return show_estimate(asyncio.run(estimate([])), runs=0, as_json=as_json)
     specs = specs_of(work)
     for remark in [check_of(specs[0]).spec.summary()] if requirements else work.remarks:
@@ -72,7 +72,7 @@ def estimate(
         )
     show_estimate(result, runs=len(specs), as_json=as_json, afresh=afresh)
     if firing:
-        say("Priced as one firing of a schedule: the next.")
+        say("Priced as one run of a schedule: the next.")
     return None
 
 
@@ -162,7 +162,7 @@ def show_estimate(
                 )
         if afresh:
             cost = _between(afresh.total.usd_low, afresh.total.usd_high)
-            show(f"Asked afresh, as in each firing of a schedule, it costs {cost}.")
+            show(f"Asked afresh, as in each run of a schedule, it costs {cost}.")
     if result.total.usd_high is None:
         say('A price is unknown. Give it in a config file: prices."NAME" = { input = USD, output = USD }')
 

@@ -2,8 +2,7 @@
 
     python cost_against_accuracy.py FOLDER METRIC
 
-Compare runs by `standalone_usd`, as a sweep does. It leaves out the provider's cache, which favours
-whichever run came second. A cost is empty where a price, or what the cache saved, is unknown.
+The cost is the standalone cost, as in a sweep. It is empty where a price is unknown.
 """
 
 import json
@@ -34,14 +33,9 @@ def runs(folder: Path) -> Iterator[tuple[Path, dict[str, Any]]]:
 def with_cost(run: Path, manifest: dict[str, Any], metric: str) -> pl.DataFrame:
     """Return a run's figure in each subset. Until it is complete, its unjudged rows count as wrong."""
     summary = manifest["summary"]
-    calls = pl.read_parquet(run / "calls.parquet")
-    cost, saved = pl.col("cost_usd"), pl.col("saved_usd")
-    saved_nothing = (pl.col("cached_tokens") == 0) | (cost == 0)
-    uncached = calls.select(pl.when(saved_nothing).then(cost).when(saved > 0).then(cost + saved)).to_series()
     figures = pl.read_parquet(run / "metrics.parquet").filter(protocol="strict", metric=metric)
     return figures.select(
         *("run", "benchmark", "subset", "value", "ci_low", "ci_high", "n", "coverage", "baseline"),
-        standalone_usd=pl.lit(None if uncached.has_nulls() else uncached.sum(), pl.Float64),
         cost_usd=pl.lit(summary["cost_usd"], pl.Float64),
         complete=pl.lit(not (summary["pending"] or summary["lost_to_outage"])),
     )
@@ -56,9 +50,7 @@ def main(folder: str, metric: str) -> None:
             tables.append(table)
     if not tables:
         sys.exit(f"No run in {folder} has {metric}.")
-    print(
-        pl.concat(tables).sort("benchmark", "subset", "standalone_usd", nulls_last=True).write_csv(), end=""
-    )
+    print(pl.concat(tables).sort("benchmark", "subset", "cost_usd", nulls_last=True).write_csv(), end="")
 
 
 if __name__ == "__main__":

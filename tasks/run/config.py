@@ -82,7 +82,7 @@ class RunConfig(Settings):
     )
 
     # How requests travel.
-    batch: bool = option(False, "Send through the provider's batch API, at half the price, and wait for it.")
+    batch: bool = option(False, "Send through the provider's batch API, whose tokens cost less, and wait.")
     no_wait: bool = option(False, "With --batch: submit and exit. The same command collects the answers.")
     batch_dir: UserPath | None = option(
         None, "Write the requests into this folder, and read their answers from it. It needs no server."

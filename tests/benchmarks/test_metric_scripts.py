@@ -101,10 +101,9 @@ def test_cost_against_accuracy_is_that_of_score_and_of_the_sweep(cli, runs):
         for column in ("value", "ci_low", "ci_high", "coverage", "baseline"):
             assert float(row[column]) == pytest.approx(figure[column])
         assert float(row["cost_usd"]) == pytest.approx(open_run(runs[row["run"]]).summary.cost_usd)
-    assert [float(row["standalone_usd"]) for row in rows] == pytest.approx(
+    assert [float(row["cost_usd"]) for row in rows] == pytest.approx(
         sorted(set(open_run("results/r").rows["cost_usd"]))
     )
-    assert any(float(row["standalone_usd"]) > 1.1 * float(row["cost_usd"]) for row in rows)
 
 
 def test_disagreements_make_up_the_difference_in_score(cli, runs):
