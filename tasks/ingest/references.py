@@ -40,12 +40,23 @@ class RunState:
                     self._opened[opener] = exits.enter_context(opener(self)), exits.pop_all()
             return cast(T, self._opened[opener][0])
 
+    def drop(self, opener: object) -> None:
+        """Close what one opener has opened."""
+        with self._lock:
+            if opened := self._opened.pop(opener, None):
+                opened[1].close()
+
     def close(self, keeping: object = None) -> None:
         """Close what was opened, the latest first, as far back as the opener `keeping`."""
         with self._lock, ExitStack() as exits:
             openers = list(self._opened)
             for opener in openers[openers.index(keeping) + 1 if keeping else 0 :]:
                 exits.push(self._opened.pop(opener)[1])
+
+
+def _overhearing(state: RunState) -> AbstractContextManager[None]:
+    """After Ctrl-C, Prefect waits for a user's mapped tasks, which would go on spending."""
+    return state.stop.overhearing_ctrl_c()
 
 
 _states: dict[str, RunState] = {}
@@ -66,6 +77,8 @@ class RunRef:
             if other.spec.folder.path == run.folder and not other.in_own_flow:
                 other.close()
         _states[run.key] = state
+        if not state.in_own_flow:
+            state.shared(_overhearing)
         return run
 
     @property
@@ -93,6 +106,7 @@ class RunRef:
         hashes = kept["content_hash"].to_list()
         source = replace(spec.source, filters=[*spec.source.filters, f"only {digest(sorted(hashes))[:12]}"])
         narrowed = replace(spec, source=source, only=frozenset(hashes), found=None).resumed()
+        state.drop(_overhearing)  # The narrowed run takes that over, and ends it.
         return RunRef.of(
             RunState(narrowed, state.watcher, state.stop, state.account, state.in_own_flow, state.remarks)
         )

@@ -33,10 +33,7 @@ def ingest(target: str | None = None, settings: RunSettings | Mapping[str, Any] 
     log(f"Read {counted(len(spec.cases), 'trace')} of {spec.source.name} for {spec.folder.path}.")
     with stoppable() as stop:
         state = RunState(spec, caller.watcher, stop, caller.account, caller.began, spec.remarks * is_new)
-    run = RunRef.of(state)
-    if not state.in_own_flow:  # After Ctrl-C, Prefect waits for mapped tasks, which would go on spending.
-        state.shared(lambda state: state.stop.overhearing_ctrl_c())
-    return run
+    return RunRef.of(state)
 
 
 def _load(target: str | None, options: dict[str, Any]) -> RunConfig:

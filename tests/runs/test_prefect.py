@@ -32,6 +32,13 @@ from tests.runs.helpers import config, everything_stored, table
 from tests.stand_in import Error
 
 
+@pytest.fixture(autouse=True)
+def usual_ctrl_c():
+    """A user's flow that ends before its run is written leaves a handler, which passes Ctrl-C on."""
+    yield
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
 @pytest.fixture
 def name():
     return uuid.uuid4().hex
@@ -264,6 +271,7 @@ def test_a_users_own_task_goes_between_ours(server, prefect):
     result = pipeline()
     assert result.verdicts["trace_id"].to_list() == ["catering_order", "train_choice"]
     assert (result.summary.all_ok, len(server.requests), result.calls["replayed"].any()) == (True, 6, False)
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
     server.script = lambda request: "prose"
     with pytest.raises(RunStopped, match="no verdict to score"):
         flow(lambda: own_pipeline(config(server, benchmark="sample", method="single", limit=1)))()
